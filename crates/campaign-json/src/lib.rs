@@ -1,0 +1,12 @@
+//! Reading and showing data that comes from outside: JSON, Python literals, and files as people save them.
+
+mod dumps;
+mod parse;
+mod show;
+mod strings;
+mod text;
+
+pub use dumps::python_dumps;
+pub use parse::{Error, Limits, Problem, parse, parse_lines, parse_prefix, parse_python, parse_unique};
+pub use show::{did_you_mean, plain, preview, shorten, type_name};
+pub use text::{TextError, decode_text, line_and_column, read_text};

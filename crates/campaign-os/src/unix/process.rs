@@ -1,0 +1,93 @@
+//! Child processes that cannot outlive the runner.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
+/// Makes `command` start as the leader of a new process group. On Linux it also dies with the thread that starts it.
+pub fn isolate(command: &mut Command) {
+    command.process_group(0);
+    #[cfg(target_os = "linux")]
+    {
+        let die_with_parent = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+        // SAFETY: the hook makes one system call and does not allocate.
+        #[allow(unsafe_code)]
+        unsafe {
+            command.pre_exec(die_with_parent);
+        }
+    }
+}
+
+/// The group of a process started under [`isolate`]. Dropping it kills every member.
+pub struct ProcessGroup {
+    leader: Option<Pid>,
+    watchdog: Option<Child>,
+}
+
+impl ProcessGroup {
+    pub fn led_by(pid: Option<u32>) -> ProcessGroup {
+        let leader = pid.and_then(|pid| i32::try_from(pid).ok()).and_then(Pid::from_raw);
+        ProcessGroup { leader, watchdog: pid.and_then(watchdog) }
+    }
+
+    pub fn terminate(&self) {
+        self.send(Signal::TERM);
+    }
+
+    pub fn kill(&self) {
+        self.send(Signal::KILL);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.leader.is_none_or(|leader| test_kill_process_group(leader).is_err())
+    }
+
+    fn send(&self, signal: Signal) {
+        if let Some(leader) = self.leader {
+            // The only likely error says that the group is gone, which is the aim.
+            let _ = kill_process_group(leader, signal);
+        }
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        self.kill();
+        if let Some(mut watchdog) = self.watchdog.take() {
+            let _ = watchdog.kill();
+            let _ = watchdog.wait();
+        }
+    }
+}
+
+/// A shell that kills the group when its stdin closes, which happens even if the runner gets SIGKILL. The parent-death
+/// signal reaches only the direct child, and under `npx` or `uvx` that is not the server.
+fn watchdog(group: u32) -> Option<Child> {
+    Command::new("/bin/sh")
+        .args(["-c", "read _; kill -s KILL -- \"-$0\"", &group.to_string()])
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+        .ok()
+}
+
+pub fn exit_signal(status: ExitStatus) -> Option<i32> {
+    status.signal()
+}
+
+/// Resolves a command as a shell started in `base` would: by `search_path` unless it holds a slash.
+pub fn find_program(command: &str, base: &Path, search_path: Option<&OsStr>) -> Option<PathBuf> {
+    if command.contains('/') {
+        return Some(base.join(command)).filter(|path| path.exists());
+    }
+    let executable = |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
+    let search_path = search_path.unwrap_or(OsStr::new("/usr/local/bin:/usr/bin:/bin"));
+    std::env::split_paths(search_path).map(|folder| base.join(folder).join(command)).find(executable)
+}

@@ -1,0 +1,10 @@
+//! What a server's output means. The runner reads live output with this crate and the verifier reads transcripts with
+//! it, so the two cannot disagree.
+
+mod lines;
+mod message;
+mod payload;
+
+pub use lines::{Frame, LineReader};
+pub use message::{Line, Message, Reply, read_line, salvage_id};
+pub use payload::{Decode, is_tool_error, joined_text, payload_of};
