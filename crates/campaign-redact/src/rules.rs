@@ -1,0 +1,201 @@
+//! The built-in rules: where a credential of each kind starts, and what tells it from a look-alike.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use regex::bytes::Regex;
+
+/// No rule matches more than this.
+pub const MAX_MATCH: usize = 16 << 10;
+
+pub struct Rule {
+    pub name: &'static str,
+    /// Literals at which `pattern` is tried. Rules without any are tried by [`punctuated`].
+    pub anchors: &'static [&'static str],
+    /// If it has a group, only the group is secret.
+    pattern: &'static str,
+    /// Whether the anchor is common enough inside words that it must start one.
+    starts_word: bool,
+    accept: fn(&[u8]) -> bool,
+}
+
+const fn token(name: &'static str, anchors: &'static [&'static str], pattern: &'static str) -> Rule {
+    Rule { name, anchors, pattern, starts_word: false, accept: |_| true }
+}
+
+const fn word(name: &'static str, anchors: &'static [&'static str], pattern: &'static str) -> Rule {
+    Rule { starts_word: true, ..token(name, anchors, pattern) }
+}
+
+const fn generated(rule: Rule) -> Rule {
+    Rule { accept: looks_generated, ..rule }
+}
+
+const DISCORD_TOKEN: usize = 0;
+const TELEGRAM_TOKEN: usize = 1;
+
+/// Where two rules share an anchor, the first that matches names the finding.
+pub const RULES: [Rule; 24] = [
+    generated(word("discord-token", &[], r"[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}")),
+    generated(token("telegram-token", &[], r"(\d{8,12}:[\w-]{34,36})(?:[^\w-]|$)")),
+    generated(word("anthropic-key", &["sk-"], r"sk-ant-[\w-]{20,}")),
+    generated(word("openrouter-key", &["sk-"], r"sk-or-[\w-]{20,}")),
+    generated(word("openai-key", &["sk-"], r"sk-[\w-]{16,}")),
+    token("github-token", &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"], r"gh._[[:alnum:]]{30,}"),
+    generated(token("github-token", &["github_pat_"], r"github_pat_\w{22,}")),
+    token("gitlab-token", &["glpat-", "glptt-", "glrt-", "gldt-"], r"gl[a-z]+-[\w-]{20,}(?:\.\w{2}\.\w{7,})?"),
+    word("aws-access-key", &["AKIA", "ASIA"], r"(A.IA[A-Z0-9]{16})(?:[^[:alnum:]]|$)"),
+    token(
+        "aws-secret-key",
+        &["ecret_access_key", "ECRET_ACCESS_KEY", "ecretAccessKey"],
+        r#"\w+[\\"' ]*[:=][\\"' ]*([[:alnum:]/+]{40,})"#,
+    ),
+    word("google-key", &["AIza", "ya29.", "GOCSPX-"], r"AIza[\w-]{35,}|ya29\.[\w.-]{30,}|GOCSPX-[\w-]{24,}"),
+    token("slack-token", &["xox", "xapp-"], r"(?:xox[abeoprs]|xapp)-\d[\w-]{9,}"),
+    token("slack-webhook", &["hooks.slack.com/"], r"hooks\.slack\.com/[a-z]+/(\w+/[\w/]{16,})"),
+    token("discord-webhook", &["/api/webhooks/"], r"/api/webhooks/(\d{15,}/[\w-]{30,})"),
+    word(
+        "stripe-key",
+        &["sk_live_", "rk_live_", "sk_test_", "rk_test_", "whsec_"],
+        r"(?:.k_...._|whsec_)[[:alnum:]]{16,}",
+    ),
+    word("sendgrid-key", &["SG."], r"SG\.[\w-]{16,}\.[\w-]{30,}"),
+    word("huggingface-token", &["hf_"], r"hf_[[:alnum:]]{30,}"),
+    word("npm-token", &["npm_"], r"npm_[[:alnum:]]{36,}"),
+    generated(word("pypi-token", &["pypi-"], r"pypi-[\w-]{50,}")),
+    word("jwt", &["eyJ"], r"eyJ[\w-]{8,}\.ey[\w-]{6,}\.[\w-]*"),
+    // A block that is cut short is still secret, as far as it goes.
+    Rule {
+        accept: has_key_material,
+        ..token(
+            "private-key",
+            &["-----BEGIN"],
+            r#"-----BEGIN[A-Z0-9 ]* PRIVATE KEY[A-Z ]*-----(?:(?s:.*?)-----END[A-Z0-9 ]*-----|(?:(?:\s|\\+[nr])*[[:alnum:]+/=]{16,})+)"#,
+        )
+    },
+    Rule {
+        accept: is_header_secret,
+        ..token(
+            "authorization",
+            &["uthorization", "UTHORIZATION"],
+            r#"(?i)uthorization[\\"' ]*[:=][\\"' \t]*(?:[a-z-]{3,12} +)?([\w.~+/=-]{8,})"#,
+        )
+    },
+    generated(word("authorization", &["Bearer "], r"Bearer +([\w.~+/=-]{20,})")),
+    Rule { accept: is_password, ..token("url-password", &["://"], r#"://[^\s/:"'\\<>\[?#]*:([^\s/"'\\<>]+)@[\w\[]"#) },
+];
+
+/// The secret that rule number `index` finds at `start`.
+pub fn match_at(index: usize, text: &[u8], start: usize) -> Option<Range<usize>> {
+    static COMPILED: [OnceLock<Option<Regex>>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
+    let rule = &RULES[index];
+    if rule.starts_word && !starts_word(&text[..start]) {
+        return None;
+    }
+    let regex = COMPILED[index].get_or_init(|| Regex::new(&format!("(?-u)^(?:{})", rule.pattern)).ok()).as_ref()?;
+    let window = &text[start..text.len().min(start + MAX_MATCH)];
+    let mut found = regex.find(window)?;
+    if regex.captures_len() > 1 {
+        found = regex.captures(window)?.get(1)?;
+    }
+    let secret = found.as_bytes();
+    // Key material is long enough to hold any word by chance.
+    let harmless = rule.name != "private-key" && (is_placeholder(secret) || is_inside_base64(&text[..start], secret));
+    ((rule.accept)(secret) && !harmless).then(|| start + found.start()..start + found.end())
+}
+
+/// The rule and start to try around a `.` or `:`, for the tokens that have no fixed prefix.
+pub fn punctuated(text: &[u8], at: usize) -> Option<(usize, usize)> {
+    let run =
+        |limit, class: fn(&u8) -> bool| text[..at].iter().rev().take(limit).take_while(|byte| class(byte)).count();
+    if text[at] == b':' {
+        let digits = run(12, u8::is_ascii_digit);
+        return (digits >= 8).then_some((TELEGRAM_TOKEN, at - digits));
+    }
+    if text.get(at + 7) != Some(&b'.') {
+        return None;
+    }
+    let length =
+        (24..=run(28, is_token_byte)).find(|length| starts_word(&text[..at - length]) && text[at - length] != b'-')?;
+    Some((DISCORD_TOKEN, at - length))
+}
+
+pub fn is_token_byte(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+/// Whether a word can start after `before`. The letter of an escape or of a colour code does not continue one.
+fn starts_word(before: &[u8]) -> bool {
+    match before {
+        [.., b'\\', b'n' | b'r' | b't' | b'b' | b'f'] => true,
+        [rest @ .., b'm'] => rest.iter().rev().find(|byte| !byte.is_ascii_digit() && **byte != b';') == Some(&b'['),
+        [.., last] => !last.is_ascii_alphanumeric(),
+        [] => true,
+    }
+}
+
+fn is_inside_base64(before: &[u8], secret: &[u8]) -> bool {
+    let base64 = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
+    secret.iter().all(base64)
+        && secret.starts_with(b"A")
+        && before.iter().rev().take(48).take_while(|b| base64(b)).count() == 48
+}
+
+fn is_placeholder(secret: &[u8]) -> bool {
+    const SIGNS: [&str; 12] = [
+        "example",
+        "placeholder",
+        "redacted",
+        "changeme",
+        "xxxxxx",
+        "000000000000",
+        "your-",
+        "your_",
+        "-here",
+        "_here",
+        "dummy-",
+        "dummy_",
+    ];
+    let lower = String::from_utf8_lossy(secret).to_lowercase();
+    // In a long random token a short sign turns up by chance, but then not all in one letter case.
+    let spelled = |sign: &str| {
+        [sign.to_owned(), sign.to_uppercase()]
+            .iter()
+            .any(|sign| memchr::memmem::find(secret, sign.as_bytes()).is_some())
+    };
+    SIGNS.iter().any(|sign| lower.contains(sign) && (sign.len() > 6 || spelled(sign)))
+}
+
+/// Whether `secret` looks drawn at random rather than made of words.
+pub fn looks_generated(secret: &[u8]) -> bool {
+    let has = |part: &[u8], class: fn(&u8) -> bool| part.iter().any(class);
+    let random_run = secret.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| {
+        run.len() >= 24 || run.len() >= 16 && (has(run, u8::is_ascii_digit) || has(&run[1..], u8::is_ascii_uppercase))
+    });
+    let count = |class: fn(&u8) -> bool| secret.iter().filter(|byte| class(byte)).count();
+    let mixed =
+        count(u8::is_ascii_uppercase) >= 4 && count(u8::is_ascii_lowercase) >= 4 && has(secret, u8::is_ascii_digit);
+    (random_run || mixed && secret.len() >= 20) && !is_placeholder(secret)
+}
+
+fn has_key_material(block: &[u8]) -> bool {
+    block
+        .split(|byte| !byte.is_ascii_alphanumeric() && !b"+/=".contains(byte))
+        .any(|run| run.len() >= 32 && !run.iter().all(|byte| *byte == run[0]))
+}
+
+fn is_header_secret(value: &[u8]) -> bool {
+    let inner_capitals =
+        value.windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
+    value.iter().any(u8::is_ascii_digit) || value.ends_with(b"=") || inner_capitals >= 3 || looks_generated(value)
+}
+
+fn is_password(password: &[u8]) -> bool {
+    const WORDS: [&[u8]; 7] = [b"password", b"passwd", b"pass", b"pwd", b"secret", b"token", b"%s"];
+    let after_digits = password.iter().position(|byte| !byte.is_ascii_digit());
+    let is_port = after_digits.is_some_and(|at| at > 0 && b"?#,".contains(&password[at]));
+    let is_variable = matches!(password, [b'$', b'{' | b'(', ..] | [b'{', .., b'}'] | [b'[', .., b']'])
+        || password.starts_with(b"$") && password[1..].iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
+    let is_mask = password.iter().all(|byte| b"*xX.".contains(byte));
+    !(is_port || is_variable || is_mask || WORDS.iter().any(|word| password.eq_ignore_ascii_case(word)))
+}
