@@ -1,0 +1,171 @@
+//! Says why an expression failed. `cel`'s own messages can dump whole maps, and name no path.
+
+use campaign_json::{did_you_mean, preview, shorten, type_name};
+use cel::common::ast::{Expr, operators};
+use cel::{ExecutionError, IdedExpr};
+use serde_json::Value;
+
+use crate::expression::{EvalError, Failure, Scope, value_of};
+use crate::path::{Step, binary, children, conjuncts, is_literal, is_optional, path_of, spell};
+use crate::shape::Shape;
+
+const MAX_VALUES_SHOWN: usize = 4;
+
+fn label(path: &[Step<'_>], scope: &dyn Scope) -> String {
+    match path {
+        [Step::Key(root), rest @ ..] => spell(&[&[Step::Key(&scope.label(root))], rest].concat()),
+        _ => spell(path),
+    }
+}
+
+/// Passes the value at `path` to `read`, or says where the path ends.
+fn follow<T>(path: &[Step<'_>], scope: &dyn Scope, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
+    let root = if let Some(Step::Key(name)) = path.first() { scope.get(name) } else { None };
+    let root = root.ok_or_else(|| format!("{} has no value", label(&path[..1], scope)))?;
+    let mut value = &*root;
+    for (depth, step) in path.iter().enumerate().skip(1) {
+        let next = match step {
+            Step::Key(key) => value.get(key),
+            Step::Index(index) => usize::try_from(*index).ok().and_then(|index| value.get(index)),
+        };
+        value = next.ok_or_else(|| {
+            let (parent, whole) = (label(&path[..depth], scope), label(&path[..=depth], scope));
+            match (value, step) {
+                (Value::Object(_), Step::Key("payload" | "result" | "text"))
+                    if depth == 2 && path[0] == Step::Key("cases") =>
+                {
+                    format!("{whole} is missing: the case has no result")
+                }
+                (Value::Object(members), Step::Key(key)) if !members.is_empty() => {
+                    format!("{whole} is missing; {}", did_you_mean(key, members.keys().map(String::as_str)))
+                }
+                (Value::Array(items), Step::Index(_)) => {
+                    format!("{whole} is missing: the list has {} item(s)", items.len())
+                }
+                (Value::Array(_), _) => format!("{whole} is missing: {parent} is a list"),
+                _ => format!("{whole} is missing: {parent} is {}", preview(value)),
+            }
+        })?;
+    }
+    Ok(read(value))
+}
+
+/// The value of `expr`, if it is a plain path.
+pub fn look_up(expr: &IdedExpr, scope: &dyn Scope) -> Option<Result<Value, String>> {
+    path_of(expr).filter(|_| !is_optional(expr)).map(|path| follow(&path, scope, Value::clone))
+}
+
+/// The paths in `expr` that start at a variable of the scope.
+fn paths(expr: &IdedExpr) -> Vec<Vec<Step<'_>>> {
+    fn collect<'e>(expr: &'e IdedExpr, found: &mut Vec<Vec<Step<'e>>>) {
+        match (path_of(expr), &expr.expr) {
+            (Some(path), _) => found.extend(Some(path).filter(|path| !found.contains(path) && !is_optional(expr))),
+            (None, Expr::Select(has)) if has.test && path_of(&has.operand).is_some_and(|path| path.len() == 1) => {}
+            (None, _) => children(expr).into_iter().for_each(|child| collect(child, found)),
+        }
+    }
+    let (reads, mut found) = (Shape::of(expr), Vec::new());
+    collect(expr, &mut found);
+    found.retain(|path| matches!(path.first(), Some(Step::Key(root)) if reads.named(root).is_some()));
+    found
+}
+
+/// Each path in `expr` with its value. Only parts of a collection may have been kept, so those are shown by size.
+fn actual_values(expr: &IdedExpr, scope: &dyn Scope) -> Vec<String> {
+    let reads = Shape::of(expr);
+    let show = |path: &Vec<Step<'_>>| {
+        let shape = path.iter().try_fold(&reads, |shape, step| match step {
+            Step::Key(key) => shape.field(key),
+            Step::Index(_) => shape.element(),
+        });
+        let describe = |value: &Value| match value {
+            Value::Array(items) if !shape.is_some_and(Shape::is_whole) => format!("a list of {}", items.len()),
+            Value::Object(_) if !shape.is_some_and(Shape::is_whole) => type_name(value).to_owned(),
+            _ => preview(value),
+        };
+        follow(path, scope, describe)
+            .map_or_else(|missing| missing, |value| format!("{} is {value}", label(path, scope)))
+    };
+    paths(expr).iter().take(MAX_VALUES_SHOWN).map(show).collect()
+}
+
+pub fn error(failure: &Failure, tree: &IdedExpr, scope: &dyn Scope) -> EvalError {
+    let error = match failure {
+        Failure::Cel(error) => error,
+        Failure::Other(message) => return EvalError(message.clone()),
+    };
+    let missing = |path: &Vec<Step<'_>>| follow(path, scope, |_| ()).err();
+    let guarded =
+        |path: &&Vec<Step<'_>>| matches!(error, ExecutionError::NoSuchKey(key) if !path.contains(&Step::Key(key)));
+    if let Some(message) = paths(tree).iter().filter(|path| !guarded(path)).find_map(missing) {
+        return EvalError(message);
+    }
+    let cause = match error {
+        ExecutionError::NoSuchKey(key) => format!("the key `{}` is missing", shorten(key, 80)),
+        ExecutionError::UndeclaredReference(name) => format!("{} has no value", scope.label(name)),
+        ExecutionError::UnexpectedType { got, want } => format!("expected {want}, found {got}"),
+        ExecutionError::NoSuchOverload(call) => {
+            format!(
+                "`{}` does not apply to {}",
+                call.function().replace(['_', '@'], ""),
+                call.argument_types().join(" and ")
+            )
+        }
+        ExecutionError::UnsupportedBinaryOperator(operator, left, right) => {
+            format!("`{operator}` does not apply to {} and {}", left.type_of(), right.type_of())
+        }
+        ExecutionError::ValuesNotComparable(left, right) => {
+            format!("{} cannot be compared with {}", left.type_of(), right.type_of())
+        }
+        // The value is left out: cut short, it could be half a credential.
+        ExecutionError::FunctionError { function, .. } => format!("`{function}` cannot take this value"),
+        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".to_owned(),
+        ExecutionError::Overflow(..) => "an integer overflowed".to_owned(),
+        ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".to_owned(),
+        _ => "an operand has the wrong type".to_owned(),
+    };
+    EvalError([vec![cause], actual_values(tree, scope)].concat().join("; "))
+}
+
+pub fn falsehood(tree: &IdedExpr, scope: &dyn Scope) -> String {
+    let parts = conjuncts(tree).into_iter().filter(|part| value_of(part, scope) == Some(Value::Bool(false)));
+    let reasons: Vec<String> = parts
+        .flat_map(|part| comparison(part, scope).map_or_else(|| actual_values(part, scope), |reason| vec![reason]))
+        .collect();
+    if reasons.is_empty() { "the result is false".to_owned() } else { reasons.join("; ") }
+}
+
+/// How to name an operand: a path, or the size of one.
+fn subject(expr: &IdedExpr, scope: &dyn Scope) -> Option<String> {
+    match (&expr.expr, children(expr).as_slice()) {
+        (Expr::Call(call), [operand]) if call.func_name == "size" => {
+            Some(format!("size({})", subject(operand, scope)?))
+        }
+        _ => path_of(expr).map(|path| label(&path, scope)),
+    }
+}
+
+fn comparison(expr: &IdedExpr, scope: &dyn Scope) -> Option<String> {
+    if let Expr::Select(has) = &expr.expr
+        && has.test
+    {
+        return follow(&[path_of(&has.operand)?, vec![Step::Key(&has.field)]].concat(), scope, |_| ()).err();
+    }
+    let (operator, mut left, mut right) = binary(expr)?;
+    let wanted = match operator {
+        operators::EQUALS => "",
+        operators::NOT_EQUALS => "anything but ",
+        operators::LESS => "less than ",
+        operators::LESS_EQUALS => "at most ",
+        operators::GREATER => "more than ",
+        operators::GREATER_EQUALS => "at least ",
+        operators::IN => "one of ",
+        _ => return None,
+    };
+    if operator == operators::EQUALS && is_literal(left) {
+        (left, right) = (right, left);
+    }
+    let (name, actual, expected) = (subject(left, scope)?, value_of(left, scope)?, value_of(right, scope)?);
+    let source = subject(right, scope).map(|name| format!(" ({name})")).unwrap_or_default();
+    Some(format!("{name} is {}, expected {wanted}{}{source}", preview(&actual), preview(&expected)))
+}

@@ -1,0 +1,24 @@
+//! CEL expressions and `${{ }}` templates over JSON.
+//!
+//! The `cel` crate parses and evaluates. This crate adds what a verdict needs: a budget, a fixed order for maps,
+//! knowledge of what each expression reads, and messages that show actual values.
+
+mod budget;
+mod compile;
+mod convert;
+mod explain;
+mod expression;
+mod functions;
+mod lint;
+mod path;
+mod shape;
+mod template;
+
+pub use compile::Compiler;
+pub use expression::{EvalError, Expression, Scope};
+pub use lint::{Mistake, find_word};
+pub use shape::Shape;
+pub use template::{Piece, Template, split_template};
+
+/// Recorded in `run.json`. It must follow the version that `Cargo.toml` pins.
+pub const EVALUATOR_VERSION: &str = "0.15.1";
