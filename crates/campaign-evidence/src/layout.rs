@@ -1,0 +1,52 @@
+//! The names in a run folder.
+
+pub const PROTOCOL: &str = "protocol.json";
+pub const CATALOG: &str = "catalog.json";
+pub const RUN: &str = "run.json";
+pub const SUMMARY: &str = "summary.json";
+pub const MANIFEST: &str = "manifest.json";
+pub const SIGNATURE: &str = "manifest.json.sig";
+pub const TRANSCRIPT: &str = "transcript.jsonl";
+pub const STDERR: &str = "server-stderr.log";
+pub const RECEIPTS: &str = "receipts";
+pub const WORKSPACE: &str = "workspace";
+pub const POINTER: &str = "latest.json";
+/// Copies of the files that the protocol reads.
+pub const INPUTS: &str = "protocol-inputs";
+pub const SNAPSHOT: &str = "protocol-inputs/snapshot.json";
+/// Where a changed file of the runner's is kept.
+pub const TAMPERED: &str = "tampered-files";
+/// Starts the name of whatever is still being written.
+pub const PARTIAL: &str = ".campaign-partial";
+
+pub fn rows(case: &str) -> String {
+    format!("{INPUTS}/rows/{case}.json")
+}
+
+pub fn receipt(seq: u64, case: &str) -> String {
+    format!("{RECEIPTS}/{seq:02}_{case}.json")
+}
+
+/// Whether only the runner may write at `path`.
+pub fn is_reserved(path: &str) -> bool {
+    let top = path.split('/').next().unwrap_or_default();
+    let names = [PROTOCOL, CATALOG, RUN, SUMMARY, MANIFEST, SIGNATURE, TRANSCRIPT, STDERR, RECEIPTS, INPUTS, TAMPERED];
+    top.starts_with(PARTIAL) || names.iter().any(|name| name.eq_ignore_ascii_case(top))
+}
+
+/// `path` without empty and `.` components, or `None` if it could leave its folder.
+pub fn normalize(path: &str) -> Option<String> {
+    let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty() && *part != ".").collect();
+    let stays = !path.starts_with('/') && !path.contains('\0') && !parts.is_empty() && !parts.contains(&"..");
+    stays.then(|| parts.join("/"))
+}
+
+pub fn experiment_folder(experiment: &str) -> String {
+    let name: String = experiment.chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
+    format!("experiment_{name}")
+}
+
+pub fn is_campaign_id(id: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    (1..=128).contains(&id.len()) && id.chars().all(allowed) && !id.starts_with(['.', '-']) && id != POINTER
+}

@@ -1,0 +1,34 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+/// Maps `items` in order on up to `threads` threads, or on all cores. Each thread has a state of its own.
+pub fn parallel_map<T: Sync, S: Default, R: Send>(
+    items: &[T],
+    threads: Option<usize>,
+    work: impl Fn(&mut S, &T) -> R + Sync,
+) -> Vec<R> {
+    let cores = || thread::available_parallelism().map_or(1, usize::from);
+    let threads = if items.len() < 2 { 1 } else { threads.unwrap_or_else(cores).min(items.len()) };
+    let batch = (items.len() / (threads * 256)).max(1);
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let (mut state, mut done) = (S::default(), Vec::new());
+        loop {
+            let start = next.fetch_add(batch, Ordering::Relaxed);
+            let Some(rest) = items.get(start..).filter(|rest| !rest.is_empty()) else { return done };
+            done.push((start, rest.iter().take(batch).map(|item| work(&mut state, item)).collect::<Vec<R>>()));
+        }
+    };
+    let mut batches = thread::scope(|scope| {
+        // A thread that cannot be had, as under a memory cap, only makes this slower.
+        let spawn = |_| thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, worker).ok();
+        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let mut batches = worker();
+        for helper in helpers {
+            batches.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        batches
+    });
+    batches.sort_unstable_by_key(|(start, _)| *start);
+    batches.into_iter().flat_map(|(_, results)| results).collect()
+}

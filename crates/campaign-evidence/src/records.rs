@@ -1,0 +1,208 @@
+//! `catalog.json` and `summary.json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use campaign_redact::{Pass, Redact};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::manifest::Verdict;
+
+/// Takes outside data out of a record before serde sees it, since serde would rewrite objects with its private keys.
+pub(crate) fn take(record: &mut Value, key: &str) -> Value {
+    record.as_object_mut().and_then(|members| members.shift_remove(key)).unwrap_or_default()
+}
+
+/// Ordered from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Blocked,
+    #[default]
+    Failed,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["passed", "blocked", "failed"][*self as usize])
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Catalog {
+    pub transport: &'static str,
+    pub server_name: Value,
+    pub server_version: Value,
+    pub schemas: Vec<Value>,
+    /// Filled in by redaction, so that it is the hash of what is stored.
+    pub schema_sha256: String,
+    pub protocol_version: Value,
+    pub capabilities: Value,
+    /// Listed only where a snapshot needs them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Vec<Value>>,
+}
+
+impl Catalog {
+    pub const FIELDS: [&str; 9] = [
+        "transport",
+        "server_name",
+        "server_version",
+        "schemas",
+        "schema_sha256",
+        "protocol_version",
+        "capabilities",
+        "prompts",
+        "resources",
+    ];
+
+    pub fn schema_hash(schemas: &Value) -> String {
+        crate::sha256_hex(campaign_json::python_dumps(schemas).as_bytes())
+    }
+
+    pub fn to_json(&self) -> Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}
+
+impl Redact for Catalog {
+    fn redact(&mut self, pass: Pass<'_>) {
+        for value in
+            [&mut self.server_name, &mut self.server_version, &mut self.protocol_version, &mut self.capabilities]
+        {
+            value.redact(pass);
+        }
+        self.schemas.redact(pass);
+        self.prompts.redact(pass);
+        self.resources.redact(pass);
+        self.schema_sha256 = Catalog::schema_hash(&Value::Array(self.schemas.clone()));
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClauseDetail {
+    pub check: String,
+    pub met: bool,
+    /// The actual values that make it unmet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    /// The receipts that an unmet clause read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateDetail {
+    pub status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    pub clauses: Vec<ClauseDetail>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ArtifactFacts {
+    pub found: bool,
+    pub path: Option<String>,
+    pub bytes: Option<u64>,
+    pub sha256: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub experiment: String,
+    pub campaign_id: String,
+    pub generated_at: String,
+    pub status: Status,
+    pub official_complete: bool,
+    pub gates: IndexMap<String, bool>,
+    pub blockers: Vec<String>,
+    pub receipt_count: u64,
+    pub format_version: u64,
+    pub partial: bool,
+    pub skipped: Vec<String>,
+    pub artifacts: IndexMap<String, ArtifactFacts>,
+    pub redactions: BTreeMap<String, u64>,
+    pub warnings: Vec<String>,
+    /// The protocol's own `summary` keys.
+    #[serde(flatten, skip_deserializing)]
+    pub extra: Map<String, Value>,
+    pub gate_details: IndexMap<String, GateDetail>,
+}
+
+impl Summary {
+    pub const KEYS: [&str; 15] = [
+        "experiment",
+        "campaign_id",
+        "generated_at",
+        "status",
+        "official_complete",
+        "gates",
+        "blockers",
+        "receipt_count",
+        "format_version",
+        "partial",
+        "skipped",
+        "artifacts",
+        "redactions",
+        "warnings",
+        "gate_details",
+    ];
+
+    pub fn from_json(json: Value) -> Result<Summary, String> {
+        let Value::Object(members) = json else { return Err("it is not a JSON object".into()) };
+        if !["status", "gates"].iter().all(|key| members.contains_key(*key)) {
+            return Err("it lacks `status` or `gates`".into());
+        }
+        let (known, extra): (Map<_, _>, _) =
+            members.into_iter().partition(|(key, _)| Summary::KEYS.contains(&key.as_str()));
+        Ok(Summary { extra, ..serde_json::from_value(Value::Object(known)).map_err(|error| error.to_string())? })
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let Summary { experiment, campaign_id, status, official_complete, .. } = self;
+        Verdict {
+            experiment: experiment.clone(),
+            campaign_id: campaign_id.clone(),
+            status: *status,
+            official_complete: *official_complete,
+        }
+    }
+
+    /// The Python runner kept no status for a gate, but every unmet gate of a blocked run is blocked.
+    pub fn status_of(&self, gate: &str) -> Status {
+        let derived =
+            if self.gates.get(gate) == Some(&true) { Status::Passed } else { self.status.max(Status::Blocked) };
+        self.gate_details.get(gate).map_or(derived, |detail| detail.status)
+    }
+
+    /// Such as "13 of 15 gates met, 2 blocked".
+    pub fn tally(&self) -> String {
+        let count = |status| self.gates.keys().filter(|gate| self.status_of(gate) == status).count();
+        let unmet = [Status::Blocked, Status::Failed].map(|status| match count(status) {
+            0 => String::new(),
+            count => format!(", {count} {status}"),
+        });
+        format!("{} of {} gates met{}", count(Status::Passed), self.gates.len(), unmet.concat())
+    }
+}
+
+impl Redact for Summary {
+    fn redact(&mut self, pass: Pass<'_>) {
+        // The rest is the protocol's text, which is checked before a run starts.
+        self.warnings.redact(pass);
+        self.extra.values_mut().for_each(|value| value.redact(pass));
+        self.artifacts.values_mut().for_each(|artifact| artifact.error.redact(pass));
+        self.gate_details.values_mut().flat_map(|gate| &mut gate.clauses).for_each(|clause| clause.why.redact(pass));
+    }
+}

@@ -1,0 +1,141 @@
+//! Reads a run folder that may come from a stranger. Nothing outside it is opened.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use campaign_json::Limits;
+use campaign_os::{Dir, Kind};
+use serde_json::Value;
+
+use crate::error::{Error, IoContext, Result};
+use crate::{FORMAT_VERSION, Receipt, RunRecord, RunWriter, SigningKey, Summary, folder_of, layout};
+
+const MAX_RECORD_BYTES: u64 = 1 << 30;
+
+pub struct StoredRun {
+    dir: Dir,
+    path: PathBuf,
+}
+
+impl StoredRun {
+    /// Opens a run folder, its `manifest.json`, or the run that a `latest.json` names.
+    pub fn open(path: &Path) -> Result<StoredRun> {
+        let run = if path.metadata().to("open", path)?.is_dir() {
+            StoredRun::folder(path)?
+        } else if path.ends_with(layout::MANIFEST) {
+            StoredRun::folder(folder_of(path))?
+        } else {
+            StoredRun::through_pointer(path)?.0
+        };
+        if [layout::MANIFEST, layout::RUN, layout::SUMMARY, layout::RECEIPTS].iter().any(|name| run.has(name)) {
+            return Ok(run);
+        }
+        let way_out =
+            if run.has(layout::POINTER) { "give its latest.json" } else { "give a run folder or a latest.json" };
+        Err(Error::invalid(path, format!("this is not a run; {way_out}")))
+    }
+
+    pub fn folder(path: &Path) -> Result<StoredRun> {
+        Ok(StoredRun { dir: Dir::open(path).to("open", path)?, path: path.to_owned() })
+    }
+
+    /// The run that the pointer at `path` names, and the pointer.
+    pub fn through_pointer(path: &Path) -> Result<(StoredRun, Value)> {
+        let parent = StoredRun::folder(folder_of(path))?;
+        let pointer = parent.json(&path.file_name().unwrap_or_default().to_string_lossy())?;
+        let id = pointer["campaign_id"]
+            .as_str()
+            .ok_or_else(|| Error::invalid(path, "it has no campaign_id, so it names no run"))?;
+        if id.contains('/') || layout::normalize(id).is_none() {
+            return Err(Error::invalid(path, format!("its campaign_id {id:?} is not the name of a folder beside it")));
+        }
+        let run_path = path.with_file_name(id);
+        Ok((StoredRun { dir: parent.dir.open_dir(id).to("open", &run_path)?, path: run_path }, pointer))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.dir.kind(path).is_some()
+    }
+
+    pub fn read(&self, path: &str) -> Result<Vec<u8>> {
+        let mut file = self.dir.open_file(path).to("read", self.path.join(path))?;
+        if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_RECORD_BYTES) {
+            return Err(self.invalid(path, "it is larger than the limit of 1 GiB for a record"));
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).to("read", self.path.join(path))?;
+        Ok(bytes)
+    }
+
+    pub fn invalid(&self, path: &str, why: impl ToString) -> Error {
+        Error::invalid(self.path.join(path), why)
+    }
+
+    /// Reads a record. A duplicate key is refused, since two readers could see two values.
+    pub fn json(&self, path: &str) -> Result<Value> {
+        let text = campaign_json::decode_text(self.read(path)?).map_err(|error| self.invalid(path, error))?;
+        let json = campaign_json::parse_unique(&text, Limits::STORED).map_err(|error| self.invalid(path, error))?;
+        match json["format_version"].as_u64() {
+            Some(found) if found > FORMAT_VERSION => {
+                Err(Error::Newer { path: self.path.join(path).display().to_string(), found: found.to_string() })
+            }
+            _ => Ok(json),
+        }
+    }
+
+    pub fn record(&self) -> Result<RunRecord> {
+        RunRecord::from_json(self.json(layout::RUN)?).map_err(|why| self.invalid(layout::RUN, why))
+    }
+
+    pub fn summary(&self) -> Result<Summary> {
+        if !self.has(layout::SUMMARY) && self.has(layout::RUN) {
+            return Err(Error::invalid(
+                &self.path,
+                "the run has no summary.json; if it was killed, `campaign seal` closes it",
+            ));
+        }
+        Summary::from_json(self.json(layout::SUMMARY)?).map_err(|why| self.invalid(layout::SUMMARY, why))
+    }
+
+    /// Null if the server never came up.
+    pub fn catalog(&self) -> Result<Value> {
+        if self.has(layout::CATALOG) { self.json(layout::CATALOG) } else { Ok(Value::Null) }
+    }
+
+    /// The number and path of each receipt, in order. A name without a number gets 0.
+    pub fn receipt_files(&self) -> Result<Vec<(u64, String)>> {
+        if self.dir.kind(layout::RECEIPTS) != Some(Kind::Dir) {
+            return Ok(Vec::new());
+        }
+        let entries = self.dir.open_dir(layout::RECEIPTS).and_then(|dir| dir.entries()).to("list", layout::RECEIPTS)?;
+        let numbered = |name: &str| {
+            let seq = name.split('_').next().and_then(|digits| digits.parse().ok());
+            (seq.unwrap_or(0), format!("{}/{name}", layout::RECEIPTS))
+        };
+        let mut files: Vec<_> = entries.iter().map(|(name, _)| numbered(&name.to_string_lossy())).collect();
+        files.sort_unstable();
+        Ok(files)
+    }
+
+    pub fn receipt(&self, seq: u64, path: &str) -> Result<Receipt> {
+        Receipt::from_json(self.json(path)?, seq).map_err(|why| self.invalid(path, why))
+    }
+
+    /// The receipts in order, read one at a time.
+    pub fn receipts(&self) -> Result<impl Iterator<Item = Result<Receipt>>> {
+        Ok(self.receipt_files()?.into_iter().map(|(seq, path)| self.receipt(seq, &path)))
+    }
+
+    /// Writes `manifest.json.sig`.
+    pub fn sign(self, key: &SigningKey) -> Result<()> {
+        RunWriter::new(self.dir, &self.path).sign(key)
+    }
+}

@@ -1,0 +1,194 @@
+//! Writes a run folder. It takes only redacted data, and remembers the hash of everything that it writes.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use campaign_os::{Dir, Kind};
+use campaign_redact::{Pass, Pieces, Redacted, Redactor};
+use serde::Serialize;
+
+use crate::error::{Error, IoContext, Result};
+use crate::hash::{Entry, Hasher, Hashing};
+use crate::layout::{self, PARTIAL};
+use crate::{StderrLog, Transcript};
+
+/// A file up to this size is redacted whole, so that JSON in it stays valid.
+const WHOLE_FILE: u64 = 64 << 20;
+
+pub struct RunWriter {
+    pub(crate) dir: Dir,
+    pub(crate) path: PathBuf,
+    /// Every file whose content is settled.
+    pub(crate) settled: BTreeMap<String, Entry>,
+    pub(crate) tampered: Vec<String>,
+}
+
+impl RunWriter {
+    /// Makes `OUT/EXPERIMENT_FOLDER/ID`, holding what `fill` writes. The folder appears at once, so that whenever the
+    /// runner is killed there is either no run or one that can be sealed. `None` if the id is taken.
+    pub fn create(path: &Path, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Option<RunWriter>> {
+        let parent = path.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(parent).to("create", parent)?;
+        write_gitattributes(&parent.with_file_name(".gitattributes"))?;
+        let staging = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(parent).to("create a folder in", parent)?;
+        let dir = Dir::open(staging.path()).to("open", staging.path())?;
+        dir.try_lock();
+        let mut writer = RunWriter::new(dir, path);
+        fill(&mut writer)?;
+        match fs::rename(staging.path(), path) {
+            Err(_) if path.symlink_metadata().is_ok() => return Ok(None),
+            renamed => renamed.to("create", path)?,
+        }
+        drop(staging.keep());
+        Ok(Some(writer))
+    }
+
+    pub(crate) fn new(dir: Dir, path: &Path) -> RunWriter {
+        RunWriter { dir, path: path.to_owned(), settled: BTreeMap::new(), tampered: Vec::new() }
+    }
+
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.settled.contains_key(path)
+    }
+
+    pub fn open_streams(&self) -> Result<(Transcript, StderrLog)> {
+        let create = |name| self.dir.create_file(name).to("create", self.path.join(name));
+        Ok((Transcript::new(create(layout::TRANSCRIPT)?), StderrLog::new(create(layout::STDERR)?)))
+    }
+
+    /// Notes the final content of a file.
+    pub fn settle(&mut self, entry: Entry) {
+        self.settled.insert(entry.path.clone(), entry);
+    }
+
+    pub fn write_json<T: Serialize>(&mut self, path: &str, record: &Redacted<T>) -> Result<()> {
+        self.write_own(path, &**record).map(drop)
+    }
+
+    pub fn write_text(&mut self, path: &str, text: &Redacted<String>) -> Result<()> {
+        self.write_with(path, |file| file.write_all(text.as_bytes())).map(drop)
+    }
+
+    /// Copies `source` to `path` through the redactor.
+    pub fn write_copy(&mut self, path: &str, source: File, redactor: &Redactor) -> Result<()> {
+        self.write_with(path, |file| copy_redacted(source, file, redactor, redactor.at(path))).map(drop)
+    }
+
+    pub(crate) fn write_own(&mut self, path: &str, record: &impl Serialize) -> Result<Entry> {
+        self.write_with(path, |file| {
+            serde_json::to_writer_pretty(&mut *file, record)?;
+            file.write_all(b"\n")
+        })
+    }
+
+    /// The file gets its name only once it is whole.
+    pub(crate) fn write_with(
+        &mut self,
+        path: &str,
+        write: impl FnOnce(&mut BufWriter<Hashing<File>>) -> io::Result<()>,
+    ) -> Result<Entry> {
+        let changed = |entry| Hasher::default().hash(&self.dir, path, Kind::File).ok().as_ref() != Some(entry);
+        if layout::is_reserved(path) && self.settled.get(path).is_some_and(changed) {
+            self.set_aside(path)?;
+        }
+        let file = match self.dir.create_file(PARTIAL) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                self.set_aside(PARTIAL).map(|()| self.dir.create_file(PARTIAL))?
+            }
+            created => created,
+        };
+        let written = file.and_then(|file| {
+            let mut file = BufWriter::with_capacity(32 << 10, Hashing::new(file));
+            write(&mut file)?;
+            file.flush().map(|()| file.get_ref().entry(path))
+        });
+        match written.to("write", self.path.join(path)).and_then(|entry| self.put_in_place(path).map(|()| entry)) {
+            Ok(entry) => {
+                self.settle(entry.clone());
+                Ok(entry)
+            }
+            Err(error) => {
+                let _ = self.dir.remove(PARTIAL);
+                Err(error)
+            }
+        }
+    }
+
+    fn put_in_place(&mut self, path: &str) -> Result<()> {
+        let Err(cause) = self.dir.rename(PARTIAL, &self.dir, path) else { return Ok(()) };
+        // Something else may have put a link where a folder belongs, or a folder where the file does.
+        let mut parents = path.match_indices('/').map(|(at, _)| &path[..at]);
+        let obstacle = parents.find(|parent| self.dir.kind(parent).is_some_and(|kind| kind != Kind::Dir));
+        match obstacle
+            .or((self.dir.kind(path) == Some(Kind::Dir)).then_some(path))
+            .filter(|_| layout::is_reserved(path))
+        {
+            Some(obstacle) => self.set_aside(obstacle)?,
+            None => return Err(cause).to("write", self.path.join(path)),
+        }
+        self.dir.rename(PARTIAL, &self.dir, path).to("write", self.path.join(path))
+    }
+
+    /// Reports `path` as tampered with, and moves whatever is there out of the way.
+    pub(crate) fn set_aside(&mut self, path: &str) -> Result<()> {
+        self.settled.remove(path);
+        self.tampered.push(path.to_owned());
+        self.move_aside(Path::new(path))
+    }
+
+    pub(crate) fn move_aside(&mut self, path: &Path) -> Result<()> {
+        if self.dir.kind(path).is_none() {
+            return Ok(());
+        }
+        if self.dir.kind(layout::TAMPERED).is_some_and(|kind| kind != Kind::Dir) {
+            self.dir.remove(layout::TAMPERED).to("remove", layout::TAMPERED)?;
+        }
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let place = format!("{}/{}_{}", layout::TAMPERED, self.tampered.len(), campaign_json::shorten(&name, 50));
+        self.dir.rename(path, &self.dir, place).to("move", self.path.join(path))
+    }
+}
+
+pub(crate) fn copy_redacted(
+    mut source: File,
+    target: &mut impl Write,
+    redactor: &Redactor,
+    pass: Pass<'_>,
+) -> io::Result<()> {
+    let (mut block, mut pieces) = (Vec::new(), Pieces::default());
+    let length = source.metadata()?.len();
+    if length <= WHOLE_FILE {
+        source.take(length.max(1 << 20)).read_to_end(&mut block)?;
+        return target.write_all(&pass.bytes(&block));
+    }
+    // Reading stops at the size that the file had, in case something is still adding to it.
+    for _ in 0..length.div_ceil(1 << 20) {
+        block.clear();
+        (&mut source).take(1 << 20).read_to_end(&mut block)?;
+        target.write_all(&pass.bytes(pieces.push(&block, redactor.finder())))?;
+    }
+    target.write_all(&pass.bytes(&pieces.finish()))
+}
+
+/// Keeps git from converting line ends, which would change every hash.
+fn write_gitattributes(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    match crate::sealing::temporary_file(path, b"* -text\n")?.persist_noclobber(path) {
+        Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
+            Err(Error::invalid(path, refused.error))
+        }
+        _ => Ok(()),
+    }
+}
