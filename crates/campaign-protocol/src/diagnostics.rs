@@ -1,0 +1,100 @@
+//! Mistakes in a protocol, and how they are shown.
+
+use std::fmt::{self, Write};
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use campaign_json::plain;
+use campaign_redact::Finder;
+
+const MAX_SHOWN: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    /// Bytes of the protocol's text.
+    pub span: Range<usize>,
+    pub message: String,
+    pub help: String,
+}
+
+/// Why a protocol cannot be used.
+#[derive(Debug)]
+pub struct Refusal {
+    file: String,
+    /// With its credentials masked. It is masked first because a long line is shown only in part.
+    text: String,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Refusal {
+    pub(crate) fn new(file: &str, text: &str, mut diagnostics: Vec<Diagnostic>, finder: &Finder) -> Refusal {
+        let mut masked = text.as_bytes().to_vec();
+        for found in finder.find(text.as_bytes()) {
+            masked[found.range].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b'*');
+        }
+        diagnostics.sort_by_key(|diagnostic| diagnostic.span.start);
+        Refusal { file: plain(file).into_owned(), text: String::from_utf8_lossy(&masked).into_owned(), diagnostics }
+    }
+
+    pub(crate) fn unreadable(file: &str, why: impl fmt::Display) -> Refusal {
+        let diagnostics =
+            vec![Diagnostic { span: 0..0, message: format!("cannot be read: {why}"), help: String::new() }];
+        Refusal { file: plain(file).into_owned(), text: String::new(), diagnostics }
+    }
+
+    /// The line and column of a diagnostic.
+    pub fn position(&self, diagnostic: &Diagnostic) -> (usize, usize) {
+        campaign_json::line_and_column(&self.text, diagnostic.span.start)
+    }
+
+    pub fn render(&self, color: bool) -> String {
+        let renderer = if color { Renderer::styled() } else { Renderer::plain() };
+        let mut rendered = String::new();
+        for diagnostic in self.diagnostics.iter().take(MAX_SHOWN) {
+            let (message, help) = (plain(&diagnostic.message), plain(&diagnostic.help));
+            let start = self.text.floor_char_boundary(diagnostic.span.start);
+            let line_start = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+            let line = self.text[line_start..].lines().next().unwrap_or_default();
+            let (number, column) = self.position(diagnostic);
+            let _ = if self.text.is_empty() {
+                writeln!(rendered, "error: {}: {message}", self.file)
+            } else if line.len() > 2000 || line.trim().is_empty() {
+                writeln!(rendered, "error: {message}\n --> {}:{number}:{column}\n  = help: {help}\n", self.file)
+            } else {
+                let span = line.floor_char_boundary(start - line_start)
+                    ..line.ceil_char_boundary(diagnostic.span.end.max(start) - line_start);
+                let snippet = Snippet::source(line)
+                    .line_start(number)
+                    .path(&self.file)
+                    .annotation(AnnotationKind::Primary.span(span));
+                let help = (!help.is_empty()).then(|| Level::HELP.message(help));
+                writeln!(
+                    rendered,
+                    "{}\n",
+                    renderer.render(&[Level::ERROR.primary_title(message).element(snippet).elements(help)])
+                )
+            };
+        }
+        if self.diagnostics.len() > 1 {
+            let shown = if self.diagnostics.len() > MAX_SHOWN {
+                format!(", of which {MAX_SHOWN} are shown")
+            } else {
+                String::new()
+            };
+            let _ = writeln!(rendered, "{}: {} errors{shown}", self.file, self.diagnostics.len());
+        }
+        rendered
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.diagnostics.iter().take(3).map(|diagnostic| {
+            let (line, column) = self.position(diagnostic);
+            format!("{}:{line}:{column}: {}", self.file, diagnostic.message)
+        });
+        f.write_str(&lines.collect::<Vec<_>>().join("; "))
+    }
+}
+
+impl std::error::Error for Refusal {}

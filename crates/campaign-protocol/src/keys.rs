@@ -1,0 +1,138 @@
+//! Every key of the format. The loader refuses what is not here, and the JSON Schema is made from it.
+
+/// A key's name, its type in the shorthand of [`crate::schema`], and what it means. `!` marks a required key.
+pub type Key = (&'static str, &'static str, &'static str);
+
+pub struct Record {
+    pub name: &'static str,
+    pub keys: &'static [Key],
+}
+
+const DESCRIPTION: Key = ("description", "string", "A note for readers.");
+const BLOCKED_IF: Key = ("blocked_if", "expression", "If true, an unmet gate is blocked rather than failed.");
+const TIMEOUT: Key = ("timeout", "number|template", "Seconds to wait for a reply; 60 by default.");
+const DECODE: Key =
+    ("decode", "=auto,nested", "`nested` also unwraps a sole `result` key, and JSON or Python literals in strings.");
+const TOOL: Key = ("tool", "string", "The tool to call.");
+const RESOURCE: Key = ("resource", "string", "The URI of a resource to read.");
+const PROMPT: Key = ("prompt", "string", "The prompt to get.");
+const METHOD: Key = ("method", "string", "Any request to send.");
+const ARGUMENTS: Key = ("arguments", "object|template", "The arguments of the tool or prompt.");
+const PARAMS: Key = ("params", "object|template", "The parameters of `method`.");
+const REQUIRED: Key =
+    ("requires", "requires", "What must be there; otherwise nothing is sent and the outcome is `unsupported`.");
+
+macro_rules! records {
+    ($($constant:ident $name:literal [$($key:expr,)*])*) => {
+        $(pub const $constant: Record = Record { name: $name, keys: &[$($key),*] };)*
+        pub const RECORDS: &[Record] = &[$($constant),*];
+    };
+}
+
+records! {
+    PROTOCOL "protocol" [
+        ("$schema", "string", "Where editors find this schema."),
+        ("format_version", "integer", "1, which is also the default."),
+        ("experiment", "!string", "The name of the experiment, which also names its folder."),
+        ("title", "string", "A title for reports."),
+        ("about", "any", "Free-form notes, kept and never interpreted."),
+        ("params", "{param}", "Values that `--set` can change."),
+        ("server", "!server", "The MCP server to start."),
+        ("defaults", "defaults", "Settings for every case."),
+        ("secrets", "secrets", "What to keep out of the evidence."),
+        ("files", "{string|file}", "Files to make in the run folder before the server starts."),
+        ("approvals", "[approval]", "Tools that are called only with a grant."),
+        ("snapshot", "string", "The path of a snapshot that the live catalog must match."),
+        ("cases", "[case|step]", "The calls to make, in order."),
+        ("teardown", "[case|step]", "Cases that run last, also after a failure or a signal."),
+        ("artifacts", "{artifact}", "Files to copy into the run folder once the server has stopped."),
+        ("gates", "{expression|[expression]|gate}", "The conditions that decide the status."),
+        ("summary", "{expression}", "Extra keys for summary.json."),
+    ]
+    PARAM "param" [
+        DESCRIPTION,
+        ("default", "any", "The value without `--set`; may be a template."),
+        ("secret", "boolean", "Whether the value is redacted."),
+    ]
+    SERVER "server" [
+        ("command", "!string", "The program, without its arguments."),
+        ("args", "[string|number|boolean]|template", "Its arguments."),
+        ("env", "{string|number|boolean|null}|template", "Variables to set; null unsets one."),
+        ("inherit_env", "boolean|[string]|template", "Whether to inherit the environment, or which names of it."),
+        ("cwd", "string", "The working folder; the protocol's by default."),
+        ("era", "=auto,legacy,modern|template", "Whether to use `initialize` (legacy) or `server/discover` (modern)."),
+        ("startup_timeout", "number|template", "Seconds for the server to come up; 60 by default."),
+        ("restarts", "integer|template", "How often a dead server is started again; 3 by default."),
+        ("max_message_bytes", "integer|template", "The longest reply; 64 MiB by default."),
+        ("on_start", "[call]", "Calls to make after each start."),
+        ("roots", "[string|object]|template", "Paths or URIs that answer `roots/list`."),
+    ]
+    CALL "call" [TOOL, RESOURCE, PROMPT, METHOD, ARGUMENTS, PARAMS, ("name", "string", "A label for readers."), DESCRIPTION,]
+    DEFAULTS "defaults" [TIMEOUT, DECODE,]
+    SECRETS "secrets" [
+        ("env", "[string]", "Variables whose values are redacted."),
+        ("patterns", "[string]", "Regular expressions of further credentials."),
+        ("allow", "[string]", "Regular expressions of harmless matches."),
+        ("on_finding", "=fail,redact", "Whether an undeclared credential fails the run."),
+    ]
+    FILE "file" [("from", "string", "A file or folder to copy."), ("symlink", "string", "The target of a link to make."),]
+    APPROVAL "approval" [
+        ("tool", "!string", "The tool that needs a grant."),
+        ("by", "[string]", "The arguments whose values are part of the scope."),
+        ("warning", "string", "Shown in the prompt."),
+    ]
+    CASE "case" [
+        ("name", "!string", "1 to 64 letters, digits, `_` or `-`."),
+        DESCRIPTION, TOOL, RESOURCE, PROMPT, METHOD,
+        ("exec", "[string|number|boolean]|template", "A local program and its arguments; no shell."),
+        ("ask", "string", "A question for the operator."),
+        ARGUMENTS, PARAMS,
+        ("expect", "expression|[expression]", "Conditions on the reply."),
+        ("outcome", "=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied", "How the case must end."),
+        BLOCKED_IF,
+        ("when", "expression", "If false, the case is skipped."),
+        TIMEOUT, DECODE,
+        ("for_each", "[any]|rows", "Makes NAME_1, NAME_2… with `item` in scope."),
+        ("until", "until", "Repeats the call until a condition holds."),
+        ("background", "boolean", "Whether to go on without waiting."),
+        REQUIRED,
+        ("escalate", "[rung]", "Further attempts with other arguments."),
+        ("answers", "answers", "Replies to what the server asks during the call."),
+    ]
+    STEP "step" [
+        ("sleep", "number", "Seconds to pause."),
+        ("await", "string", "The background case to wait for."),
+        ("restart", "boolean", "Stops the server and starts it again."),
+        DESCRIPTION,
+    ]
+    ROWS "rows" [("from", "!string", "A .json file with a list, or a .jsonl file."),]
+    UNTIL "until" [
+        ("check", "!expression", "When to stop."),
+        ("every", "number", "Seconds between attempts; 0.25 by default."),
+        ("attempts", "integer", "The most attempts; 80 by default."),
+    ]
+    REQUIRES "requires" [
+        ("tools", "[string]", "Tools in the live catalog."),
+        ("arguments", "[string]", "Properties of this tool's live inputSchema."),
+        ("capabilities", "[string]", "Entries of this tool's `capabilities` list."),
+        ("env", "[string]", "Variables that are set and not empty."),
+        ("programs", "[string]", "Programs on PATH."),
+    ]
+    RUNG "rung" [
+        ("when", "!expression", "A condition on the last reply."),
+        ("arguments", "object|template", "Overrides the last arguments."),
+        REQUIRED, DESCRIPTION,
+    ]
+    ANSWERS "answers" [
+        ("elicitation", "[object|template]", "Results for `elicitation/create`, in order."),
+        ("sampling", "[object|string]", "Results for `sampling/createMessage`, or their texts, in order."),
+    ]
+    ARTIFACT "artifact" [
+        ("from", "!string", "The file to copy."),
+        ("to", "string", "Its path in the run folder; artifacts/NAME by default."),
+        ("parse", "=json,jsonl,text", "How to read it into `data`."),
+        ("default", "any", "`data` if the file is not found."),
+        DESCRIPTION,
+    ]
+    GATE "gate" [("check", "!expression|[expression]", "Clauses that must all be true."), BLOCKED_IF, DESCRIPTION,]
+}

@@ -1,0 +1,239 @@
+//! The top-level sections, in the order in which later ones can name earlier ones.
+
+use campaign_evidence::{Action, FORMAT_VERSION, Summary, layout};
+use campaign_expr::Template;
+use jsonc_parser::ast::Value as Node;
+use serde_json::Value;
+
+use super::expressions::Place;
+use super::nodes::{Field, Members, span};
+use super::syntax::to_value;
+use super::{Loader, Origin};
+use crate::keys;
+use crate::model::{ApprovalRule, Artifact, FileSource, Gate, Param, Parse};
+use crate::settings::{self, Checked};
+
+impl Loader<'_> {
+    pub(super) fn read_protocol(&mut self, root: &Node<'_>) {
+        if !self.is_runnable(root) {
+            return;
+        }
+        let top = self.record(Some(Field { key: "the protocol", node: root }), &keys::PROTOCOL);
+        self.setting(top.get("$schema"), settings::text);
+        let short = |name: String| {
+            if name.len() <= 200 { Ok(name) } else { Err("must be at most 200 bytes, since it names a folder".into()) }
+        };
+        self.protocol.experiment =
+            self.setting(top.get("experiment"), |value| settings::name(value).and_then(short)).unwrap_or_default();
+        self.protocol.title = self.setting(top.get("title"), settings::text);
+        self.secrets(top.get("secrets"));
+        self.params(top.get("params"));
+        self.server(top.get("server"));
+        let defaults = self.record(top.get("defaults"), &keys::DEFAULTS);
+        self.protocol.default_timeout = self.checked(defaults.get("timeout"), Place::Startup, settings::timeout);
+        self.default_decode = self.decode(defaults.get("decode")).unwrap_or_default();
+        self.files(top.get("files"));
+        self.approvals(top.get("approvals"));
+        // It need not exist yet: `snapshot save` reads the protocol in order to write it.
+        self.protocol.snapshot = self.setting(top.get("snapshot"), settings::name);
+        self.protocol.steps = self.steps(top.get("cases"));
+        self.protocol.teardown = self.steps(top.get("teardown"));
+        self.artifacts(top.get("artifacts"));
+        self.gates(top.get("gates"));
+        self.summary(top.get("summary"));
+        self.report_unresolved_cases();
+        let Self { protocol, diagnostics, .. } = &self;
+        if diagnostics.is_empty() && protocol.cases.is_empty() && protocol.gates.is_empty() {
+            self.error(
+                span(root).start..span(root).start + 1,
+                "the protocol has nothing to judge",
+                "add `cases` or `gates`",
+            );
+        }
+    }
+
+    /// Turns away, with one message, files whose every key would otherwise be a mistake.
+    fn is_runnable(&mut self, root: &Node<'_>) -> bool {
+        let Some(object) = root.as_object() else { return true };
+        if let Some(version) = object.get("format_version").map(|member| &member.value) {
+            match to_value(version).as_u64() {
+                Some(FORMAT_VERSION) => {}
+                Some(newer @ 1..) => {
+                    self.error(
+                        span(version),
+                        format!("format_version {newer} is newer than this campaign reads"),
+                        "upgrade campaign",
+                    );
+                    return false;
+                }
+                _ => self.error(span(version), "`format_version` must be 1", ""),
+            }
+        }
+        if ["server", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {
+            return true;
+        }
+        let message = "this file cannot be run: it lacks `server.command`, and `cases` or `gates` to judge";
+        let help = "it only describes an experiment. Name a server and its cases, and keep notes under `about`; `campaign init` writes a start";
+        self.error(object.range.start..object.range.start + 1, message, help);
+        false
+    }
+
+    fn params(&mut self, field: Option<Field<'_>>) {
+        for (param, at) in self.map(field).iter() {
+            self.check_name(param.key, at);
+            if param.node.as_object().is_none() {
+                self.error(
+                    param.span(),
+                    format!("the param `{}` must be an object", param.key),
+                    "write {\"default\": VALUE}",
+                );
+            }
+            let members = self.record(Some(param).filter(|param| param.node.as_object().is_some()), &keys::PARAM);
+            let secret = self.setting(members.get("secret"), settings::flag).unwrap_or(false);
+            let default = members.get("default").map(|default| self.template(default.node, Place::Startup));
+            if let (true, Some(field)) = (secret, members.get("default")) {
+                self.refuse_literal_secret(field, |_| true);
+            }
+            let description = self.setting(members.get("description"), settings::text);
+            self.protocol.params.insert(param.key.to_owned(), Param { description, default, secret });
+        }
+    }
+
+    fn server(&mut self, field: Option<Field<'_>>) {
+        type Check = fn(&Value) -> Checked<()>;
+        const SETTINGS: [(&str, Check); 10] = [
+            ("command", |value| settings::name(value).map(drop)),
+            ("args", |value| settings::words(value).map(drop)),
+            ("env", |value| settings::environment(value).map(drop)),
+            ("inherit_env", |value| settings::inheritance(value).map(drop)),
+            ("cwd", |value| settings::name(value).map(drop)),
+            ("era", |value| settings::choice(value, &settings::ERAS).map(drop)),
+            ("startup_timeout", |value| settings::timeout(value).map(drop)),
+            ("restarts", |value| settings::count(value).map(drop)),
+            ("max_message_bytes", |value| settings::positive(value).map(drop)),
+            ("roots", |value| settings::roots(value).map(drop)),
+        ];
+        let members = self.record(field, &keys::SERVER);
+        for (key, check) in SETTINGS {
+            let template = self.checked(members.get(key), Place::Startup, check);
+            self.protocol.server.settings.extend(template.map(|template| (key, template)));
+        }
+        if let Some(env) = members.get("env").and_then(|env| env.node.as_object()) {
+            self.refuse_secret_variables(Members(&env.properties));
+        }
+        let written =
+            ["command", "args"].into_iter().filter_map(|key| members.get(key)).map(|field| to_value(field.node));
+        let words = written.flat_map(|value| if let Value::Array(words) = value { words } else { vec![value] });
+        self.protocol.server.written =
+            words.map(|word| Template::text_of(&word).into_owned()).collect::<Vec<_>>().join(" ");
+        for entry in self.list(members.get("on_start")) {
+            let members = self.record(Some(entry), &keys::CALL);
+            let call = self.call(entry, members, &Action::NAMES[..4], Place::Startup);
+            self.protocol.server.on_start.push(call);
+        }
+    }
+
+    /// A path from the protocol's folder. It must exist unless the protocol is read from a run.
+    fn existing_path(&mut self, field: Option<Field<'_>>) -> Option<String> {
+        let origin = self.origin;
+        self.setting(field, |value| match (settings::name(value)?, origin) {
+            (path, Origin::Folder(dir)) if !dir.join(&path).exists() => {
+                Err(format!("names {path}, which is not there; paths start at the protocol's folder"))
+            }
+            (path, _) => Ok(path),
+        })
+    }
+
+    fn files(&mut self, field: Option<Field<'_>>) {
+        for (file, at) in self.map(field).iter() {
+            let source = if let Some(text) = file.node.as_string_lit() {
+                Some(FileSource::Text(text.value.to_string()))
+            } else {
+                let members = self.record(Some(file), &keys::FILE);
+                match self.exactly_one(file, members, &["from", "symlink"]) {
+                    Some((0, from)) => self.existing_path(Some(from)).map(FileSource::Copy),
+                    target => self.setting(target.map(|(_, field)| field), settings::name).map(FileSource::Link),
+                }
+            };
+            let Some(path) = self.run_path(file.key, at.clone()) else { continue };
+            if path == layout::WORKSPACE && !matches!(source, Some(FileSource::Copy(_)) | None) {
+                self.error(at.clone(), "`workspace` must be a folder", "make files inside it, or copy a folder to it");
+            }
+            self.check_free(&path, at);
+            self.protocol.files.insert(path, source.unwrap_or(FileSource::Text(String::new())));
+        }
+    }
+
+    /// Refuses a path that another file or artifact has, or that leads through one.
+    fn check_free(&mut self, path: &str, at: std::ops::Range<usize>) {
+        let inside = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
+        let files = self.protocol.files.iter().map(|(path, source)| (path, matches!(source, FileSource::Copy(_))));
+        let mut taken = files.chain(self.protocol.artifacts.values().map(|artifact| (&artifact.to, false)));
+        if let Some((other, _)) =
+            taken.find(|(other, copied)| *other == path || inside(other, path) || inside(path, other) && !copied)
+        {
+            self.error(
+                at,
+                format!("the path {path:?} collides with {other:?}"),
+                "choose another path, or list a folder before what goes in it",
+            );
+        }
+    }
+
+    fn artifacts(&mut self, field: Option<Field<'_>>) {
+        for (artifact, at) in self.map(field).iter() {
+            self.check_name(artifact.key, at.clone());
+            let members = self.record(Some(artifact), &keys::ARTIFACT);
+            self.setting(members.get("description"), settings::text);
+            let from = self.checked(members.get("from"), Place::Input { item: false }, settings::name);
+            let to = self
+                .setting(members.get("to"), settings::name)
+                .unwrap_or_else(|| format!("artifacts/{}", artifact.key));
+            let at = members.get("to").map_or(at, Field::span);
+            let to = self.run_path(&to, at.clone()).inspect(|to| self.check_free(to, at)).unwrap_or_default();
+            let parse = self.setting(members.get("parse"), |value| settings::choice(value, &["json", "jsonl", "text"]));
+            let parse = parse.map(|index| [Parse::Json, Parse::Lines, Parse::Text][index]);
+            let (from, default) = (
+                from.unwrap_or(Template::Literal(Value::Null)),
+                members.get("default").map(|field| to_value(field.node)),
+            );
+            self.protocol.artifacts.insert(artifact.key.to_owned(), Artifact { from, to, parse, default });
+        }
+    }
+
+    fn approvals(&mut self, field: Option<Field<'_>>) {
+        for entry in self.list(field) {
+            let members = self.record(Some(entry), &keys::APPROVAL);
+            let by = self.setting(members.get("by"), settings::names).unwrap_or_default();
+            let warning = self.setting(members.get("warning"), settings::text);
+            let Some(tool) = self.setting(members.get("tool"), settings::name) else { continue };
+            if self.protocol.approvals.iter().any(|rule| rule.tool == tool) {
+                self.error(entry.span(), format!("the tool `{tool}` has two approvals"), "merge them");
+            }
+            self.protocol.approvals.push(ApprovalRule { tool, by, warning });
+        }
+    }
+
+    fn gates(&mut self, field: Option<Field<'_>>) {
+        for (gate, at) in self.map(field).iter() {
+            let line = self.line(at.start);
+            self.check_name(gate.key, at);
+            let is_record = gate.node.as_object().is_some();
+            let members = self.record(is_record.then_some(gate), &keys::GATE);
+            let check = self.clauses(if is_record { members.get("check") } else { Some(gate) }, Place::Gate);
+            let blocked_if = self.condition(members.get("blocked_if"), Place::Gate);
+            let description = self.setting(members.get("description"), settings::text);
+            self.protocol.gates.insert(gate.key.to_owned(), Gate { line, description, check, blocked_if });
+        }
+    }
+
+    fn summary(&mut self, field: Option<Field<'_>>) {
+        for (extra, at) in self.map(field).iter() {
+            if Summary::KEYS.contains(&extra.key) {
+                self.error(at, format!("`{}` is a built-in key of the summary", extra.key), "choose another name");
+            }
+            let expression = self.condition(Some(extra), Place::Gate);
+            self.protocol.summary.extend(expression.map(|expression| (extra.key.to_owned(), expression)));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! JSON with comments and trailing commas.
+
+use std::collections::HashSet;
+
+use jsonc_parser::ast::Value as Node;
+use jsonc_parser::{CollectOptions, ParseOptions};
+use serde::{Serialize, Serializer};
+use serde_json::{Number, Value};
+
+use super::Loader;
+use super::nodes::span;
+
+const MAX_DEPTH: usize = 100;
+const TOO_DEEP: &str = "the protocol is nested deeper than the limit of 100 levels";
+/// A node takes about 100 bytes, so 64 MiB of tiny values would take gigabytes.
+const MAX_VALUES: usize = 12_000_000;
+
+impl<'a> Loader<'a> {
+    pub(super) fn parse(&mut self) -> Option<Node<'a>> {
+        if let Some(limit) = passed_limit(self.text) {
+            self.error(0..1, limit, "split the protocol, or put its data in `for_each` rows");
+            return None;
+        }
+        let options = ParseOptions {
+            allow_comments: true,
+            allow_trailing_commas: true,
+            allow_loose_object_property_names: false,
+            allow_missing_commas: false,
+            allow_single_quoted_strings: false,
+            allow_hexadecimal_numbers: false,
+            allow_unary_plus_numbers: false,
+            allow_bare_decimal_point_numbers: false,
+            allow_non_finite_numbers: false,
+            allow_extended_string_escapes: false,
+        };
+        match jsonc_parser::parse_to_ast(self.text, &CollectOptions::default(), &options).map(|parsed| parsed.value) {
+            Ok(Some(root)) => return self.check_tree(&root, 0).then_some(root),
+            Ok(None) => self.error(0..0, "the protocol is empty", "`campaign init` writes one to start from"),
+            Err(error) => {
+                let (at, cause) = (error.range().start..error.range().end, error.kind().to_string());
+                let curly = self.text.get(at.start..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’']));
+                let help = if curly {
+                    "use straight double quotes"
+                } else {
+                    "a protocol is JSON; comments and trailing commas are allowed"
+                };
+                let message = if cause.contains("nesting depth") {
+                    TOO_DEEP.to_owned()
+                } else {
+                    format!("this is not JSON: {cause}")
+                };
+                self.error(at, message, help);
+            }
+        }
+        None
+    }
+
+    /// Reports duplicate keys. False if the tree is too deep to walk.
+    fn check_tree(&mut self, node: &Node<'_>, depth: usize) -> bool {
+        match node {
+            Node::Array(_) | Node::Object(_) if depth >= MAX_DEPTH => {
+                self.error(span(node), TOO_DEEP, "flatten it");
+                false
+            }
+            Node::Array(list) => list.elements.iter().all(|item| self.check_tree(item, depth + 1)),
+            Node::Object(object) => {
+                let mut seen = HashSet::new();
+                for member in object.properties.iter().filter(|member| !seen.insert(member.name.as_str())) {
+                    self.error(
+                        span(&member.name),
+                        format!("duplicate key `{}`", member.name.as_str()),
+                        "keep one of the two",
+                    );
+                }
+                object.properties.iter().all(|member| self.check_tree(&member.value, depth + 1))
+            }
+            _ => true,
+        }
+    }
+}
+
+/// Counts without building a tree, so that a protocol past a limit is refused in little memory.
+fn passed_limit(text: &str) -> Option<&'static str> {
+    use jsonc_parser::tokens::Token;
+    if text.len() < 2 << 20 {
+        return None;
+    }
+    let mut scanner = jsonc_parser::Scanner::new(text, &Default::default());
+    let (mut depth, mut values, mut cases, mut in_cases) = (0usize, 0, 0, false);
+    while let Ok(Some(token)) = scanner.scan() {
+        match token {
+            Token::String(key) if depth == 1 => in_cases = key == "cases" || key == "teardown",
+            Token::OpenBrace | Token::OpenBracket => {
+                cases += usize::from(in_cases && depth == 2);
+                (depth, values) = (depth + 1, values + 1);
+            }
+            Token::CloseBrace | Token::CloseBracket => depth = depth.saturating_sub(1),
+            Token::Comma => values += 1,
+            _ => {}
+        }
+        if cases > super::cases::MAX_CASES {
+            return Some(super::cases::TOO_MANY_CASES);
+        }
+    }
+    (values > MAX_VALUES).then_some("the protocol has more values than the limit of 12,000,000")
+}
+
+pub fn to_value(node: &Node<'_>) -> Value {
+    match node {
+        Node::NullKeyword(_) => Value::Null,
+        Node::BooleanLit(flag) => flag.value.into(),
+        Node::NumberLit(number) => number.value.parse::<Number>().map_or(Value::Null, Value::Number),
+        Node::StringLit(text) => text.value.as_ref().into(),
+        Node::Array(list) => list.elements.iter().map(to_value).collect(),
+        Node::Object(object) => {
+            object.properties.iter().map(|member| (member.name.as_str(), to_value(&member.value))).collect()
+        }
+    }
+}
+
+/// Serialises the tree itself: a copy as a `Value` would double the memory of a large protocol.
+pub fn to_plain_json(root: &Node<'_>) -> String {
+    struct Plain<'n, 'a>(&'n Node<'a>);
+
+    impl Serialize for Plain<'_, '_> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            match self.0 {
+                Node::Array(list) => serializer.collect_seq(list.elements.iter().map(Plain)),
+                Node::Object(object) => {
+                    serializer.collect_map(object.properties.iter().map(|m| (m.name.as_str(), Plain(&m.value))))
+                }
+                Node::StringLit(text) => serializer.serialize_str(&text.value),
+                scalar => to_value(scalar).serialize(serializer),
+            }
+        }
+    }
+    serde_json::to_string_pretty(&Plain(root)).unwrap_or_default() + "\n"
+}

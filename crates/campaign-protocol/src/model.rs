@@ -1,0 +1,237 @@
+//! A protocol whose every name and expression has been checked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use campaign_evidence::{Action, Outcome};
+use campaign_expr::{Expression, Shape, Template};
+use campaign_redact::Secrets;
+use campaign_wire::Decode;
+use indexmap::IndexMap;
+use regex::bytes::Regex;
+use serde_json::Value;
+
+/// A position in [`Protocol::cases`].
+pub type CaseId = usize;
+
+#[derive(Debug, Default)]
+pub struct Protocol {
+    pub experiment: String,
+    pub title: Option<String>,
+    pub params: IndexMap<String, Param>,
+    pub server: Server,
+    pub default_timeout: Option<Template>,
+    pub files: IndexMap<String, FileSource>,
+    pub artifacts: IndexMap<String, Artifact>,
+    /// In order, teardown last, with `for_each` expanded.
+    pub cases: Vec<Case>,
+    pub steps: Vec<Step>,
+    pub teardown: Vec<Step>,
+    pub rows: Vec<Rows>,
+    pub gates: IndexMap<String, Gate>,
+    pub approvals: Vec<ApprovalRule>,
+    pub snapshot: Option<String>,
+    pub summary: IndexMap<String, Expression>,
+    pub secrets: SecretRules,
+    /// What all expressions read, and what the templates among them read.
+    pub reads: Shape,
+    pub template_reads: Shape,
+    /// By lower-case name.
+    pub(crate) case_ids: HashMap<Box<str>, CaseId>,
+}
+
+impl Protocol {
+    pub fn case_id(&self, name: &str) -> Option<CaseId> {
+        self.case_ids.get(&*name.to_ascii_lowercase()).copied().filter(|&id| self.cases[id].name == name)
+    }
+
+    /// The cases that an expression of this shape names.
+    pub fn named_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
+        reads.names_in("cases").filter_map(|(name, _)| self.case_id(name))
+    }
+
+    pub fn item(&self, case: CaseId) -> Option<&Value> {
+        self.cases[case].row.map(|(set, row)| &self.rows[set].values[row])
+    }
+
+    /// The line of the gate `name`, or of the case behind a `case:` gate.
+    pub fn line_of_gate(&self, name: &str) -> Option<usize> {
+        match name.strip_prefix("case:") {
+            Some(case) => self.case_id(case).map(|id| self.cases[id].spec.line),
+            None => self.gates.get(name).map(|gate| gate.line),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Param {
+    pub description: Option<String>,
+    pub default: Option<Template>,
+    pub secret: bool,
+}
+
+/// Each setting may be a template; [`crate::settings`] turns its value into a type.
+#[derive(Debug, Default)]
+pub struct Server {
+    /// The command and its arguments as written.
+    pub written: String,
+    pub settings: HashMap<&'static str, Template>,
+    pub on_start: Vec<Call>,
+}
+
+#[derive(Debug)]
+pub enum FileSource {
+    Text(String),
+    Copy(String),
+    Link(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parse {
+    Json,
+    Lines,
+    Text,
+}
+
+#[derive(Debug)]
+pub struct Artifact {
+    pub from: Template,
+    pub to: String,
+    pub parse: Option<Parse>,
+    pub default: Option<Value>,
+}
+
+#[derive(Debug)]
+pub enum Step {
+    Case(CaseId),
+    Sleep(Duration),
+    Await(std::ops::Range<CaseId>),
+    Restart,
+}
+
+#[derive(Debug)]
+pub struct Case {
+    pub name: String,
+    pub spec: Arc<CaseSpec>,
+    /// Which of [`Protocol::rows`], and which row of it.
+    pub row: Option<(usize, usize)>,
+}
+
+#[derive(Debug)]
+pub struct Rows {
+    pub case: String,
+    pub values: Vec<Value>,
+    /// Rows from a file are stored with the run; the others are in the protocol.
+    pub from_file: bool,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub action: Action,
+    /// The tool, URI, prompt, method, argv or question.
+    pub target: Template,
+    pub arguments: Option<Template>,
+}
+
+#[derive(Debug)]
+pub struct CaseSpec {
+    pub line: usize,
+    pub call: Call,
+    pub expect: Vec<Expression>,
+    pub outcome: Option<Outcome>,
+    pub decode: Decode,
+    pub background: bool,
+    /// Shared between all cases that use none of it.
+    pub options: Arc<CaseOptions>,
+}
+
+#[derive(Debug, Default)]
+pub struct CaseOptions {
+    pub description: Option<String>,
+    pub timeout: Option<Template>,
+    pub when: Option<Expression>,
+    pub blocked_if: Option<Expression>,
+    pub until: Option<Until>,
+    pub requires: Option<Requires>,
+    pub escalate: Vec<Rung>,
+    pub elicitation: Vec<Template>,
+    pub sampling: Vec<Template>,
+}
+
+impl CaseSpec {
+    /// The expressions that decide whether and what the case sends.
+    pub fn inputs(&self) -> impl Iterator<Item = &Expression> {
+        let options = &self.options;
+        let templates =
+            [Some(&self.call.target), self.call.arguments.as_ref(), options.timeout.as_ref()].into_iter().flatten();
+        let templates = templates.chain(options.escalate.iter().filter_map(|rung| rung.arguments.as_ref()));
+        templates
+            .chain(&options.elicitation)
+            .chain(&options.sampling)
+            .flat_map(Template::expressions)
+            .chain(&options.when)
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let options = &self.options;
+        let flow = options.until.iter().map(|until| &until.check).chain(options.escalate.iter().map(|rung| &rung.when));
+        self.inputs().chain(&self.expect).chain(&options.blocked_if).chain(flow)
+    }
+}
+
+#[derive(Debug)]
+pub struct Until {
+    pub check: Expression,
+    pub every: Duration,
+    pub attempts: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Requires {
+    pub tools: Vec<String>,
+    pub arguments: Vec<String>,
+    pub capabilities: Vec<String>,
+    pub env: Vec<String>,
+    pub programs: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Rung {
+    pub when: Expression,
+    pub arguments: Option<Template>,
+    pub requires: Option<Requires>,
+}
+
+#[derive(Debug)]
+pub struct Gate {
+    pub line: usize,
+    pub description: Option<String>,
+    pub check: Vec<Expression>,
+    pub blocked_if: Option<Expression>,
+}
+
+#[derive(Debug)]
+pub struct ApprovalRule {
+    pub tool: String,
+    pub by: Vec<String>,
+    pub warning: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct SecretRules {
+    pub env: Vec<String>,
+    pub patterns: Vec<Regex>,
+    pub allow: Vec<Regex>,
+    /// `on_finding` is `redact`.
+    pub tolerate_findings: bool,
+}
+
+impl SecretRules {
+    /// What to redact under these rules, given this process's environment.
+    pub fn in_environment(&self) -> Secrets {
+        let declared =
+            self.env.iter().filter_map(|name| std::env::var(name).ok()).filter(|value| !value.is_empty()).collect();
+        Secrets { declared, patterns: self.patterns.clone(), allow: self.allow.clone(), ..Secrets::from_environment() }
+    }
+}

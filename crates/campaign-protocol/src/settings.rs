@@ -1,0 +1,144 @@
+//! Values that may come from a template. `check` tries these on literals, and `run` on what the templates give.
+
+use std::time::Duration;
+
+use campaign_json::{did_you_mean, type_name};
+use serde_json::{Map, Value};
+
+/// The error completes "`key` …".
+pub type Checked<T> = Result<T, String>;
+
+fn must_be<T>(what: &str, value: &Value) -> Checked<T> {
+    let found = if value.is_number() { value.to_string() } else { type_name(value).to_owned() };
+    Err(format!("must be {what}, not {found}"))
+}
+
+pub fn pause(value: &Value) -> Checked<Duration> {
+    const YEAR: f64 = 366.0 * 86_400.0;
+    let seconds = value.as_f64().filter(|seconds| (0.0..=YEAR).contains(seconds));
+    seconds.map_or_else(
+        || must_be("a number of seconds, up to a year", value),
+        |seconds| Ok(Duration::from_secs_f64(seconds)),
+    )
+}
+
+pub fn timeout(value: &Value) -> Checked<Duration> {
+    pause(value)
+        .ok()
+        .filter(|time| !time.is_zero())
+        .map_or_else(|| must_be("a number of seconds above 0, up to a year", value), Ok)
+}
+
+pub fn count(value: &Value) -> Checked<u64> {
+    value.as_u64().map_or_else(|| must_be("a whole number", value), Ok)
+}
+
+pub fn positive(value: &Value) -> Checked<u64> {
+    value.as_u64().filter(|count| *count > 0).map_or_else(|| must_be("a whole number above 0", value), Ok)
+}
+
+pub fn flag(value: &Value) -> Checked<bool> {
+    value.as_bool().map_or_else(|| must_be("true or false", value), Ok)
+}
+
+pub fn text(value: &Value) -> Checked<String> {
+    value.as_str().map_or_else(|| must_be("a string", value), |text| Ok(text.to_owned()))
+}
+
+pub fn name(value: &Value) -> Checked<String> {
+    text(value).and_then(|name| if name.trim().is_empty() { Err("must not be empty".into()) } else { Ok(name) })
+}
+
+pub fn object(value: &Value) -> Checked<()> {
+    members(value).map(drop)
+}
+
+fn members(value: &Value) -> Checked<&Map<String, Value>> {
+    value.as_object().map_or_else(|| must_be("an object", value), Ok)
+}
+
+fn each<T>(value: &Value, read: fn(&Value) -> Checked<T>) -> Checked<Vec<T>> {
+    let Some(items) = value.as_array() else { return must_be("a list", value) };
+    items.iter().map(|item| read(item).map_err(|why| format!("has an item that {why}"))).collect()
+}
+
+pub fn names(value: &Value) -> Checked<Vec<String>> {
+    each(value, name)
+}
+
+/// The position of `value` among `choices`.
+pub fn choice(value: &Value, choices: &[&str]) -> Checked<usize> {
+    let chosen = text(value)?;
+    let position = choices.iter().position(|choice| *choice == chosen);
+    position.ok_or_else(|| format!("has an unknown value; {}", did_you_mean(&chosen, choices.iter().copied())))
+}
+
+fn word(value: &Value) -> Checked<String> {
+    match value {
+        Value::String(text) if text.contains('\0') => Err("must not hold a NUL character".into()),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => text(value),
+    }
+}
+
+/// Command-line arguments. Numbers and booleans are written out.
+pub fn words(value: &Value) -> Checked<Vec<String>> {
+    each(value, word)
+}
+
+pub fn argv(value: &Value) -> Checked<Vec<String>> {
+    words(value).and_then(|argv| if argv.is_empty() { Err("must start with a program".into()) } else { Ok(argv) })
+}
+
+/// Variables to set, or with `None` to unset.
+pub fn environment(value: &Value) -> Checked<Vec<(String, Option<String>)>> {
+    let variable = |(name, value): (&String, &Value)| {
+        if name.is_empty() || name.contains(['=', '\0']) {
+            return Err(format!("has the invalid variable name {name:?}"));
+        }
+        let value = (!value.is_null()).then(|| word(value)).transpose();
+        Ok((name.clone(), value.map_err(|why| format!("has a variable {name} that {why}"))?))
+    };
+    members(value)?.iter().map(variable).collect()
+}
+
+/// The names to inherit, or `None` for all.
+pub fn inheritance(value: &Value) -> Checked<Option<Vec<String>>> {
+    match value {
+        Value::Bool(all) => Ok((!all).then(Vec::new)),
+        Value::Array(_) => names(value).map(Some),
+        _ => must_be("true, false or a list of names", value),
+    }
+}
+
+pub const ERAS: [&str; 3] = ["auto", "legacy", "modern"];
+
+/// Each root's path or URI, and its name.
+pub fn roots(value: &Value) -> Checked<Vec<(String, Option<String>)>> {
+    each(value, |root| match root.as_object() {
+        None => Ok((name(root)?, None)),
+        Some(keys) if keys.contains_key("uri") && keys.keys().all(|key| key == "uri" || key == "name") => {
+            Ok((name(&root["uri"])?, keys.get("name").map(text).transpose()?))
+        }
+        Some(_) => Err("must have a `uri`, and otherwise only a `name`".into()),
+    })
+}
+
+pub fn elicitation_answer(value: &Value) -> Checked<Value> {
+    choice(&value["action"], &["accept", "decline", "cancel"])
+        .map_err(|why| format!("needs an `action`, which {why}"))?;
+    Ok(value.clone())
+}
+
+/// A whole sampling result, or just the text of one.
+pub fn sampling_answer(value: &Value) -> Checked<Value> {
+    let mut answer = serde_json::json!({"role": "assistant", "model": "scripted", "stopReason": "endTurn"});
+    match value {
+        Value::String(text) => answer["content"] = serde_json::json!({"type": "text", "text": text}),
+        Value::Object(given) if given.contains_key("content") => {
+            given.iter().for_each(|(key, value)| answer[key] = value.clone())
+        }
+        _ => return Err("must be a string, or an object with `content`".into()),
+    }
+    Ok(answer)
+}

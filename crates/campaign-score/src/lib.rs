@@ -1,0 +1,12 @@
+//! Protocol + evidence = verdict. `run`, `score`, `seal` and `verify` all feed receipts to the same [`Scorer`].
+
+mod case_store;
+mod facts;
+mod judge;
+mod scorer;
+mod stored;
+mod verdict;
+
+pub use case_store::CaseStore;
+pub use scorer::Scorer;
+pub use stored::{record_for_scoring, score_stored};

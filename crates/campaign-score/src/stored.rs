@@ -1,0 +1,59 @@
+//! Scoring a folder.
+
+use campaign_evidence::{Result, RunRecord, StoredRun, Summary, layout, sha256_hex};
+use campaign_protocol::{FileSource, Protocol, Selection};
+use serde_json::json;
+
+use crate::scorer::Scorer;
+
+/// The run's record, with what it lacks for `protocol` taken from the protocol's own text. A run of the Python runner
+/// has no record at all.
+pub fn record_for_scoring(protocol: &Protocol, run: &StoredRun) -> Result<RunRecord> {
+    let mut record = if run.has(layout::RUN) {
+        run.record()?
+    } else {
+        let campaign_id = run.summary().map(|summary| summary.campaign_id).unwrap_or_default();
+        RunRecord { campaign_id, finished_at: Some(String::new()), ..RunRecord::default() }
+    };
+    if record.finished_at.is_none() {
+        record.incomplete.push("the run was never sealed".to_owned());
+    }
+    if !record.params.is_object() {
+        record.params = json!({});
+    }
+    for (name, param) in &protocol.params {
+        if let (None, Some(default)) =
+            (record.params.get(name), param.default.as_ref().and_then(|default| default.literal()))
+        {
+            record.params[name] = default.clone();
+        }
+    }
+    for (path, source) in &protocol.files {
+        let start = match source {
+            FileSource::Text(text) => format!("file:{}", sha256_hex(text.as_bytes())),
+            FileSource::Link(target) => format!("link:{}", sha256_hex(target.as_bytes())),
+            FileSource::Copy(_) => continue,
+        };
+        record.files.entry(path.clone()).or_insert(start);
+    }
+    Ok(record)
+}
+
+impl<'p> Scorer<'p> {
+    /// A scorer that has everything of a stored run but its receipts.
+    pub fn for_stored(protocol: &'p Protocol, run: &StoredRun, record: &RunRecord) -> Result<Self> {
+        let selection = Selection::new(protocol, &record.only)
+            .map_err(|glob| run.invalid(layout::RUN, format!("its --only {glob} matches no case of the protocol")))?;
+        let mut scorer = Scorer::new(protocol, selection, &record.campaign_id, record.params.clone());
+        scorer.set_catalog(run.catalog()?);
+        Ok(scorer)
+    }
+}
+
+pub fn score_stored(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Summary> {
+    let mut scorer = Scorer::for_stored(protocol, run, record)?;
+    for receipt in run.receipts()? {
+        scorer.add(&receipt?);
+    }
+    scorer.finish(run, record)
+}
