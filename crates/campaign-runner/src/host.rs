@@ -1,0 +1,72 @@
+//! The seams to the world outside: who listens, who answers, and signals.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use campaign_evidence::{Catalog, Receipt, Status};
+use campaign_redact::Redactor;
+use tokio::sync::watch;
+
+/// Everything in an event is redacted.
+pub enum Event<'a> {
+    /// Comes first. Whatever else is printed about this run should go through this redactor.
+    Secrets(&'a Arc<Redactor>),
+    Started {
+        folder: &'a Path,
+        cases: usize,
+    },
+    ServerUp(&'a Catalog),
+    /// The last receipt of a case, with the status of the case's own gate.
+    CaseFinished {
+        receipt: &'a Receipt,
+        gate: Option<Status>,
+    },
+    Warning(&'a str),
+}
+
+pub trait Listener: Send + Sync {
+    fn hear(&self, event: Event<'_>);
+}
+
+pub struct ApprovalRequest {
+    pub case: String,
+    pub scope: String,
+    pub arguments: String,
+    pub warning: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Once,
+    Scope,
+    Everything,
+    Deny,
+}
+
+/// The person at the terminal. Both methods block, and must return soon after `give_up` says so.
+pub trait Operator: Send + Sync {
+    fn ask(&self, question: &str, give_up: &dyn Fn() -> bool) -> Option<String>;
+    fn approve(&self, request: &ApprovalRequest, give_up: &dyn Fn() -> bool) -> Decision;
+}
+
+/// The signals that have asked the process to stop. The first ends the cases; the second also ends teardown and grace.
+#[derive(Clone, Default)]
+pub struct Interrupt(Arc<watch::Sender<Vec<i32>>>);
+
+impl Interrupt {
+    pub fn raise(&self, signal: i32) {
+        self.0.send_modify(|signals| signals.push(signal));
+    }
+
+    pub fn first_signal(&self) -> Option<i32> {
+        self.0.borrow().first().copied()
+    }
+
+    pub(crate) fn has_reached(&self, count: usize) -> bool {
+        self.0.borrow().len() >= count
+    }
+
+    pub(crate) async fn reached(&self, count: usize) {
+        let _ = self.0.subscribe().wait_for(|signals| signals.len() >= count).await;
+    }
+}

@@ -1,0 +1,91 @@
+//! Files that go into the run folder before the server starts, and artifacts that come after it has stopped.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use campaign_evidence::{ArtifactRecord, IoContext, Result, RunWriter, layout, list_entries, tree_digest};
+use campaign_os::{Dir, Kind};
+use campaign_protocol::{FileSource, Protocol};
+use campaign_redact::Redactor;
+use walkdir::WalkDir;
+
+/// Makes `files`, and returns what each path holds at the start. `out` is never copied, or a run would copy itself.
+pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Result<BTreeMap<String, String>> {
+    dir.create_dir(layout::WORKSPACE).to("create", layout::WORKSPACE)?;
+    for (path, source) in &protocol.files {
+        // A later entry replaces what a copied folder put there.
+        let _ = dir.remove(path);
+        match source {
+            FileSource::Text(text) => dir.create_file(path).and_then(|mut file| file.write_all(text.as_bytes())),
+            FileSource::Link(target) => dir.create_link(path, target.as_ref()),
+            FileSource::Copy(from) => copy(&base.join(from), out, dir, Path::new(path)),
+        }
+        .to("make", path)?;
+    }
+    let mut paths: Vec<String> = protocol.files.keys().cloned().collect();
+    paths.extend(protocol.reads.names_in("files").filter_map(|(path, _)| layout::normalize(path)));
+    if protocol.reads.named("files").is_some_and(|files| files.is_open()) {
+        paths
+            .extend(list_entries(dir, "")?.into_iter().map(|(path, _)| path).filter(|path| !layout::is_reserved(path)));
+    }
+    let mut starts = BTreeMap::new();
+    for path in paths {
+        // A misspelt path holds nothing, and must not count as unchanged for still holding nothing.
+        match tree_digest(dir, &path)? {
+            Some((kind, sha256)) => starts.insert(path, format!("{kind}:{sha256}")),
+            None if dir.kind(&path) == Some(Kind::Dir) => starts.insert(path, String::new()),
+            None => None,
+        };
+    }
+    Ok(starts)
+}
+
+fn copy(from: &Path, out: &Path, dir: &Dir, to: &Path) -> io::Result<()> {
+    let (from, out) = (from.canonicalize()?, out.canonicalize()?);
+    for entry in WalkDir::new(&from)
+        .into_iter()
+        .filter_entry(|entry| entry.path() != out && !entry.file_name().to_string_lossy().starts_with(layout::PARTIAL))
+    {
+        let entry = entry?;
+        let target = to.join(entry.path().strip_prefix(&from).unwrap_or(Path::new("")));
+        if entry.file_type().is_dir() {
+            dir.create_dir(&target)?;
+        } else if entry.file_type().is_symlink() {
+            dir.create_link(&target, fs::read_link(entry.path())?.as_os_str())?;
+        } else {
+            let (mut source, mut copy) = (campaign_os::open_regular(entry.path())?, dir.create_file(&target)?);
+            io::copy(&mut source, &mut copy)?;
+            campaign_os::copy_executable_bit(&source, &copy)?;
+        }
+    }
+    Ok(())
+}
+
+/// Copies one artifact. `run_dir` is the run folder as templates spell it.
+pub fn copy_artifact(
+    from: &Path,
+    to: &str,
+    run_dir: &Path,
+    writer: &mut RunWriter,
+    redactor: &Redactor,
+) -> Result<ArtifactRecord> {
+    let failed = |error: String| Ok(ArtifactRecord { found: false, error: Some(error) });
+    let inside =
+        from.strip_prefix(run_dir).ok().filter(|inside| layout::normalize(&inside.to_string_lossy()).is_some());
+    let opened: io::Result<File> =
+        inside.map_or_else(|| campaign_os::open_regular(from), |inside| writer.dir().open_file(inside));
+    let source = match opened {
+        Ok(source) => source,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(ArtifactRecord::default()),
+        Err(error) => return failed(format!("its source cannot be read: {error}")),
+    };
+    let blocked = |at: &str, fine: &[Kind]| writer.dir().kind(at).is_some_and(|kind| !fine.contains(&kind));
+    if to.match_indices('/').any(|(at, _)| blocked(&to[..at], &[Kind::Dir])) || writer.dir().kind(to) == Some(Kind::Dir)
+    {
+        return failed(format!("something else is in the way of {to}"));
+    }
+    writer.write_copy(to, source, redactor)?;
+    Ok(ArtifactRecord { found: true, error: None })
+}

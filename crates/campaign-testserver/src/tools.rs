@@ -1,0 +1,111 @@
+//! The tools. Any name that is not listed here echoes its arguments.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::{Server, emit, from_hex, receive, refuse, reply, send, sleep_forever};
+
+fn text_result(text: String) -> Value {
+    let mut result = json!({"content": [{"type": "text"}]});
+    result["content"][0]["text"] = text.into();
+    result
+}
+
+fn json_result(payload: &Value) -> Value {
+    text_result(payload.to_string())
+}
+
+impl Server {
+    pub fn call(&mut self, id: &Value, params: &Value) {
+        self.calls += 1;
+        let arguments = &params["arguments"];
+        let text = |name: &str| arguments[name].as_str().unwrap_or_default();
+        let number = |name: &str| arguments[name].as_u64().and_then(|number| usize::try_from(number).ok()).unwrap_or(0);
+        let result = match params["name"].as_str().unwrap_or_default() {
+            "reply" => arguments["result"].clone(),
+            "refuse" => return refuse(id, -32602, Value::Null),
+            // Writes `line` with ID replaced, between two runs of bytes given in hex.
+            "raw" => {
+                return emit(
+                    &[
+                        from_hex(text("before")),
+                        text("line").replace("ID", &id.to_string()).into_bytes(),
+                        from_hex(text("after")),
+                    ]
+                    .concat(),
+                );
+            }
+            "state" => json_result(
+                &json!({"calls": self.calls, "pid": std::process::id(), "capabilities": self.client_capabilities}),
+            ),
+            "env" => json_result(&json!({"value": std::env::var(text("name")).ok()})),
+            "big" => text_result("x".repeat(number("bytes"))),
+            "hang" => return,
+            "deafen" => {
+                reply(id, json!({}));
+                sleep_forever()
+            }
+            "later" => {
+                let (id, result, delay) =
+                    (id.clone(), json_result(arguments), arguments["seconds"].as_f64().unwrap_or(0.0));
+                return drop(std::thread::spawn(move || {
+                    std::thread::sleep(Duration::from_secs_f64(delay));
+                    reply(&id, result);
+                }));
+            }
+            "exit" => {
+                eprintln!("{}", text("stderr"));
+                std::process::exit(3)
+            }
+            "sh" => json_result(
+                &json!({"ok": Command::new("/bin/sh").args(["-c", text("script")]).stdin(Stdio::null()).status().is_ok_and(|status| status.success())}),
+            ),
+            "flood" => {
+                let block = text("with").repeat((64 << 10) / text("with").len().max(1));
+                for _ in 0..number("bytes").div_ceil(block.len().max(1)) {
+                    if text("to") == "stderr" {
+                        drop(std::io::stderr().write_all(block.as_bytes()))
+                    } else {
+                        emit(block.as_bytes())
+                    }
+                }
+                json!({})
+            }
+            "ask" => self.ask(params),
+            // Answers by `delivery_mode`, as a desktop driver would.
+            "click" => {
+                json!({"content": [], "structuredContent": arguments["replies"][arguments["delivery_mode"].as_str().unwrap_or("none")]})
+            }
+            _ => json_result(arguments),
+        };
+        reply(id, result);
+    }
+
+    /// Puts each of `methods` to the client in turn, as its era prescribes, and returns the answers.
+    fn ask(&self, params: &Value) -> Value {
+        let methods = params["arguments"]["methods"].as_array().cloned().unwrap_or_default();
+        if self.flag("--era") == "modern" {
+            let mut answers: Vec<Value> =
+                serde_json::from_str(params["requestState"].as_str().unwrap_or("[]")).unwrap_or_default();
+            answers.extend(params["inputResponses"].get("next").cloned());
+            return methods.get(answers.len()).map_or_else(|| json_result(&answers.clone().into()), |method| {
+                json!({"resultType": "input_required", "inputRequests": {"next": {"method": method, "params": {}}}, "requestState": json!(answers).to_string()})
+            });
+        }
+        send(
+            &json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": params["_meta"]["progressToken"], "progress": 1}}),
+        );
+        send(
+            &json!({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "asking"}}),
+        );
+        let answer = |method: &Value| {
+            send(&json!({"jsonrpc": "2.0", "id": "question", "method": method, "params": {}}));
+            let answer = receive().filter(|answer| answer["id"] == "question").unwrap_or_default();
+            answer.get("result").unwrap_or(&answer["error"]).clone()
+        };
+        json_result(&methods.iter().map(answer).collect())
+    }
+}
