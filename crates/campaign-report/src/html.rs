@@ -1,0 +1,145 @@
+//! One HTML file that loads nothing. The template escapes all text, and its policy lets only our own script run.
+
+use std::io::Read;
+
+use askama::Template;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use campaign_evidence::{ClauseDetail, Receipt, Result, Status, StoredRun, Summary, layout, list_entries};
+use campaign_json::shorten;
+use campaign_redact::Pass;
+use campaign_verify::Audit;
+use chrono::DateTime;
+use sha2::{Digest, Sha256};
+
+const SCRIPT: &str = include_str!("../templates/report.js");
+const STYLE: &str = include_str!("../templates/report.css");
+/// Rows past this many are in the page but hidden, which costs the browser no layout. The script has the same number.
+const PAGE: usize = 200;
+const RECEIPT_BYTES: usize = 24 << 20;
+const IMAGE_BYTES: usize = 24 << 20;
+
+struct Row {
+    receipt_path: String,
+    case: String,
+    subject: String,
+    outcome: &'static str,
+    latency: String,
+    json: String,
+    /// Seconds since the epoch, and then percentages of the timeline.
+    start: f64,
+    length: f64,
+}
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    title: String,
+    server: String,
+    summary: &'a Summary,
+    audit: &'a Audit,
+    gates: Vec<(&'a str, Status, &'a [ClauseDetail])>,
+    rows: Vec<Row>,
+    duration: String,
+    images: Images,
+    script_hash: String,
+}
+
+#[derive(Default)]
+struct Images {
+    /// Captions and data URLs.
+    shown: Vec<(String, String)>,
+    bytes: usize,
+    left_out: usize,
+}
+
+impl Images {
+    /// Takes raster images only, known by their content: SVG can hold scripts.
+    fn add(&mut self, caption: &str, bytes: &[u8]) {
+        let kind = match bytes {
+            [0x89, b'P', b'N', b'G', ..] => "png",
+            [0xff, 0xd8, 0xff, ..] => "jpeg",
+            [b'G', b'I', b'F', b'8', ..] => "gif",
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
+            _ => return,
+        };
+        if self.bytes + bytes.len() > IMAGE_BYTES || self.shown.len() >= PAGE {
+            self.left_out += 1;
+            return;
+        }
+        self.bytes += bytes.len();
+        self.shown.push((caption.to_owned(), format!("data:image/{kind};base64,{}", STANDARD.encode(bytes))));
+    }
+
+    fn add_from_receipt(&mut self, receipt: &Receipt) {
+        let blocks =
+            receipt.result["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "image");
+        blocks
+            .filter_map(|block| STANDARD.decode(block["data"].as_str()?).ok())
+            .for_each(|bytes| self.add(&receipt.path(), &bytes));
+    }
+
+    fn add_from_folder(&mut self, run: &StoredRun) -> Result<()> {
+        let is_image = |path: &str| {
+            [".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending))
+        };
+        for (path, _) in list_entries(run.dir(), "")?.iter().filter(|(path, _)| is_image(path)) {
+            let mut bytes = Vec::new();
+            if run
+                .dir()
+                .open_file(path)
+                .and_then(|file| file.take(IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes))
+                .is_ok()
+            {
+                self.add(path, &bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn duration(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
+}
+
+/// `pass` redacts receipts before they are cut short or escaped, since a run from elsewhere may hold credentials.
+pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -> Result<String> {
+    let files = run.receipt_files()?;
+    let share = (RECEIPT_BYTES / files.len().max(1)).clamp(200, 64 << 10);
+    let (mut rows, mut images, mut clock) = (Vec::new(), Images::default(), 0.0);
+    for (seq, path) in files {
+        // The verification section names a receipt that cannot be read.
+        let Ok(json) = run.json(&path).map(|json| pass.record(json).into_inner()) else { continue };
+        let text = shorten(&format!("{json:#}"), share).into_owned();
+        let Ok(receipt) = Receipt::from_json(json, seq) else { continue };
+        images.add_from_receipt(&receipt);
+        // The Python runner kept no start times, and made one call at a time.
+        let start = DateTime::parse_from_rfc3339(&receipt.started_at)
+            .map_or(clock, |time| time.timestamp_micros() as f64 / 1e6);
+        let length = receipt.latency_seconds;
+        clock = start + length;
+        let (subject, outcome, latency) = (receipt.subject(), receipt.outcome.name(), duration(length));
+        rows.push(Row { receipt_path: path, case: receipt.case, subject, outcome, latency, json: text, start, length });
+    }
+    let first = rows.iter().map(|row| row.start).fold(f64::INFINITY, f64::min);
+    let span = rows.iter().map(|row| row.start + row.length - first).fold(1e-6, f64::max);
+    rows.iter_mut()
+        .for_each(|row| (row.start, row.length) = ((row.start - first) / span * 100.0, row.length / span * 100.0));
+    images.add_from_folder(run)?;
+
+    let (protocol, catalog) = (run.json(layout::PROTOCOL).unwrap_or_default(), run.catalog().unwrap_or_default());
+    let server: Vec<&str> =
+        ["server_name", "server_version", "protocol_version"].iter().filter_map(|key| catalog[key].as_str()).collect();
+    let page = Page {
+        title: pass.text(protocol["title"].as_str().unwrap_or(&summary.experiment)).into_owned(),
+        server: pass.text(&server.join(" · ")).into_owned(),
+        summary,
+        audit,
+        gates: crate::gates_by_status(summary),
+        rows,
+        duration: duration(span),
+        images,
+        script_hash: STANDARD.encode(Sha256::digest(SCRIPT)),
+    };
+    page.render().map_err(|error| run.invalid("", error))
+}

@@ -1,0 +1,33 @@
+//! Evidence as HTML, JUnit, Markdown and attestations, and the differences between two runs.
+
+mod attest;
+mod diff;
+mod html;
+mod junit;
+mod markdown;
+
+pub use attest::{in_toto, sha256sums};
+use campaign_evidence::{ClauseDetail, Status, Summary};
+pub use diff::{Difference, RunDiff, diff};
+pub use html::html;
+pub use junit::Junit;
+pub use markdown::markdown;
+
+/// The gates, worst first.
+fn gates_by_status(summary: &Summary) -> Vec<(&str, Status, &[ClauseDetail])> {
+    let clauses = |name: &str| summary.gate_details.get(name).map_or(&[][..], |detail| &detail.clauses);
+    let mut gates: Vec<_> =
+        summary.gates.keys().map(|name| (name.as_str(), summary.status_of(name), clauses(name))).collect();
+    gates.sort_by_key(|(_, status, _)| std::cmp::Reverse(*status));
+    gates
+}
+
+/// One line for each unmet clause.
+pub fn reasons(clauses: &[ClauseDetail]) -> Vec<String> {
+    let describe = |clause: &ClauseDetail| {
+        let receipts =
+            if clause.receipts.is_empty() { String::new() } else { format!(" [{}]", clause.receipts.join(", ")) };
+        format!("{}: {}{receipts}", clause.check, clause.why.as_deref().unwrap_or_default())
+    };
+    clauses.iter().filter(|clause| !clause.met).map(describe).collect()
+}

@@ -1,0 +1,41 @@
+use campaign_evidence::{Status, Summary};
+use campaign_json::{plain, shorten};
+use campaign_verify::Audit;
+
+/// GitHub refuses a job summary over 1 MiB.
+const MAX_ROWS: usize = 200;
+
+/// Outside text as a code span, where nothing is markup, a mention or a link.
+fn code(text: &str) -> String {
+    let text = shorten(&plain(text), 500).replace('\\', "⧵").replace('|', "\\|").replace('<', "‹");
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    format!("{fence} {text} {fence}")
+}
+
+pub fn markdown(summary: &Summary, audit: &Audit) -> String {
+    let mark = |status| ["✅", "⏸️", "❌"][status as usize];
+    let partial = if summary.partial { " (partial run)" } else { "" };
+    let mut lines = vec![
+        format!("## {} Experiment {}: {}{partial}\n", mark(summary.status), code(&summary.experiment), summary.status),
+        format!(
+            "{}, from {} receipts in {}. Evidence: **{}**.\n",
+            summary.tally(),
+            summary.receipt_count,
+            code(&summary.campaign_id),
+            audit.conclusion
+        ),
+        "| gate | status | why |\n|---|---|---|".to_owned(),
+    ];
+    let gates = crate::gates_by_status(summary);
+    for (name, status, clauses) in gates.iter().take(MAX_ROWS) {
+        let why: Vec<String> = crate::reasons(clauses).iter().take(5).map(|reason| code(reason)).collect();
+        lines.push(format!("| {} | {} {status} | {} |", code(name), mark(*status), why.join("<br>")));
+    }
+    if let Some(rest @ [_, ..]) = gates.get(MAX_ROWS..) {
+        let unmet = rest.iter().filter(|(_, status, _)| *status != Status::Passed).count();
+        lines.push(format!("\n{} more gates are not shown, of which {unmet} are unmet.", rest.len()));
+    }
+    let problems = audit.checks().into_iter().flat_map(|(_, check)| &check.problems);
+    lines.extend(problems.chain(&summary.warnings).take(20).map(|note| format!("\n- ⚠️ {}", code(note))));
+    lines.join("\n") + "\n"
+}

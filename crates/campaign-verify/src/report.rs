@@ -1,0 +1,103 @@
+//! What an audit found.
+
+use std::fmt;
+
+use campaign_evidence::Status;
+use serde::Serialize;
+
+const MAX_PROBLEMS: usize = 200;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Holds,
+    Broken,
+    #[default]
+    NotChecked,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["holds", "broken", "not checked"][*self as usize])
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Check {
+    pub state: State,
+    pub detail: String,
+    pub problems: Vec<String>,
+}
+
+impl Check {
+    pub(crate) fn not_checked(why: impl Into<String>) -> Check {
+        Check { detail: why.into(), ..Check::default() }
+    }
+
+    pub(crate) fn broken(problem: impl ToString) -> Check {
+        Check::of(vec![problem.to_string()], "")
+    }
+
+    /// Holds, with `detail`, if there are no problems.
+    pub(crate) fn of(mut problems: Vec<String>, detail: impl Into<String>) -> Check {
+        let count = problems.len();
+        problems.truncate(MAX_PROBLEMS);
+        match count {
+            0 => Check { state: State::Holds, detail: detail.into(), problems },
+            1 => Check { state: State::Broken, detail: "1 problem".into(), problems },
+            _ => Check { state: State::Broken, detail: format!("{count} problems"), problems },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Conclusion {
+    Intact,
+    /// Not format 1. The listed files match, and the verdict was not checked.
+    HashesOnly,
+    #[default]
+    Unsupported,
+    Unsealed,
+    Damaged,
+}
+
+impl Conclusion {
+    pub const ALL: [Conclusion; 5] = [Self::Intact, Self::HashesOnly, Self::Unsupported, Self::Unsealed, Self::Damaged];
+
+    pub fn is_sound(self) -> bool {
+        self <= Conclusion::HashesOnly
+    }
+}
+
+impl fmt::Display for Conclusion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["intact", "hashes only, verdict not checked", "unsupported", "unsealed", "damaged"][*self as usize])
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Audit {
+    pub run: String,
+    pub conclusion: Conclusion,
+    /// What the manifest claims.
+    pub status: Option<Status>,
+    pub manifest_sha256: Option<String>,
+    pub files: Check,
+    pub agreement: Check,
+    pub receipts: Check,
+    pub verdict: Check,
+    pub signature: Check,
+}
+
+impl Audit {
+    pub fn checks(&self) -> [(&'static str, &Check); 5] {
+        [
+            ("files", &self.files),
+            ("agreement", &self.agreement),
+            ("receipts", &self.receipts),
+            ("verdict", &self.verdict),
+            ("signature", &self.signature),
+        ]
+    }
+}

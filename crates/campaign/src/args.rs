@@ -1,0 +1,275 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+const OVERVIEW: &str = "\
+Examples:
+  campaign init && campaign run protocol.json     Try the built-in demo server
+  campaign init -- npx -y some-mcp-server         Write a protocol for a server
+  campaign verify validation                      Audit every run below a folder
+
+Exit codes:
+  0 passed or blocked; intact    1 failed; damaged; findings; differences    2 bad usage or input
+  3 blocked, under --strict      4 could not do the job                      128+N stopped by signal N";
+
+/// Runs experiment campaigns against MCP servers, and seals evidence that can be audited offline.
+#[derive(Parser)]
+#[command(name = "campaign", version, after_help = OVERVIEW)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run, score and seal; prints each run folder
+    #[command(
+        after_help = "Examples:\n  campaign run protocol.json --set city=Paris\n  campaign run protocols/ --jobs 4 --shard 1/2 --junit junit.xml"
+    )]
+    Run(Run),
+    /// Report every mistake in a protocol
+    #[command(after_help = "Examples:\n  campaign check protocols/\n  campaign check --live protocol.json")]
+    Check {
+        /// Protocol files, or folders of them
+        #[arg(required = true, value_name = "PROTOCOL")]
+        protocols: Vec<PathBuf>,
+        /// Also start the server, and check tool names and arguments against its catalog
+        #[arg(long)]
+        live: bool,
+        #[command(flatten)]
+        params: Params,
+    },
+    /// Audit runs offline: files, agreement, receipts, verdict and signature
+    #[command(after_help = "Examples:\n  campaign verify validation\n  campaign verify RUN --signers allowed_signers")]
+    Verify(Verify),
+    /// Recompute a run's gates offline
+    #[command(after_help = "Example:\n  campaign score RUN --protocol stricter.json")]
+    Score {
+        /// A run folder, or a latest.json
+        run: PathBuf,
+        /// Score by this protocol in place of the run's own
+        #[arg(long, value_name = "FILE")]
+        protocol: Option<PathBuf>,
+        #[command(flatten)]
+        strict: Strict,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Seal what a killed run left behind, as failed
+    #[command(after_help = "Example:\n  campaign seal validation/experiment_demo/real_mcp_20260801T100000Z")]
+    Seal { run: PathBuf },
+    /// Find credentials in files; prints the place and the rule, never the value
+    #[command(after_help = "Example:\n  campaign scan validation logs/server.log")]
+    Scan {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Write manifest.json.sig with an SSH key
+    #[command(after_help = "Example:\n  campaign sign RUN --key ~/.ssh/id_ed25519")]
+    Sign {
+        run: PathBuf,
+        /// An OpenSSH private key
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+    /// List the runs below a folder, oldest first
+    #[command(after_help = "Example:\n  campaign list validation/experiment_demo")]
+    List {
+        #[arg(default_value = "validation")]
+        folder: PathBuf,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Show what happened in a run, or in one of its cases
+    #[command(after_help = "Example:\n  campaign show validation/experiment_demo/latest.json write")]
+    Show {
+        /// A run folder, or a latest.json
+        run: PathBuf,
+        case: Option<String>,
+    },
+    /// Compare two runs; exits 1 if a gate, an outcome or the catalog differs
+    #[command(after_help = "Example:\n  campaign diff published/latest.json validation/experiment_demo/latest.json")]
+    Diff {
+        a: PathBuf,
+        b: PathBuf,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Write a report of a run
+    #[command(
+        after_help = "Examples:\n  campaign report RUN --format html --output report.html\n  campaign report RUN --format markdown >> \"$GITHUB_STEP_SUMMARY\""
+    )]
+    Report(Report),
+    /// Write a protocol from a server's catalog, or for the demo server
+    #[command(
+        after_help = "Examples:\n  campaign init\n  campaign init -- python3 server.py\n  campaign init --from .mcp.json --server github"
+    )]
+    Init(Init),
+    /// Pin and compare a server's tools, prompts and resources
+    #[command(subcommand, after_help = "Example:\n  campaign snapshot save protocol.json --output tools.snapshot.json")]
+    Snapshot(Snapshot),
+    /// Print the JSON Schema of a protocol
+    Schema,
+    /// Print shell completions
+    #[command(after_help = "Example:\n  source <(campaign completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Serve the built-in MCP server on stdin and stdout
+    DemoServer {
+        /// The only folder that its tools touch
+        #[arg(long, default_value = ".", value_name = "DIR")]
+        workspace: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Json {
+    /// Print JSON, one object a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Strict {
+    /// Treat blocked as a failure
+    #[arg(long)]
+    pub strict: bool,
+}
+
+#[derive(Args)]
+pub struct Params {
+    /// Give a param its value
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Protocol files, or folders of them
+    #[arg(required = true, value_name = "PROTOCOL")]
+    pub protocols: Vec<PathBuf>,
+    /// The run folder's name [default: real_mcp_ and the time]
+    #[arg(long, value_name = "ID")]
+    pub campaign_id: Option<String>,
+    /// Where the evidence goes
+    #[arg(long, default_value = "validation", value_name = "DIR")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub params: Params,
+    #[command(flatten)]
+    pub strict: Strict,
+    #[command(flatten)]
+    pub json: Json,
+    /// Run only the matching cases and those that they need
+    #[arg(long, value_name = "GLOB")]
+    pub only: Vec<String>,
+    /// Grant a scope, such as click:delivery_mode=foreground, or all
+    #[arg(long, value_name = "SCOPE")]
+    pub approve: Vec<String>,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Sign each run with this OpenSSH private key
+    #[arg(long, value_name = "KEY")]
+    pub sign: Option<PathBuf>,
+    /// How many protocols run at once
+    #[arg(long, default_value = "1", value_name = "N")]
+    pub jobs: NonZeroUsize,
+    /// Run the Ith of N shares of the protocols, counting from 1
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    pub shard: Option<(usize, usize)>,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// Run folders, folders above runs, manifest.json or latest.json files
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Demand a signature by a key in this OpenSSH allowed_signers file
+    #[arg(long, value_name = "FILE")]
+    pub signers: Option<PathBuf>,
+    /// Demand this hash of manifest.json
+    #[arg(long, value_name = "HEX", value_parser = sha256)]
+    pub manifest_sha256: Option<String>,
+    #[command(flatten)]
+    pub json: Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Html,
+    Junit,
+    Markdown,
+    Sha256sums,
+    InToto,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// A run folder, or a latest.json
+    pub run: PathBuf,
+    #[arg(long)]
+    pub format: Format,
+    /// Write here in place of stdout
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub strict: Strict,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The file to create
+    #[arg(long, default_value = "protocol.json", value_name = "FILE")]
+    pub output: PathBuf,
+    /// Take the command from a config with mcpServers
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    pub from: Option<PathBuf>,
+    /// Which server of that config
+    #[arg(long, value_name = "NAME", requires = "from")]
+    pub server: Option<String>,
+    /// The server's command
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Snapshot {
+    /// Start a protocol's server and record what it offers
+    Save {
+        protocol: PathBuf,
+        #[arg(long, value_name = "FILE")]
+        output: PathBuf,
+        #[command(flatten)]
+        params: Params,
+    },
+    /// List what a snapshot or a harness file holds
+    Show {
+        file: PathBuf,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// List what changed from A to B; exits 1 if anything did
+    Diff {
+        a: PathBuf,
+        b: PathBuf,
+        #[command(flatten)]
+        json: Json,
+    },
+}
+
+fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/').and_then(|(index, count)| Some((index.parse().ok()?, count.parse().ok()?)));
+    numbers
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or("write it as I/N with I from 1 to N, such as 2/3")
+}
+
+fn sha256(text: &str) -> Result<String, &'static str> {
+    let is_hash = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_hash.then(|| text.to_ascii_lowercase()).ok_or("a SHA-256 hash is 64 hexadecimal digits")
+}

@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use campaign_runner::Options;
+use campaign_snapshot::Snapshot;
+
+use crate::args::Params;
+use crate::console::{Console, Style};
+use crate::exit::Exit;
+use crate::{progress, protocols};
+
+pub fn check(paths: &[PathBuf], live: bool, params: &Params, console: &Arc<Console>) -> Result<Exit> {
+    let files = protocols::find(paths, console)?;
+    let mut valid: Vec<_> = files.iter().filter_map(|file| Some((file, protocols::load(file, console)?))).collect();
+    let mut exit = if valid.len() == files.len() { Exit::Success } else { Exit::Usage };
+    let live = live && exit == Exit::Success;
+    let set = if exit == Exit::Success {
+        protocols::assignments(params, valid.iter().map(|(_, loaded)| loaded))?
+    } else {
+        Vec::new()
+    };
+    let options = Options { set, ..Options::default() };
+    let host =
+        live.then(progress::interrupt).transpose()?.map(|interrupt| progress::host(console, String::new(), interrupt));
+    for (file, loaded) in &mut valid {
+        if let Some(Err(error)) = loaded.protocol.snapshot.as_ref().map(|path| Snapshot::read(&loaded.dir.join(path))) {
+            console.complain(Style::Bad, "error:", &error.to_string());
+            exit = Exit::Usage;
+            continue;
+        }
+        if let Some(host) = &host {
+            let catalog =
+                campaign_runner::catalog_of(loaded, &options, host).with_context(|| file.display().to_string());
+            if let Some(signal) = host.interrupt.first_signal() {
+                return Ok(Exit::Signal(signal));
+            }
+            for (line, warning) in campaign_runner::check_against_catalog(&loaded.protocol, &*catalog?) {
+                console.complain(Style::Warn, "warning:", &format!("{}:{line}: {warning}", file.display()));
+            }
+        }
+        let counts = format!(
+            " {}: {} cases, {} gates",
+            file.display(),
+            loaded.protocol.cases.len(),
+            loaded.protocol.gates.len()
+        );
+        console.err(&[Style::Good.of("valid"), Style::Plain.of(counts)]);
+    }
+    Ok(exit)
+}

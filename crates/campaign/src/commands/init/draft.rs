@@ -1,0 +1,59 @@
+//! A protocol from a catalog.
+
+use std::collections::HashSet;
+
+use campaign_evidence::Catalog;
+use campaign_json::shorten;
+use serde_json::{Value, json};
+
+use super::example::example;
+use super::server::Written;
+
+/// Text that no template is read in. What a server wrote must never be expanded.
+pub fn literal(text: &str) -> String {
+    text.replace("${{", "${{ '${{' }}")
+}
+
+fn identifier(text: &str) -> String {
+    let name: String = text.chars().take(56).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
+    if name.is_empty() { "unnamed".to_owned() } else { name }
+}
+
+pub fn draft(catalog: &Catalog, written: Written) -> Value {
+    let (mut cases, mut clauses, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
+    for (tool, name) in catalog
+        .schemas
+        .iter()
+        .filter_map(|tool| Some((tool, tool["name"].as_str().filter(|name| !name.trim().is_empty())?)))
+    {
+        let stem = identifier(name);
+        let mut candidates = std::iter::once(stem.clone()).chain((2u64..).map(|number| format!("{stem}_{number}")));
+        let mut case = json!({"name": candidates.find(|candidate| taken.insert(candidate.to_lowercase()))});
+        if let Some(description) = tool["description"].as_str().and_then(|text| text.trim().lines().next()) {
+            case["description"] = shorten(description, 120).into();
+        }
+        if tool["annotations"]["readOnlyHint"] != true {
+            case["when"] = "false".into();
+        }
+        case["tool"] = literal(name).into();
+        case["arguments"] = Some(example(&tool["inputSchema"])).filter(Value::is_object).unwrap_or_else(|| json!({}));
+        cases.push(case);
+        // A JSON string is also a CEL string.
+        let quoted = if name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
+            format!("'{name}'")
+        } else {
+            Value::from(name).to_string()
+        };
+        clauses.push(format!("catalog.schemas.exists(t, t.name == {quoted})"));
+    }
+    if clauses.is_empty() {
+        clauses.push("size(catalog.schemas) == 0".to_owned());
+    }
+    let experiment = identifier(catalog.server_name.as_str().unwrap_or("server"));
+    let mut protocol = json!({"format_version": 1, "experiment": experiment, "server": written.server});
+    if !written.declared.is_empty() {
+        protocol["secrets"] = json!({"env": written.declared});
+    }
+    (protocol["cases"], protocol["gates"]) = (cases.into(), json!({"catalog": clauses}));
+    protocol
+}

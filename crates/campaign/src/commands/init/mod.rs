@@ -1,0 +1,81 @@
+//! `init`: writes a first protocol. It calls no tool and overwrites no file.
+
+mod draft;
+mod example;
+mod server;
+
+use std::fs;
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use campaign_evidence::folder_of;
+use serde_json::{Value, json};
+
+use self::server::ServerCommand;
+use crate::args::Init;
+use crate::console::{Console, Style};
+use crate::exit::{Exit, Unable};
+use crate::progress;
+
+const QUICKSTART: &str = include_str!("quickstart.json");
+/// Hidden, so that `run FOLDER` passes over it.
+const SCHEMA: &str = ".campaign/protocol.schema.json";
+
+pub fn init(args: &Init, console: &Arc<Console>) -> Result<Exit> {
+    let output = &args.output;
+    if output.symlink_metadata().is_ok() {
+        bail!("{} already exists; name another file with --output", output.display());
+    }
+    let command = match (&args.from, args.command.is_empty()) {
+        (Some(config), _) => Some(ServerCommand::from_config(config, args.server.as_deref())?),
+        (None, false) => Some(ServerCommand::from_argv(&args.command)),
+        (None, true) => None,
+    };
+    let mut protocol = json!({"$schema": SCHEMA});
+    let drafted: Value = match command {
+        None => serde_json::from_str(QUICKSTART)?,
+        Some(command) => {
+            let host = progress::host(console, String::new(), progress::interrupt()?);
+            let written = command.as_written(folder_of(output))?;
+            let catalog =
+                campaign_runner::catalog_of_command(&command.argv, &command.env, written.secrets.clone(), &host);
+            if let Some(signal) = host.interrupt.first_signal() {
+                return Ok(Exit::Signal(signal));
+            }
+            written.to_set.iter().for_each(|name| {
+                console.complain(Style::Warn, "note:", &format!("a value was not copied; set {name} before you run"))
+            });
+            draft::draft(&*catalog?, written)
+        }
+    };
+    drafted
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| *key != "$schema")
+        .for_each(|(key, value)| protocol[key] = value.clone());
+
+    let create = |path: &std::path::Path, json: &Value| {
+        let created = fs::create_dir_all(folder_of(path)).and_then(|()| fs::File::create_new(path));
+        created
+            .and_then(|mut file| file.write_all(format!("{json:#}\n").as_bytes()))
+            .map_err(|error| Unable(format!("cannot write {}: {error}", path.display())))
+    };
+    create(output, &protocol)?;
+    let schema = folder_of(output).join(SCHEMA);
+    if !schema.exists() {
+        create(&schema, &campaign_protocol::json_schema())?;
+    }
+    let cases = protocol["cases"].as_array().map_or(&[][..], Vec::as_slice);
+    let off = cases.iter().filter(|case| case["when"] == "false").count();
+    let note = if off > 0 {
+        format!(", of which {off} are off (\"when\": \"false\") because their tools are not marked read-only")
+    } else {
+        String::new()
+    };
+    console.err(&[Style::Good.of("wrote "), Style::Plain.of(format!("{} cases{note}", cases.len()))]);
+    console.err(&[Style::Dim.of("next: "), Style::Plain.of(format!("campaign run {}", output.display()))]);
+    console.out(&[Style::Plain.of(output.display())]);
+    Ok(Exit::Success)
+}

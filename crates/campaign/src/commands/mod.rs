@@ -1,0 +1,51 @@
+//! One module for each command, or for a few small ones that belong together.
+
+mod check;
+mod diff;
+mod init;
+mod read;
+mod report;
+mod run;
+mod scan;
+mod sealing;
+mod snapshot;
+mod verify;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::args::{Cli, Command};
+use crate::console::Console;
+use crate::exit::{Exit, Unable};
+
+pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
+    let print = |text: &str| Ok(console.document(text, None).map(|()| Exit::Success)?);
+    match command {
+        Command::Run(args) => run::run(&args, console),
+        Command::Check { protocols, live, params } => check::check(&protocols, live, &params, console),
+        Command::Verify(args) => verify::verify(&args, console),
+        Command::Score { run, protocol, strict, json } => {
+            read::score(&run, protocol.as_deref(), strict.strict, json.json, console)
+        }
+        Command::Seal { run } => sealing::seal(&run, console),
+        Command::Scan { paths, json } => scan::scan(&paths, json.json, console),
+        Command::Sign { run, key } => sealing::sign(&run, &key, console),
+        Command::List { folder, json } => read::list(&folder, json.json, console),
+        Command::Show { run, case } => read::show(&run, case.as_deref(), console),
+        Command::Diff { a, b, json } => diff::diff(&a, &b, json.json, console),
+        Command::Report(args) => report::report(&args, console),
+        Command::Init(args) => init::init(&args, console),
+        Command::Snapshot(command) => snapshot::snapshot(&command, console),
+        Command::Schema => print(&format!("{:#}\n", campaign_protocol::json_schema())),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "campaign", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+        Command::DemoServer { workspace } => {
+            Ok(campaign_demo::serve(&workspace).map(|()| Exit::Success).map_err(Unable::from)?)
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! `score`, `list` and `show`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use campaign_evidence::{Receipt, StoredRun, layout};
+use campaign_json::{did_you_mean, shorten};
+use campaign_score::{record_for_scoring, score_stored};
+use serde_json::{Value, json};
+
+use crate::console::{Console, Span, Stream, Style};
+use crate::exit::Exit;
+use crate::progress::{latency, outcome_style};
+use crate::{protocols, verdict};
+
+const MAX_ROWS: usize = 200;
+
+pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console: &Console) -> Result<Exit> {
+    let run = StoredRun::open(path)?;
+    let protocol = match file.map(|file| protocols::load(file, console)) {
+        Some(Some(loaded)) => loaded.protocol,
+        Some(None) => return Ok(Exit::Usage),
+        None => campaign_protocol::load_stored(&run)
+            .context("the run's own protocol cannot be scored; give --protocol FILE")?,
+    };
+    let summary = score_stored(&protocol, &run, &record_for_scoring(&protocol, &run)?)?;
+    if json {
+        console.json(&summary);
+    } else {
+        let met = summary.gates.iter().filter(|(_, met)| **met).take(MAX_ROWS);
+        met.for_each(|(gate, _)| console.out(&[Style::Good.of("met     "), Style::Plain.of(gate)]));
+        verdict::print(console, Stream::Out, &summary, run.path());
+    }
+    Ok(Exit::of_status(summary.status, strict))
+}
+
+pub fn list(folder: &Path, json: bool, console: &Console) -> Result<Exit> {
+    let mut runs = Vec::new();
+    for target in campaign_verify::discover(folder)? {
+        let Ok(run) = StoredRun::folder(&target.path) else { continue };
+        let summary = run.summary().ok().filter(|_| run.has(layout::MANIFEST));
+        let time = summary
+            .as_ref()
+            .map(|summary| summary.generated_at.clone())
+            .or_else(|| Some(run.record().ok()?.started_at));
+        let status = summary
+            .as_ref()
+            .map_or(Style::Dim.of(if run.has(layout::MANIFEST) { "unknown" } else { "unsealed" }), |summary| {
+                Style::from(summary.status).of(summary.status)
+            });
+        runs.push((
+            time.unwrap_or_default(),
+            target.path,
+            status,
+            summary.map(|summary| (summary.tally(), summary.blockers)),
+        ));
+    }
+    runs.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
+    let mut rows = vec![["time", "status", "gates", "run", "unmet"].map(|title| Style::Dim.of(title)).to_vec()];
+    for (time, path, status, gates) in runs {
+        let (tally, blockers) = gates.unwrap_or_default();
+        if json {
+            console
+                .json(&json!({"run": path.to_string_lossy(), "time": time, "status": status.1, "blockers": blockers}));
+        }
+        let unmet = shorten(&console.redact(&blockers[..blockers.len().min(5)].join(", ")), 70).into_owned();
+        let cells = [
+            time.chars().take(19).collect::<String>().replace('T', " "),
+            tally.split(" gates").next().unwrap_or_default().to_owned(),
+        ];
+        rows.push(vec![
+            Style::Plain.of(&cells[0]),
+            status,
+            Style::Plain.of(&cells[1]),
+            Style::Plain.of(path.display()),
+            Style::Dim.of(unmet),
+        ]);
+    }
+    if !json {
+        console.table(&rows);
+    }
+    Ok(Exit::Success)
+}
+
+pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> {
+    let run = StoredRun::open(path)?;
+    let receipts = run.receipts()?.map(|receipt| receipt.map(|receipt| console.pass().record(receipt).into_inner()));
+    if let Some(case) = case {
+        return show_case(&run, case, receipts, console);
+    }
+    let catalog = run.catalog()?;
+    let server: Vec<&str> =
+        ["server_name", "server_version", "protocol_version"].iter().filter_map(|key| catalog[key].as_str()).collect();
+    console.out(&[Style::Bold.of(run.path().display()), Style::Dim.of(format!("  {}", server.join(" ")))]);
+    let (mut rows, mut hidden) = (Vec::new(), 0);
+    for receipt in receipts {
+        let receipt = receipt?;
+        match rows.len() < MAX_ROWS || receipt.outcome.is_error() && rows.len() < 2 * MAX_ROWS {
+            true => rows.push(receipt_row(&receipt)),
+            false => hidden += 1,
+        }
+    }
+    console.table(&rows);
+    if hidden > 0 {
+        console.out(&[Style::Dim.of(format!("… and {hidden} more receipts; name a case to see it"))]);
+    }
+    match run.summary() {
+        Ok(summary) => {
+            let summary = console.pass().record(summary);
+            summary
+                .warnings
+                .iter()
+                .for_each(|warning| console.paragraph(Stream::Out, &[Style::Warn.of("warning: ")], warning));
+            verdict::print(console, Stream::Out, &summary, run.path());
+        }
+        Err(error) if !run.has(layout::SUMMARY) => console.out(&[Style::Warn.of("unsealed "), Style::Plain.of(error)]),
+        Err(error) => return Err(error.into()),
+    }
+    Ok(Exit::Success)
+}
+
+fn receipt_row(receipt: &Receipt) -> Vec<Span> {
+    vec![
+        Style::Dim.of(format!("{:>3}", receipt.seq)),
+        outcome_style(receipt.outcome).of(receipt.outcome),
+        Style::Plain.of(&receipt.case),
+        Style::Dim.of(receipt.subject()),
+        Style::Dim.of(latency(receipt.latency_seconds)),
+        Style::Plain.of(shorten(&receipt.trouble().unwrap_or_default(), 100)),
+    ]
+}
+
+fn show_case(
+    run: &StoredRun,
+    case: &str,
+    receipts: impl Iterator<Item = campaign_evidence::Result<Receipt>>,
+    console: &Console,
+) -> Result<Exit> {
+    let (mut others, mut paths) = (Vec::new(), Vec::new());
+    for receipt in receipts {
+        let receipt = receipt?;
+        if receipt.case != case {
+            others.push(receipt.case);
+            continue;
+        }
+        console.table(&[receipt_row(&receipt)]);
+        let (approval, asked) = (
+            json!(receipt.approval),
+            Some(Value::from(receipt.interactions.clone())).filter(|_| !receipt.interactions.is_empty()),
+        );
+        let parts = [
+            ("arguments", &receipt.arguments),
+            ("approval", &approval),
+            ("asked", &asked.unwrap_or_default()),
+            ("payload", &receipt.payload),
+            ("error", &receipt.error),
+        ];
+        for (name, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
+            console.out(&[Style::Dim.of(format!("  {name}"))]);
+            shorten(&format!("{value:#}"), 20_000)
+                .lines()
+                .for_each(|line| console.out(&[Style::Plain.of(format!("    {line}"))]));
+        }
+        paths.push(receipt.path());
+    }
+    if paths.is_empty() {
+        bail!("the run has no case `{case}`; {}", did_you_mean(case, others.iter().map(String::as_str)));
+    }
+    for (gate, detail) in run.summary().map(|summary| summary.gate_details).unwrap_or_default() {
+        for clause in detail.clauses.iter().filter(|clause| clause.receipts.iter().any(|path| paths.contains(path))) {
+            console.paragraph(
+                Stream::Out,
+                &[Style::from(detail.status).of(format!("{} {gate}: ", detail.status))],
+                clause.why.as_deref().unwrap_or_default(),
+            );
+        }
+    }
+    Ok(Exit::Success)
+}

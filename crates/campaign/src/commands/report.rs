@@ -1,0 +1,39 @@
+use anyhow::{Result, bail};
+use campaign_evidence::{StoredRun, folder_of};
+use campaign_report::Junit;
+use campaign_verify::{Target, Trust, audit};
+
+use crate::args::{Format, Report};
+use crate::console::{Console, Style};
+use crate::exit::{Exit, Unable};
+
+/// The exit code is about the evidence, not the verdict, so that a job can report on a failed run.
+pub fn report(args: &Report, console: &Console) -> Result<Exit> {
+    let run = StoredRun::open(&args.run)?;
+    if let Some(folder) = args.output.as_deref().and_then(|output| folder_of(output).canonicalize().ok())
+        && folder.starts_with(run.path().canonicalize()?)
+    {
+        bail!("--output is inside the run, which would then no longer verify; write it elsewhere");
+    }
+    let audit = audit(&Target::folder(run.path()), &Trust::default(), None);
+    let trouble = (!audit.conclusion.is_sound())
+        .then(|| format!("the evidence is {}; `campaign verify` says why", audit.conclusion));
+    let summary = || run.summary().map(|summary| console.pass().record(summary));
+    let text = match args.format {
+        Format::Html => Some(campaign_report::html(&run, &*summary()?, &audit, console.pass())?),
+        Format::Markdown => Some(campaign_report::markdown(&*summary()?, &audit)),
+        Format::Sha256sums => Some(campaign_report::sha256sums(&run)?),
+        // A statement vouches for a verdict, so damaged evidence gets none.
+        Format::InToto if trouble.is_some() => None,
+        Format::InToto => Some(format!("{:#}\n", campaign_report::in_toto(&run, &*summary()?)?)),
+        Format::Junit => {
+            let mut junit = Junit::new(args.strict.strict);
+            junit.add_run(&*summary()?);
+            trouble.iter().for_each(|trouble| junit.add_error("evidence", trouble));
+            Some(junit.to_xml().map_err(Unable::from)?)
+        }
+    };
+    text.iter().try_for_each(|text| console.document(text, args.output.as_deref()))?;
+    trouble.iter().for_each(|trouble| console.complain(Style::Bad, "error:", trouble));
+    Ok(super::verify::exit_of(&audit))
+}

@@ -1,0 +1,32 @@
+//! `seal` and `sign`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use campaign_evidence::{SigningKey, StoredRun, layout};
+use campaign_verify::{State, Target, Trust, audit};
+
+use crate::console::{Console, Style};
+use crate::exit::{Exit, Unable};
+
+pub fn seal(path: &Path, console: &Console) -> Result<Exit> {
+    let sealed = campaign_runner::seal_killed(&StoredRun::open(path)?)?;
+    super::run::announce(&sealed, console);
+    console.out(&[Style::Plain.of(sealed.folder.display())]);
+    Ok(Exit::Success)
+}
+
+pub fn sign(path: &Path, key: &Path, console: &Console) -> Result<Exit> {
+    let (run, key) = (StoredRun::open(path)?, SigningKey::load(key)?);
+    let audit = audit(&Target::folder(run.path()), &Trust::default(), None);
+    // A bad signature is no reason to refuse a new one.
+    if audit.files.state != State::Holds || audit.checks()[..4].iter().any(|(_, check)| check.state == State::Broken) {
+        super::verify::print_audit(&audit, console);
+        console.complain(Style::Bad, "error:", "the run does not verify, so it was not signed");
+        return Ok(super::verify::exit_of(&audit));
+    }
+    let signature = run.path().join(layout::SIGNATURE);
+    run.sign(&key).map_err(Unable::from)?;
+    console.out(&[Style::Plain.of(signature.display())]);
+    Ok(Exit::Success)
+}

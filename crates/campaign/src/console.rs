@@ -1,0 +1,228 @@
+//! Everything that is printed goes through here, where it is redacted and made inert.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
+
+use campaign_evidence::Status;
+use campaign_json::plain;
+use campaign_redact::{Pass, Redactor, Secrets};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::exit::Unable;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Plain,
+    Bold,
+    Dim,
+    Good,
+    Warn,
+    Bad,
+}
+
+impl From<Status> for Style {
+    fn from(status: Status) -> Style {
+        [Style::Good, Style::Warn, Style::Bad][status as usize]
+    }
+}
+
+pub type Span = (Style, String);
+
+impl Style {
+    pub fn of(self, text: impl Display) -> Span {
+        (self, text.to_string())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+pub struct Console {
+    /// For what belongs to no run.
+    ambient: LazyLock<Redactor>,
+    of_runs: RwLock<Vec<Arc<Redactor>>>,
+    /// Whether each stream takes colour.
+    color: [bool; 2],
+    /// Present if stderr is a terminal.
+    bars: Option<MultiProgress>,
+    /// Held while a group of lines is printed, so that concurrent runs do not mix theirs.
+    group: Mutex<()>,
+    conversation: Mutex<()>,
+}
+
+impl Console {
+    pub fn new() -> Arc<Console> {
+        let capable = std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let terminals = [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && capable);
+        Arc::new(Console {
+            ambient: LazyLock::new(|| Redactor::new(Secrets::from_environment())),
+            of_runs: RwLock::default(),
+            color: terminals.map(|is| is && wanted),
+            bars: terminals[1].then(MultiProgress::new),
+            group: Mutex::new(()),
+            conversation: Mutex::new(()),
+        })
+    }
+
+    /// From now on, also hide what `redactor` hides.
+    pub fn learn(&self, redactor: Arc<Redactor>) {
+        self.of_runs.write().unwrap_or_else(PoisonError::into_inner).push(redactor);
+    }
+
+    pub fn pass(&self) -> Pass<'_> {
+        self.ambient.quiet()
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        match self.of_runs.read().unwrap_or_else(PoisonError::into_inner).as_slice() {
+            [] => self.pass().text(text).into_owned(),
+            redactors => {
+                redactors.iter().fold(text.to_owned(), |text, redactor| redactor.quiet().text(&text).into_owned())
+            }
+        }
+    }
+
+    pub fn has_color(&self) -> bool {
+        self.color[Stream::Err as usize]
+    }
+
+    pub fn render(&self, stream: Stream, spans: &[Span]) -> String {
+        let mut line = String::new();
+        for (style, text) in spans {
+            // GitHub Actions obeys `##[` anywhere in a log, and `::` at the start of a line.
+            let mut text = plain(&self.redact(text)).replace("##[", "##\\[");
+            if line.trim().is_empty() && text.trim_start().starts_with("::") {
+                text = text.replacen("::", "\\::", 1);
+            }
+            match ["", "1", "2", "1;32", "1;33", "1;31"][*style as usize] {
+                code if code.is_empty() || !self.color[stream as usize] => line += &text,
+                code => line += &format!("\x1b[{code}m{text}\x1b[0m"),
+            }
+        }
+        line
+    }
+
+    /// Prints text that is already safe. A stream that is closed changes nothing.
+    pub fn emit(&self, stream: Stream, text: &str) {
+        let _ = self.without_bars(|| match stream {
+            Stream::Out => io::stdout().write_all(text.as_bytes()),
+            Stream::Err => io::stderr().write_all(text.as_bytes()),
+        });
+    }
+
+    pub fn line(&self, stream: Stream, spans: &[Span]) {
+        self.emit(stream, &(self.render(stream, spans) + "\n"));
+    }
+
+    pub fn out(&self, spans: &[Span]) {
+        self.line(Stream::Out, spans);
+    }
+
+    pub fn err(&self, spans: &[Span]) {
+        self.line(Stream::Err, spans);
+    }
+
+    /// Prints `lead` and the first line of `text`, and the other lines as a quotation.
+    pub fn paragraph(&self, stream: Stream, lead: &[Span], text: &str) {
+        let text = self.redact(text);
+        let mut lines = text.lines();
+        self.line(stream, &[lead, &[Style::Plain.of(lines.next().unwrap_or_default())]].concat());
+        lines.for_each(|line| self.line(stream, &[Style::Dim.of("          | "), Style::Plain.of(line)]));
+    }
+
+    pub fn complain(&self, style: Style, label: &str, text: &str) {
+        self.paragraph(Stream::Err, &[style.of(label), Style::Plain.of(" ")], text);
+    }
+
+    pub fn err_block(&self, text: &str) {
+        self.redact(text).lines().for_each(|line| self.err(&[Style::Plain.of(line)]));
+    }
+
+    pub fn json(&self, value: &impl serde::Serialize) {
+        // Outside its strings, compact JSON has no character that `plain` would change.
+        let escape = |c: char| {
+            if plain(c.encode_utf8(&mut [0; 4])).starts_with("\\u") {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.to_string()
+            }
+        };
+        let text = self.redact(&serde_json::to_string(value).unwrap_or_default());
+        let text = if plain(&text) == text { text } else { text.chars().map(escape).collect() };
+        self.emit(Stream::Out, &(text + "\n"));
+    }
+
+    /// Writes a document to a file or to stdout, where only a reader that has left is no error.
+    pub fn document(&self, text: &str, file: Option<&Path>) -> Result<(), Unable> {
+        let text = self.redact(text);
+        let Some(file) = file else {
+            return match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                    Err(Unable(format!("cannot write to stdout: {error}")))
+                }
+                _ => Ok(()),
+            };
+        };
+        let written =
+            std::fs::create_dir_all(campaign_evidence::folder_of(file)).and_then(|()| std::fs::write(file, text));
+        written.map_err(|error| Unable(format!("cannot write {}: {error}", file.display())))
+    }
+
+    /// Prints rows with their columns lined up.
+    pub fn table(&self, rows: &[Vec<Span>]) {
+        let width = |(_, text): &Span| text.chars().count();
+        let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len))
+            .map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0).min(60))
+            .collect();
+        for row in rows {
+            let gaps = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, wanted)| Style::Plain.of(" ".repeat(wanted.saturating_sub(width(cell)) + 2)));
+            let spans: Vec<Span> = row.iter().cloned().zip(gaps).flat_map(<[Span; 2]>::from).collect();
+            self.emit(Stream::Out, &format!("{}\n", self.render(Stream::Out, &spans).trim_end()));
+        }
+    }
+
+    pub fn together<T>(&self, print: impl FnOnce() -> T) -> T {
+        let _held = self.group.lock().unwrap_or_else(PoisonError::into_inner);
+        print()
+    }
+
+    /// Hides the bars for a conversation. Only one takes place at a time, and other lines can still be printed.
+    pub fn pause_bars<T>(&self, converse: impl FnOnce() -> T) -> T {
+        let _held = self.conversation.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(bars) = &self.bars {
+            let _ = bars.clear();
+            bars.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        let answer = converse();
+        self.bars.iter().for_each(|bars| bars.set_draw_target(ProgressDrawTarget::stderr()));
+        answer
+    }
+
+    fn without_bars<T>(&self, work: impl FnOnce() -> T) -> T {
+        match &self.bars {
+            Some(bars) => bars.suspend(work),
+            None => work(),
+        }
+    }
+
+    /// A progress bar, if stderr is a terminal. It is redrawn on a timer, and disappears when dropped.
+    pub fn bar(&self, label: &str, length: usize) -> Option<ProgressBar> {
+        let style =
+            ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len} {elapsed}").ok()?.progress_chars("=> ");
+        let bar = ProgressBar::new(length as u64)
+            .with_style(style)
+            .with_prefix(self.render(Stream::Err, &[Style::Bold.of(label)]));
+        let bar = self.bars.as_ref()?.add(bar);
+        bar.enable_steady_tick(std::time::Duration::from_millis(100));
+        Some(bar)
+    }
+}

@@ -1,0 +1,38 @@
+//! The `campaign` program: arguments, terminal output and exit codes.
+
+mod args;
+mod commands;
+mod console;
+mod exit;
+mod operator;
+mod progress;
+mod protocols;
+mod verdict;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::console::{Console, Style};
+use crate::exit::Exit;
+
+fn main() -> ExitCode {
+    let console = Console::new();
+    let exit = match Cli::try_parse() {
+        Ok(cli) => commands::dispatch(cli.command, &console).unwrap_or_else(|error| {
+            console.complain(Style::Bad, "error:", &format!("{error:#}"));
+            Exit::of_error(&error)
+        }),
+        // The message quotes the command line, which can hold a credential.
+        Err(error) if error.use_stderr() => {
+            console.err_block(&error.to_string());
+            Exit::Usage
+        }
+        Err(help) => {
+            let _ = help.print();
+            Exit::Success
+        }
+    };
+    ExitCode::from(exit.code())
+}

@@ -1,0 +1,131 @@
+//! Shows a run as it goes: a bar on a terminal, and plain lines in a log.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use campaign_evidence::{Outcome, Receipt, Status};
+use campaign_runner::{Event, Host, Interrupt, Listener};
+use indicatif::ProgressBar;
+
+use crate::console::{Console, Span, Stream, Style};
+use crate::exit::Unable;
+use crate::operator::Terminal;
+
+/// In a longer run, only this many cases that went wrong get a line, and none that went well.
+const MAX_CASE_LINES: usize = 200;
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+struct State {
+    bar: Option<ProgressBar>,
+    total: usize,
+    done: usize,
+    lines: usize,
+    last_line: Instant,
+}
+
+struct Progress {
+    console: Arc<Console>,
+    /// Tells concurrent runs apart.
+    prefix: String,
+    state: Mutex<State>,
+}
+
+/// Starts listening for the signals that stop a run.
+pub fn interrupt() -> Result<Interrupt, Unable> {
+    let interrupt = Interrupt::default();
+    let raised = interrupt.clone();
+    campaign_os::on_termination(move |signal| raised.raise(signal))
+        .map_err(|error| Unable(format!("cannot handle signals: {error}")))?;
+    Ok(interrupt)
+}
+
+pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Host {
+    let state = Mutex::new(State { bar: None, total: 0, done: 0, lines: 0, last_line: Instant::now() });
+    Host {
+        listener: Arc::new(Progress { console: console.clone(), prefix, state }),
+        operator: Arc::new(Terminal(console.clone())),
+        interrupt,
+    }
+}
+
+pub fn outcome_style(outcome: Outcome) -> Style {
+    match outcome {
+        Outcome::Ok => Style::Good,
+        Outcome::Skipped => Style::Dim,
+        Outcome::Unsupported | Outcome::Denied => Style::Warn,
+        _ => Style::Bad,
+    }
+}
+
+pub fn latency(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
+}
+
+impl Progress {
+    fn say(&self, spans: &[Span], text: &str) {
+        self.console.paragraph(Stream::Err, &[&[Style::Dim.of(&self.prefix)], spans].concat(), text);
+    }
+
+    fn case_finished(&self, receipt: &Receipt, gate: Option<Status>) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.done += 1;
+        if state.done == state.total {
+            state.bar = None;
+        }
+        state.bar.iter().for_each(|bar| bar.inc(1));
+        let went_wrong = gate.map_or(receipt.outcome.is_error(), |status| status != Status::Passed);
+        let count = || {
+            Style::Dim.of(format!("[{:>width$}/{}] ", state.done, state.total, width = state.total.to_string().len()))
+        };
+        if state.total <= MAX_CASE_LINES || went_wrong && state.lines < MAX_CASE_LINES {
+            let style = if gate == Some(Status::Passed) { Style::Good } else { outcome_style(receipt.outcome) };
+            let attempts = if receipt.attempt > 1 { format!(", attempt {}", receipt.attempt) } else { String::new() };
+            let unmet = gate
+                .filter(|status| *status != Status::Passed)
+                .map_or(Style::Plain.of(""), |status| Style::from(status).of(format!(" {status}")));
+            let stderr =
+                receipt.error["stderr"].as_str().filter(|_| receipt.outcome == Outcome::ServerExit).unwrap_or_default();
+            let trouble = receipt
+                .trouble()
+                .filter(|_| went_wrong)
+                .map(|trouble| format!(" {trouble}\n{stderr}"))
+                .unwrap_or_default();
+            let time = Style::Dim.of(format!(" ({}{attempts})", latency(receipt.latency_seconds)));
+            self.say(
+                &[count(), style.of(format!("{:<11} ", receipt.outcome)), Style::Plain.of(&receipt.case), time, unmet],
+                &trouble,
+            );
+            state.lines += 1;
+        } else if state.bar.is_none() && state.last_line.elapsed() >= HEARTBEAT {
+            self.say(&[count()], "cases done");
+            state.last_line = Instant::now();
+        }
+    }
+}
+
+impl Listener for Progress {
+    fn hear(&self, event: Event<'_>) {
+        match event {
+            Event::Secrets(redactor) => self.console.learn(redactor.clone()),
+            Event::Started { folder, cases } => {
+                self.say(
+                    &[Style::Bold.of("running ")],
+                    &format!("{cases} case{} into {}", if cases == 1 { "" } else { "s" }, folder.display()),
+                );
+                let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+                (state.total, state.bar) = (cases, self.console.bar(&format!("{}cases", self.prefix), cases));
+            }
+            Event::ServerUp(catalog) => {
+                let [name, version, revision] =
+                    [&catalog.server_name, &catalog.server_version, &catalog.protocol_version]
+                        .map(|value| value.as_str().unwrap_or("?"));
+                self.say(
+                    &[Style::Bold.of("server ")],
+                    &format!("{name} {version}, MCP {revision}, {} tools", catalog.schemas.len()).replace('\n', " "),
+                );
+            }
+            Event::CaseFinished { receipt, gate } => self.case_finished(receipt, gate),
+            Event::Warning(warning) => self.say(&[Style::Warn.of("warning: ")], warning),
+        }
+    }
+}
