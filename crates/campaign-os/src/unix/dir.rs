@@ -92,9 +92,10 @@ impl Dir {
         })
     }
 
-    /// Creates a file and its parents. Fails if the name is taken.
+    /// Creates a file and its parents. Fails if the name is taken. Writes append, so that they never hide what something
+    /// else has added.
     pub fn create_file(&self, path: impl AsRef<Path>) -> io::Result<File> {
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         self.at(
             path.as_ref(),
             true,

@@ -1,0 +1,22 @@
+//! These tests run the real program in a temporary folder. Those that need more than Rust are ignored, and `.ci/run`
+//! runs them.
+
+#![allow(clippy::unwrap_used)]
+
+mod auditing;
+mod authoring;
+mod book;
+mod cases;
+mod checking;
+mod credentials;
+mod faults;
+mod ladder;
+mod limits;
+mod manual;
+mod outside_tools;
+mod real_servers;
+mod reports;
+mod servers;
+mod signals;
+mod support;
+mod verdicts;

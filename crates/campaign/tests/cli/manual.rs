@@ -1,0 +1,62 @@
+//! The manual and the shipped protocols stay true.
+
+use crate::support::*;
+
+fn schema() -> Value {
+    Sandbox::new().campaign(&["schema"]).json()
+}
+
+#[test]
+fn the_committed_schema_is_current() {
+    assert!(read_json(repository("docs/protocol.schema.json")) == schema(), "run `just schema`");
+}
+
+#[test]
+fn every_protocol_in_the_manual_and_the_repository_is_valid() {
+    let validator = jsonschema::validator_for(&schema()).unwrap();
+    let with_ending = |folder: &str, ending: &'static str| {
+        files_below(&repository(folder))
+            .into_iter()
+            .filter(move |file| file.extension().is_some_and(|found| found == ending))
+    };
+    let pages =
+        with_ending("docs", "md").chain([repository("README.md")]).map(|page| std::fs::read_to_string(page).unwrap());
+    let shown: Vec<String> = pages
+        .flat_map(|page| {
+            page.split("```json\n")
+                .skip(1)
+                .map(|block| block.split("```").next().unwrap().to_owned())
+                .collect::<Vec<_>>()
+        })
+        .collect();
+    assert!(shown.len() >= 4);
+    for text in
+        shown.iter().cloned().chain(with_ending("protocols", "json").map(|file| std::fs::read_to_string(file).unwrap()))
+    {
+        let sandbox = Sandbox::new();
+        sandbox.write("p.json", &text).campaign(&["check", "p.json"]).exits(0);
+        validator.validate(&serde_json::from_str(&text).unwrap()).unwrap();
+        if shown.contains(&text) && text.contains("demo-server") {
+            sandbox.sealed(sandbox.campaign(&["run", "p.json", "--approve", "all"])).passed();
+        }
+    }
+    assert!(
+        !validator
+            .is_valid(&json!({"experiment": "t", "server": {"command": "x"}, "cases": [{"name": "a", "tol": "t"}]}))
+    );
+}
+
+#[test]
+fn the_reference_names_every_key() {
+    let (schema, page) = (schema(), std::fs::read_to_string(repository("docs/protocol.md")).unwrap());
+    let records = schema["definitions"].as_object().unwrap().values().chain([&schema]);
+    for key in records.flat_map(|record| record["properties"].as_object().unwrap().keys()) {
+        assert!(page.contains(&format!("`{key}`")) || page.contains(&format!("\"{key}\"")), "{key}");
+    }
+}
+
+#[test]
+fn help_has_examples_and_completions_know_the_flags() {
+    Sandbox::new().campaign(&["run", "--help"]).exits(0).says("Examples:");
+    Sandbox::new().campaign(&["completions", "bash"]).exits(0).says("--manifest-sha256");
+}

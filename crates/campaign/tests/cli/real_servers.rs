@@ -1,0 +1,49 @@
+//! The protocols in `protocols/servers/`, against what `scripts/install-servers` installs.
+
+use crate::support::*;
+
+macro_rules! passes {
+    ($($name:ident)*) => {$(
+        #[test]
+        #[ignore = "needs scripts/install-servers"]
+        fn $name() {
+            Sandbox::new().run_file(concat!("protocols/servers/", stringify!($name), ".json"), &[]).passed();
+        }
+    )*};
+}
+
+passes!(filesystem git time python_1_2 python_1_30 python_2);
+
+#[test]
+#[ignore = "needs scripts/install-servers"]
+fn everything() {
+    let sandbox = Sandbox::new();
+    assert!(
+        sandbox
+            .run_file("protocols/servers/everything.json", &[])
+            .passed()
+            .text("transcript.jsonl")
+            .contains("notifications/progress")
+    );
+}
+
+#[test]
+#[ignore = "needs scripts/install-servers"]
+fn python_2_in_the_old_era() {
+    Sandbox::new().run_file("protocols/servers/python_2.json", &["--set", "era=legacy"]).passed();
+}
+
+#[test]
+#[ignore = "needs scripts/install-servers, Xvfb, openbox, xterm and unshare"]
+fn cua_driver_types_into_a_real_window() {
+    let sandbox = Sandbox::new();
+    let session = "openbox --startup 'touch ready' >/dev/null 2>&1 & for _ in $(seq 300); do [ -e ready ] || sleep 0.1; done; \"$0\" run \"$1\" --approve all 2>log";
+    let mut command = sandbox.program("unshare");
+    command
+        .args(["--net", "xvfb-run", "-a", "sh", "-c", session, CAMPAIGN])
+        .arg(repository("protocols/servers/cua_driver.json"));
+    let mut finished = Finished::of(&mut command);
+    finished.stderr += &std::fs::read_to_string(sandbox.path("log")).unwrap_or_default();
+    finished.stdout = finished.stdout.lines().next().unwrap_or_default().to_owned();
+    sandbox.sealed(finished).passed();
+}

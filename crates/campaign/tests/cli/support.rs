@@ -1,0 +1,301 @@
+//! A sandbox to run the program in.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+pub const CAMPAIGN: &str = env!("CARGO_BIN_EXE_campaign");
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap().join(path)
+}
+
+pub fn testserver() -> String {
+    let path = Path::new(CAMPAIGN).with_file_name("campaign-testserver");
+    assert!(path.exists(), "the test server is not built; run `cargo test --workspace`");
+    path.to_str().unwrap().to_owned()
+}
+
+/// A protocol for the test server with `flags`, plus the keys of `rest`.
+pub fn protocol(flags: &[&str], mut rest: Value) -> Value {
+    rest["experiment"] = rest.get("experiment").cloned().unwrap_or("t".into());
+    (rest["server"]["command"], rest["server"]["args"]) = (testserver().into(), flags.into());
+    rest
+}
+
+pub fn of_cases(cases: Value) -> Value {
+    protocol(&[], json!({"cases": cases}))
+}
+
+pub fn echo(name: &str) -> Value {
+    json!({"name": name, "tool": "echo", "arguments": {"v": name}, "expect": format!("payload.v == '{name}'")})
+}
+
+/// A case in which the server runs a shell script in the run folder.
+pub fn script(name: &str, script: &str) -> Value {
+    json!({"name": name, "tool": "sh", "arguments": {"script": format!("cd '${{{{ run.dir }}}}' && {script}")}, "expect": "payload.ok"})
+}
+
+pub fn fake_token() -> String {
+    format!("ghp_{}", &sha256(b"not a real token")[..36])
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> Value {
+    campaign_json::parse(&fs::read_to_string(path).unwrap(), campaign_json::Limits::STORED).unwrap()
+}
+
+pub fn edit_json(path: impl AsRef<Path>, edit: impl FnOnce(&mut Value)) {
+    let mut json = read_json(&path);
+    edit(&mut json);
+    fs::write(path, format!("{json:#}\n")).unwrap();
+}
+
+/// Everything below `folder` but folders.
+pub fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
+    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path).collect()
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_below(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, fs::read(file).unwrap()).unwrap();
+    }
+}
+
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// A zombie counts as gone.
+pub fn is_running(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Finished {
+    fn from(output: Output) -> Finished {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Finished {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+}
+
+impl Finished {
+    pub fn of(command: &mut Command) -> Finished {
+        command.output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn exits(&self, code: i32) -> &Self {
+        assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "{text:?} is not in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(&self, text: &str) -> &Self {
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "{text:?} is in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+/// A sealed run that has been verified.
+pub struct Run {
+    pub finished: Finished,
+    pub folder: PathBuf,
+    pub summary: Value,
+}
+
+impl std::ops::Deref for Run {
+    type Target = Finished;
+
+    fn deref(&self) -> &Finished {
+        &self.finished
+    }
+}
+
+impl Run {
+    pub fn path(&self) -> &str {
+        self.folder.to_str().unwrap()
+    }
+
+    pub fn receipts(&self, case: &str) -> Vec<Value> {
+        let mut receipts: Vec<Value> = files_below(&self.folder.join("receipts"))
+            .iter()
+            .map(read_json)
+            .filter(|receipt| receipt["case"] == case)
+            .collect();
+        receipts.sort_by_key(|receipt| receipt["seq"].as_u64());
+        receipts
+    }
+
+    pub fn receipt(&self, case: &str) -> Value {
+        self.receipts(case).pop().unwrap()
+    }
+
+    pub fn text(&self, file: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.join(file)).unwrap()).into_owned()
+    }
+
+    /// The messages with this method that the runner sent.
+    pub fn sent(&self, method: &str) -> Vec<Value> {
+        let entries = self
+            .text("transcript.jsonl")
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<Value>>();
+        let sent = entries
+            .iter()
+            .filter(|entry| entry["direction"] == "sent")
+            .map(|entry| serde_json::from_str::<Value>(entry["line"].as_str().unwrap()).unwrap());
+        sent.filter(|message| message["method"] == method).collect()
+    }
+
+    #[track_caller]
+    pub fn ended(&self, case: &str, outcome: &str) -> &Self {
+        assert_eq!(self.receipt(case)["outcome"], outcome, "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn has(&self, status: &str, blockers: &[&str]) -> &Self {
+        assert_eq!(
+            (&self.summary["status"], &self.summary["blockers"]),
+            (&json!(status), &json!(blockers)),
+            "{}",
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn passed(&self) -> &Self {
+        self.has("passed", &[]).exits(0);
+        self
+    }
+}
+
+pub struct Sandbox {
+    dir: tempfile::TempDir,
+    env: Vec<(String, String)>,
+    /// Shell commands, such as `ulimit`, that come before the program.
+    prelude: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Sandbox {
+        Sandbox { dir: tempfile::tempdir().unwrap(), env: Vec::new(), prelude: String::new() }
+    }
+
+    pub fn with_env(mut self, name: &str, value: &str) -> Sandbox {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn with_prelude(self, prelude: &str) -> Sandbox {
+        Sandbox { prelude: prelude.into(), ..self }
+    }
+
+    pub fn capped() -> Sandbox {
+        Sandbox::new().with_prelude("ulimit -v 1000000;")
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.dir.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl ToString) -> &Self {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content.to_string()).unwrap();
+        self
+    }
+
+    /// Any program, in the sandbox and with a clean environment.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.dir.path()).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", self.path("home")).envs(self.env.clone()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(if self.prelude.is_empty() { CAMPAIGN } else { "sh" });
+        if !self.prelude.is_empty() {
+            command.args(["-c", &format!("{} exec \"$0\" \"$@\"", self.prelude), CAMPAIGN]);
+        }
+        command.args(args).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn campaign(&self, args: &[&str]) -> Finished {
+        Finished::of(&mut self.command(args))
+    }
+
+    pub fn start(&self, protocol: &Value, args: &[&str]) -> Child {
+        self.write("p.json", format!("{protocol:#}")).command(&[&["run", "p.json"], args].concat()).spawn().unwrap()
+    }
+
+    pub fn run(&self, protocol: &Value, args: &[&str]) -> Run {
+        self.finish(self.start(protocol, args))
+    }
+
+    pub fn run_file(&self, path: &str, args: &[&str]) -> Run {
+        self.sealed(self.campaign(&[&["run", repository(path).to_str().unwrap()], args].concat()))
+    }
+
+    pub fn finish(&self, child: Child) -> Run {
+        self.sealed(child.wait_with_output().unwrap().into())
+    }
+
+    /// However a run ended, its evidence must verify.
+    pub fn sealed(&self, finished: Finished) -> Run {
+        assert!(!finished.stdout.is_empty(), "no run was sealed: {finished:?}");
+        let folder = self.path(finished.stdout.trim());
+        self.campaign(&["verify", folder.to_str().unwrap()]).exits(0).says("intact");
+        Run { summary: read_json(folder.join("summary.json")), folder, finished }
+    }
+}

@@ -1,0 +1,25 @@
+"""A small server on Python `mcp` 2.x whose tool needs input from the client."""
+
+from typing import Annotated
+
+from mcp.server.mcpserver import Elicit, MCPServer, Resolve
+from pydantic import BaseModel
+
+server = MCPServer("asking-example")
+
+
+class Guest(BaseModel):
+    name: str
+
+
+def ask_for_guest() -> Elicit[Guest]:
+    return Elicit("Who is coming?", Guest)
+
+
+@server.tool()
+def greet(guest: Annotated[Guest, Resolve(ask_for_guest)]) -> str:
+    """Greets whomever the client names."""
+    return f"Hello, {guest.name}"
+
+
+server.run()
