@@ -13,7 +13,7 @@ mod stream;
 pub use finder::{Finder, Match, Secrets, is_secret_name};
 pub use marker::{DECLARED, has_finding_marker, has_marker, same_but_for_redaction};
 pub use redactor::{Finding, Ledger, Pass, Redact, Redacted, Redactor};
-pub use rules::looks_generated;
+pub use rules::{built_in_patterns, looks_generated};
 pub use stream::Pieces;
 
 /// A declared value shorter than this cannot be told from other text.

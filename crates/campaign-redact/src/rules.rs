@@ -85,6 +85,11 @@ pub const RULES: [Rule; 24] = [
     Rule { accept: is_password, ..token("url-password", &["://"], r#"://[^\s/:"'\\<>\[?#]*:([^\s/"'\\<>]+)@[\w\[]"#) },
 ];
 
+/// The regular expression of each rule, without its tests for look-alikes.
+pub fn built_in_patterns() -> impl Iterator<Item = &'static str> {
+    RULES.iter().map(|rule| rule.pattern)
+}
+
 /// The secret that rule number `index` finds at `start`.
 pub fn match_at(index: usize, text: &[u8], start: usize) -> Option<Range<usize>> {
     static COMPILED: [OnceLock<Option<Regex>>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];

@@ -1,0 +1,25 @@
+# List the recipes.
+default:
+    @just --list
+
+# Run the tests that need only Rust.
+test:
+    cargo test --workspace
+
+# Run everything that CI runs. It installs what it needs.
+ci:
+    bash .ci/run
+
+# Write docs/protocol.schema.json anew.
+schema:
+    cargo run --quiet --bin campaign -- schema > docs/protocol.schema.json
+
+# Measure campaign beside its peers. Needs cc, GNU time, openssl, rg and 15 GB of disk.
+bench *groups:
+    cargo build --release --locked --bin campaign
+    bash -c 'source scripts/venv.sh && venv bench mcp-assert==0.12.3 mcp==1.30.0'
+    python3 scripts/bench/bench.py {{ groups }}
+
+# Build a release archive in dist/.
+dist:
+    scripts/dist
