@@ -9,7 +9,10 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Error, IoContext, Result};
 use crate::hash::{Hasher, list_entries};
-use crate::{FORMAT_VERSION, Manifest, Pointer, RunRecord, RunWriter, SigningKey, StoredRun, Summary, Verdict, layout};
+use crate::{
+    FORMAT_VERSION, Manifest, Pointer, RunRecord, RunWriter, SigningKey, StoredRun, Summary, Verdict, layout,
+    parallel_map,
+};
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
 const FEW_FILES: usize = 24;
@@ -44,6 +47,13 @@ impl RunWriter {
         Ok(manifest_sha256)
     }
 
+    /// Starts writing a large run to disk, so that [`RunWriter::seal`] has little left to wait for.
+    pub fn begin_sync(&self) {
+        if let (true, Ok(dir)) = (self.settled.len() > FEW_FILES, Dir::open(&self.path)) {
+            let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || dir.sync_file_system());
+        }
+    }
+
     pub(crate) fn sign(&mut self, key: &SigningKey) -> Result<()> {
         let manifest =
             self.dir.open_file(layout::MANIFEST).and_then(io::read_to_string).to("read", layout::MANIFEST)?;
@@ -58,10 +68,14 @@ impl RunWriter {
         let folders =
             files.iter().flat_map(|file| file.ancestors().skip(1)).filter(|folder| !folder.as_os_str().is_empty());
         let folders: std::collections::BTreeSet<&Path> = folders.collect();
-        files.iter().try_for_each(|file| self.dir.open_file(file)?.sync_all())?;
-        folders.iter().try_for_each(|folder| self.dir.open_dir(folder)?.sync())?;
-        self.dir.sync()?;
-        Dir::open(&self.path.join(".."))?.sync()
+        let paths: Vec<&Path> = files.iter().chain(&folders).copied().chain([".", ".."].map(Path::new)).collect();
+        // Each sync mostly waits for the disk, so more threads than cores still help.
+        let synced = parallel_map(&paths, Some(4), |(): &mut (), path| match path.to_str() {
+            Some("." | "..") => Dir::open(&self.path.join(path))?.sync(),
+            _ if folders.contains(path) => self.dir.open_dir(path)?.sync(),
+            _ => self.dir.open_file(path)?.sync_all(),
+        });
+        synced.into_iter().collect()
     }
 
     fn move_pointer(&self, verdict: &Verdict, manifest_sha256: &str) -> Result<()> {

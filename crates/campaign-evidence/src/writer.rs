@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::error::{Error, IoContext, Result};
 use crate::hash::{Entry, Hasher, Hashing};
 use crate::layout::{self, PARTIAL};
-use crate::{StderrLog, Transcript};
+use crate::{Receipt, StderrLog, Transcript};
 
 /// A file up to this size is redacted whole, so that JSON in it stays valid.
 const WHOLE_FILE: u64 = 64 << 20;
@@ -23,6 +23,8 @@ pub struct RunWriter {
     /// Every file whose content is settled.
     pub(crate) settled: BTreeMap<String, Entry>,
     pub(crate) tampered: Vec<String>,
+    /// An unnamed file for the next receipt.
+    spare: Option<File>,
 }
 
 impl RunWriter {
@@ -46,7 +48,7 @@ impl RunWriter {
     }
 
     pub(crate) fn new(dir: Dir, path: &Path) -> RunWriter {
-        RunWriter { dir, path: path.to_owned(), settled: BTreeMap::new(), tampered: Vec::new() }
+        RunWriter { dir, path: path.to_owned(), settled: BTreeMap::new(), tampered: Vec::new(), spare: None }
     }
 
     pub fn dir(&self) -> &Dir {
@@ -75,6 +77,26 @@ impl RunWriter {
         self.write_own(path, &**record).map(drop)
     }
 
+    /// Does the part of writing a receipt that can be done while its call is still out.
+    pub fn prepare_receipt(&mut self) {
+        self.spare = self.spare.take().or_else(|| self.dir.create_unnamed().ok());
+    }
+
+    /// Naming a finished file is as atomic as renaming one, and costs half as much.
+    pub fn write_receipt(&mut self, path: &str, receipt: &Redacted<Receipt>) -> Result<()> {
+        let write_unnamed = |file| {
+            let mut file = buffered(file);
+            pretty(&mut file, &**receipt)?;
+            file.flush()?;
+            self.dir.give_name(&file.get_ref().inner, path).map(|()| file.get_ref().entry(path))
+        };
+        match self.spare.take().map(write_unnamed) {
+            Some(Ok(entry)) => self.settle(entry),
+            Some(Err(_)) | None => self.write_json(path, receipt)?,
+        }
+        Ok(())
+    }
+
     pub fn write_text(&mut self, path: &str, text: &Redacted<String>) -> Result<()> {
         self.write_with(path, |file| file.write_all(text.as_bytes())).map(drop)
     }
@@ -85,10 +107,7 @@ impl RunWriter {
     }
 
     pub(crate) fn write_own(&mut self, path: &str, record: &impl Serialize) -> Result<Entry> {
-        self.write_with(path, |file| {
-            serde_json::to_writer_pretty(&mut *file, record)?;
-            file.write_all(b"\n")
-        })
+        self.write_with(path, |file| pretty(file, record))
     }
 
     /// The file gets its name only once it is whole.
@@ -108,7 +127,7 @@ impl RunWriter {
             created => created,
         };
         let written = file.and_then(|file| {
-            let mut file = BufWriter::with_capacity(32 << 10, Hashing::new(file));
+            let mut file = buffered(file);
             write(&mut file)?;
             file.flush().map(|()| file.get_ref().entry(path))
         });
@@ -157,6 +176,15 @@ impl RunWriter {
         let place = format!("{}/{}_{}", layout::TAMPERED, self.tampered.len(), campaign_json::shorten(&name, 50));
         self.dir.rename(path, &self.dir, place).to("move", self.path.join(path))
     }
+}
+
+fn buffered(file: File) -> BufWriter<Hashing<File>> {
+    BufWriter::with_capacity(32 << 10, Hashing::new(file))
+}
+
+fn pretty(file: &mut impl Write, record: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *file, record)?;
+    file.write_all(b"\n")
 }
 
 pub(crate) fn copy_redacted(

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use campaign_wire::Reply;
 use rmcp::RoleClient;
@@ -23,6 +23,10 @@ use crate::transport::{RecordingTransport, number};
 use crate::{Recorder, reader};
 
 const MAX_ROUNDS: usize = 32;
+/// If the last reply came this quickly, the next is polled for. Waking a sleeping core costs as much as such a call.
+const QUICK: Duration = Duration::from_micros(200);
+static HAS_SPARE_CORE: LazyLock<bool> =
+    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
 
 pub struct Request<'a> {
     pub method: &'a str,
@@ -57,6 +61,7 @@ pub struct Connection {
     /// From 2026-07-28 on, every request carries this in `_meta`.
     pub(crate) envelope: RefCell<Option<Map<String, Value>>>,
     calls: Cell<u64>,
+    was_quick: Cell<bool>,
 }
 
 impl Connection {
@@ -87,7 +92,15 @@ impl Connection {
             tokio::spawn(reader::read_stderr(link.clone(), stderr, process.exited())),
         ];
         let service = serve_directly((), RecordingTransport { link: link.clone(), deliveries }, None);
-        Ok(Connection { link, service, process, readers: readers.into(), envelope: None.into(), calls: 0.into() })
+        Ok(Connection {
+            link,
+            service,
+            process,
+            readers: readers.into(),
+            envelope: None.into(),
+            calls: 0.into(),
+            was_quick: false.into(),
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -205,9 +218,17 @@ impl Connection {
         };
         let id = number(&handle.id);
         on_sent(id);
+        let sent = Instant::now();
+        let keep_awake = async {
+            while self.was_quick.get() && *HAS_SPARE_CORE && sent.elapsed() < QUICK {
+                tokio::task::yield_now().await;
+            }
+            std::future::pending().await
+        };
         let delivered = tokio::select! {
             biased;
             delivered = &mut handle.rx => delivered,
+            never = keep_awake => never,
             () = give_up => {
                 while self.next_request_id() <= id && !self.service.is_transport_closed() {
                     tokio::task::yield_now().await;
@@ -219,6 +240,7 @@ impl Connection {
                 (&mut handle.rx).await
             }
         };
+        self.was_quick.set(sent.elapsed() < QUICK);
         let Ok(Ok(ServerResult::CustomResult(CustomResult(Value::Object(members))))) = delivered else {
             return self.gone().await;
         };

@@ -190,8 +190,13 @@ impl Driver<'_> {
     ) -> Result<(), Refusal> {
         let Sending { id, timeout, script, on_sent, .. } = sending;
         receipt.server_generation = self.server.generation();
-        let exchange =
-            timed(receipt, connection.call(Request { method, params, script, on_sent }, self.give_up(timeout))).await;
+        let meanwhile = async {
+            // By the next turn the request has left.
+            tokio::task::yield_now().await;
+            self.writer.borrow_mut().prepare_receipt();
+            self.give_up(timeout).await;
+        };
+        let exchange = timed(receipt, connection.call(Request { method, params, script, on_sent }, meanwhile)).await;
         let case = &self.protocol.cases[id];
         if exchange.script.elicitation.len() + exchange.script.sampling.len() > 0 {
             self.journal.warn(format!("the server did not ask for all the `answers` of the case {}", case.name));

@@ -208,7 +208,7 @@ impl Driver<'_> {
         let receipt = self.plan.redactor.at(&path).record(receipt);
         self.journal.check(&self.writer.borrow())?;
         self.save_if_changed()?;
-        self.writer.borrow_mut().write_json(&path, &receipt)?;
+        self.writer.borrow_mut().write_receipt(&path, &receipt)?;
         let gate = self.scorer.borrow_mut().add(&receipt);
         Ok((receipt, gate))
     }

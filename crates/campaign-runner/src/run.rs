@@ -80,6 +80,7 @@ pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed
     let runtime = runtime()?;
     let driven = runtime.block_on(async {
         let driven = drive(&driver, &mut inputs).await;
+        driver.writer.borrow().begin_sync();
         driver.server.stop().await;
         driven
     });

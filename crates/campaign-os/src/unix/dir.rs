@@ -4,6 +4,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, TryLockError};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path};
 
@@ -101,6 +102,33 @@ impl Dir {
             true,
             |dir, name| Ok(fs::openat(&dir.0, name, flags, Mode::from_raw_mode(0o666))?.into()),
         )
+    }
+
+    /// Creates a file that has no name until [`Dir::give_name`], where the system has such files.
+    pub fn create_unnamed(&self) -> io::Result<File> {
+        #[cfg(target_os = "linux")]
+        return Ok(fs::openat(
+            &self.0,
+            ".",
+            OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::from_raw_mode(0o666),
+        )?
+        .into());
+        #[cfg(not(target_os = "linux"))]
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Fails if the name is taken.
+    pub fn give_name(&self, unnamed: &File, path: impl AsRef<Path>) -> io::Result<()> {
+        self.at(path.as_ref(), true, |dir, name| {
+            #[cfg(target_os = "linux")]
+            if fs::linkat(unnamed, "", &dir.0, name, AtFlags::EMPTY_PATH).is_ok() {
+                return Ok(());
+            }
+            // Before Linux 6.10 the direct way is for root only.
+            let by_number = format!("/proc/self/fd/{}", unnamed.as_raw_fd());
+            Ok(fs::linkat(fs::CWD, by_number, &dir.0, name, AtFlags::SYMLINK_FOLLOW)?)
+        })
     }
 
     pub fn create_link(&self, path: impl AsRef<Path>, target: &OsStr) -> io::Result<()> {
