@@ -141,7 +141,7 @@ def scan(work: Path) -> None:
             ["rg", "-j1", "--no-unicode", "-o", "-f", str(work / "patterns"), str(corpus)],
             "ghp_",
         ),
-        Contender("campaign scan", [CAMPAIGN, "scan", str(corpus)], "1 findings", exit_code=1),
+        Contender("campaign scan", [CAMPAIGN, "scan", str(corpus)], "1 finding in", exit_code=1),
     ]
     results = compare("scanning 512 MiB of text on one core", contenders, 3, work)
     print("  MiB/s:", ", ".join(f"{512 / result.seconds:.0f}" for result in results))

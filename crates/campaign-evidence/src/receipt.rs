@@ -205,7 +205,9 @@ impl Receipt {
     pub fn field(&self, name: &str) -> Option<Cow<'_, Value>> {
         let owned: Value = match name {
             "payload" | "result" | "text" if !self.outcome.has_result() => return None,
-            "result" | "text" if self.result.is_null() && self.started_at.is_empty() => return None,
+            // The Python runner kept no result, and a local action has no text blocks. Empty text could pass a test.
+            "result" | "text" if self.started_at.is_empty() => return None,
+            "text" if matches!(self.action, Action::Exec | Action::Ask) => return None,
             "text" => return Some(campaign_wire::joined_text(&self.result)),
             "payload" => return Some(Cow::Borrowed(&self.payload)),
             "result" => return Some(Cow::Borrowed(&self.result)),

@@ -37,8 +37,7 @@ pub struct Catalog {
     pub server_name: Value,
     pub server_version: Value,
     pub schemas: Vec<Value>,
-    /// Filled in by redaction, so that it is the hash of what is stored.
-    pub schema_sha256: String,
+
     pub protocol_version: Value,
     pub capabilities: Value,
     /// Listed only where a snapshot needs them.
@@ -66,7 +65,9 @@ impl Catalog {
     }
 
     pub fn to_json(&self) -> Value {
-        serde_json::to_value(self).unwrap_or_default()
+        let mut json = serde_json::to_value(self).unwrap_or_default();
+        json["schema_sha256"] = Catalog::schema_hash(&json["schemas"]).into();
+        json
     }
 }
 
@@ -80,7 +81,6 @@ impl Redact for Catalog {
         self.schemas.redact(pass);
         self.prompts.redact(pass);
         self.resources.redact(pass);
-        self.schema_sha256 = Catalog::schema_hash(&Value::Array(self.schemas.clone()));
     }
 }
 
@@ -193,7 +193,8 @@ impl Summary {
             0 => String::new(),
             count => format!(", {count} {status}"),
         });
-        format!("{} of {} gates met{}", count(Status::Passed), self.gates.len(), unmet.concat())
+        let partial = if self.partial { ", in a partial run" } else { "" };
+        format!("{} of {} gates met{}{partial}", count(Status::Passed), self.gates.len(), unmet.concat())
     }
 }
 

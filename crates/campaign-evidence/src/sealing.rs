@@ -80,7 +80,8 @@ impl RunWriter {
 
     fn move_pointer(&self, verdict: &Verdict, manifest_sha256: &str) -> Result<()> {
         let path = self.path.with_file_name(layout::POINTER);
-        let mut names: Vec<_> = self.path.iter().rev().take(3).map(|name| name.to_string_lossy()).collect();
+        let full_path = self.path.canonicalize().to("find", &self.path)?;
+        let mut names: Vec<_> = full_path.iter().rev().take(3).map(|name| name.to_string_lossy()).collect();
         names.reverse();
         let manifest = format!("{}/{}", names.join("/").trim_start_matches('/'), layout::MANIFEST);
         let pointer = Pointer { verdict, manifest, manifest_sha256, format_version: FORMAT_VERSION };

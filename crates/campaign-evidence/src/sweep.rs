@@ -26,9 +26,8 @@ impl RunWriter {
     pub fn find_tampering(&mut self, record: &mut RunRecord) -> Result<()> {
         for (name, _) in self.dir.entries().to("list", &self.path)? {
             let _ = self.dir.unlock(&name);
-            let name = name.to_string_lossy();
-            if layout::is_reserved(&name) && name != layout::TAMPERED {
-                self.set_aside_planted(Path::new(&*name))?;
+            if layout::is_reserved(&name.to_string_lossy()) && name != layout::TAMPERED {
+                self.set_aside_planted(Path::new(&name))?;
             }
         }
         let entries: Vec<&Entry> = self.settled.values().collect();

@@ -173,7 +173,9 @@ impl RunWriter {
             self.dir.remove(layout::TAMPERED).to("remove", layout::TAMPERED)?;
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let place = format!("{}/{}_{}", layout::TAMPERED, self.tampered.len(), campaign_json::shorten(&name, 50));
+        // A long name is left out, not cut: half a credential would no longer be recognised.
+        let place =
+            format!("{}/{}_{}", layout::TAMPERED, self.tampered.len(), if name.len() <= 200 { &name } else { "" });
         self.dir.rename(path, &self.dir, place).to("move", self.path.join(path))
     }
 }

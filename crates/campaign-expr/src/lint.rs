@@ -25,7 +25,8 @@ pub fn find_word(source: &str, word: &str) -> Range<usize> {
     let in_word = |c: char| c.is_alphanumeric() || c == '_';
     let alone = |&(at, _): &(usize, &str)| {
         let joins_left = source[..at].ends_with(in_word) && word.starts_with(in_word);
-        !joins_left && !(source[at + word.len()..].starts_with(in_word) && word.ends_with(in_word))
+        let joins_right = source[at + word.len()..].starts_with(in_word) && word.ends_with(in_word);
+        !(joins_left || joins_right)
     };
     source.match_indices(word).find(alone).map_or(0..source.len(), |(at, _)| at..at + word.len())
 }

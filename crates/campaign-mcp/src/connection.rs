@@ -139,6 +139,9 @@ impl Connection {
             let ending = self.round(method, params.clone(), sent, give_up.as_mut()).await;
             let Ending::Result(result) = &ending else { break ending };
             match result["resultType"].as_str() {
+                _ if method == "tools/call" && !result.is_object() => {
+                    break Ending::BadReply("the result is not an object".into());
+                }
                 Some("input_required") if ids.len() < MAX_ROUNDS => {}
                 Some("input_required") => {
                     break Ending::BadReply(format!(

@@ -30,11 +30,13 @@ pub fn timeout(value: &Value) -> Checked<Duration> {
 }
 
 pub fn count(value: &Value) -> Checked<u64> {
-    value.as_u64().map_or_else(|| must_be("a whole number", value), Ok)
+    // Some tools write 3 as 3.0.
+    let digits = value.as_number().and_then(|number| number.as_str().trim_end_matches(".0").parse().ok());
+    digits.map_or_else(|| must_be("a whole number", value), Ok)
 }
 
 pub fn positive(value: &Value) -> Checked<u64> {
-    value.as_u64().filter(|count| *count > 0).map_or_else(|| must_be("a whole number above 0", value), Ok)
+    count(value).ok().filter(|count| *count > 0).map_or_else(|| must_be("a whole number above 0", value), Ok)
 }
 
 pub fn flag(value: &Value) -> Checked<bool> {

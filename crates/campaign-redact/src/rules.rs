@@ -192,7 +192,10 @@ fn has_key_material(block: &[u8]) -> bool {
 fn is_header_secret(value: &[u8]) -> bool {
     let inner_capitals =
         value.windows(2).filter(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()).count();
-    value.iter().any(u8::is_ascii_digit) || value.ends_with(b"=") || inner_capitals >= 3 || looks_generated(value)
+    value.iter().any(u8::is_ascii_digit)
+        || value.ends_with(b"=")
+        || inner_capitals >= 3 && !value.contains(&b'.')
+        || looks_generated(value)
 }
 
 fn is_password(password: &[u8]) -> bool {

@@ -94,6 +94,7 @@ fn look_alikes_are_left_alone() {
         "Authorization: Bearer ${TOKEN}",
         "Authorization: Bearer YOUR_API_KEY",
         "authorization: required",
+        "{Authorization:options.theUsersApiKey}",
         "https://user:password@host/ https://host:8080?mail=a@b.c https://u:${PASS}@host",
         "550e8400-e29b-41d4-a716-446655440000",
         "86b815da715192ef997d8a8d0c6adcaa8b1fdf9aa349889a4fc46462e4c02cb1",

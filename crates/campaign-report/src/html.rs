@@ -8,7 +8,9 @@ use base64::engine::general_purpose::STANDARD;
 use campaign_evidence::{ClauseDetail, Receipt, Result, Status, StoredRun, Summary, layout, list_entries};
 use campaign_json::shorten;
 use campaign_redact::Pass;
-use campaign_verify::Audit;
+use campaign_verify::{Audit, Conclusion};
+
+use crate::{describe_server, duration};
 use chrono::DateTime;
 use sha2::{Digest, Sha256};
 
@@ -98,10 +100,6 @@ impl Images {
     }
 }
 
-fn duration(seconds: f64) -> String {
-    if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
-}
-
 /// `pass` redacts receipts before they are cut short or escaped, since a run from elsewhere may hold credentials.
 pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -> Result<String> {
     let files = run.receipt_files()?;
@@ -128,11 +126,10 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
     images.add_from_folder(run)?;
 
     let (protocol, catalog) = (run.json(layout::PROTOCOL).unwrap_or_default(), run.catalog().unwrap_or_default());
-    let server: Vec<&str> =
-        ["server_name", "server_version", "protocol_version"].iter().filter_map(|key| catalog[key].as_str()).collect();
+
     let page = Page {
         title: pass.text(protocol["title"].as_str().unwrap_or(&summary.experiment)).into_owned(),
-        server: pass.text(&server.join(" · ")).into_owned(),
+        server: pass.text(&describe_server(&catalog)).into_owned(),
         summary,
         audit,
         gates: crate::gates_by_status(summary),

@@ -13,6 +13,21 @@ pub use html::html;
 pub use junit::Junit;
 pub use markdown::markdown;
 
+pub fn duration(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
+}
+
+/// The name, version and MCP revision in a `catalog.json`, as far as it has them.
+pub fn describe_server(catalog: &serde_json::Value) -> String {
+    let part = |key: &str, lead: &str| {
+        catalog[key].as_str().filter(|text| !text.is_empty()).map(|text| format!("{lead}{text}"))
+    };
+    [part("server_name", ""), part("server_version", " "), part("protocol_version", ", MCP ")]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
 /// The gates, worst first.
 fn gates_by_status(summary: &Summary) -> Vec<(&str, Status, &[ClauseDetail])> {
     let clauses = |name: &str| summary.gate_details.get(name).map_or(&[][..], |detail| &detail.clauses);

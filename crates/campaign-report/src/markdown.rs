@@ -5,11 +5,15 @@ use campaign_verify::Audit;
 /// GitHub refuses a job summary over 1 MiB.
 const MAX_ROWS: usize = 200;
 
-/// Outside text as a code span, where nothing is markup, a mention or a link.
+/// Outside text as code, where nothing is markup, a mention or a link.
 fn code(text: &str) -> String {
-    let text = shorten(&plain(text), 500).replace('\\', "⧵").replace('|', "\\|").replace('<', "‹");
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
-    format!("{fence} {text} {fence}")
+    let text = shorten(&plain(text), 500).into_owned();
+    if !text.is_empty() && !text.contains(['`', '|', '\\', '<']) {
+        return format!("`{text}`");
+    }
+    // Renderers disagree about these characters in a code span in a table, but not about entities.
+    let escape = |c: char| if c.is_ascii_punctuation() { format!("&#{};", u32::from(c)) } else { c.to_string() };
+    format!("<code>{}</code>", text.chars().map(escape).collect::<String>())
 }
 
 pub fn markdown(summary: &Summary, audit: &Audit) -> String {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use campaign_evidence::{Catalog, Receipt, Status};
+use campaign_evidence::{Receipt, Status};
 use campaign_redact::Redactor;
 use tokio::sync::watch;
 
@@ -15,7 +15,8 @@ pub enum Event<'a> {
         folder: &'a Path,
         cases: usize,
     },
-    ServerUp(&'a Catalog),
+    /// With the content of `catalog.json`.
+    ServerUp(&'a serde_json::Value),
     /// The last receipt of a case, with the status of the case's own gate.
     CaseFinished {
         receipt: &'a Receipt,
@@ -62,7 +63,7 @@ impl Interrupt {
         self.0.borrow().first().copied()
     }
 
-    pub(crate) fn has_reached(&self, count: usize) -> bool {
+    pub fn has_reached(&self, count: usize) -> bool {
         self.0.borrow().len() >= count
     }
 

@@ -14,6 +14,7 @@ mod run;
 mod schemas;
 mod scope;
 mod server;
+mod server_plan;
 mod workspace;
 
 use std::path::PathBuf;

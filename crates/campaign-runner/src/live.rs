@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use crate::host::Event;
 use crate::journal::Journal;
-use crate::plan::{Plan, ServerPlan};
+use crate::plan::Plan;
 use crate::server::Server;
+use crate::server_plan::ServerPlan;
 use crate::{Error, Host, Options, schemas, workspace};
 
 /// The catalog of a protocol's server, started in a temporary run folder. `on_start` is not called.

@@ -144,17 +144,11 @@ async fn drive(driver: &Driver<'_>, inputs: &mut Inputs) -> campaign_evidence::R
     let reads_lists = protocol.reads.names_in("catalog").any(|(field, _)| field == "prompts" || field == "resources");
     match start(driver, plan.snapshot.is_some() || reads_lists).await {
         Ok(catalog) => {
-            driver.real.borrow_mut().catalog = protocol.template_reads.named("catalog").map(|_| {
-                campaign_evidence::Catalog {
-                    schema_sha256: campaign_evidence::Catalog::schema_hash(&catalog.schemas.clone().into()),
-                    ..catalog.clone()
-                }
-                .to_json()
-            });
-            let catalog = plan.redactor.at(layout::CATALOG).record(catalog);
+            driver.real.borrow_mut().catalog = protocol.template_reads.named("catalog").map(|_| catalog.to_json());
+            let catalog = plan.redactor.at(layout::CATALOG).record(catalog).to_json();
             host.listener.hear(Event::ServerUp(&catalog));
-            driver.scorer.borrow_mut().set_catalog(catalog.to_json());
-            inputs.others.push((layout::CATALOG.to_owned(), plan.redactor.quiet().record(catalog.to_json())));
+            driver.scorer.borrow_mut().set_catalog(catalog.clone());
+            inputs.others.push((layout::CATALOG.to_owned(), plan.redactor.quiet().record(catalog)));
             inputs.write_missing(protocol, plan, &mut driver.writer.borrow_mut())?;
             driver.save_if_changed()?;
         }

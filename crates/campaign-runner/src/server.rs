@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::host::Interrupt;
 use crate::journal::Journal;
-use crate::plan::ServerPlan;
+use crate::server_plan::ServerPlan;
 
 const GRACE: Duration = Duration::from_secs(2);
 const HEALTH_CHECK: Duration = Duration::from_secs(5);

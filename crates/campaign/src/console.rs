@@ -28,6 +28,11 @@ impl From<Status> for Style {
     }
 }
 
+/// Such as "1 case" or "2 cases".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub type Span = (Style, String);
 
 impl Style {

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use campaign_evidence::{Outcome, Receipt, Status};
+use campaign_report::{describe_server, duration};
 use campaign_runner::{Event, Host, Interrupt, Listener};
 use indicatif::ProgressBar;
 
-use crate::console::{Console, Span, Stream, Style};
-use crate::exit::Unable;
+use crate::console::{Console, Span, Stream, Style, counted};
+use crate::exit::{Exit, Unable};
 use crate::operator::Terminal;
 
 /// In a longer run, only this many cases that went wrong get a line, and none that went well.
@@ -30,12 +31,17 @@ struct Progress {
     state: Mutex<State>,
 }
 
-/// Starts listening for the signals that stop a run.
+/// Starts listening for the signals that stop a run. The third leaves at once, unsealed, in case sealing itself is slow.
 pub fn interrupt() -> Result<Interrupt, Unable> {
     let interrupt = Interrupt::default();
     let raised = interrupt.clone();
-    campaign_os::on_termination(move |signal| raised.raise(signal))
-        .map_err(|error| Unable(format!("cannot handle signals: {error}")))?;
+    let handle = move |signal| {
+        if raised.has_reached(2) {
+            std::process::exit(Exit::Signal(signal).code().into());
+        }
+        raised.raise(signal);
+    };
+    campaign_os::on_termination(handle).map_err(|error| Unable(format!("cannot handle signals: {error}")))?;
     Ok(interrupt)
 }
 
@@ -55,10 +61,6 @@ pub fn outcome_style(outcome: Outcome) -> Style {
         Outcome::Unsupported | Outcome::Denied => Style::Warn,
         _ => Style::Bad,
     }
-}
-
-pub fn latency(seconds: f64) -> String {
-    if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
 }
 
 impl Progress {
@@ -90,7 +92,7 @@ impl Progress {
                 .filter(|_| went_wrong)
                 .map(|trouble| format!(" {trouble}\n{stderr}"))
                 .unwrap_or_default();
-            let time = Style::Dim.of(format!(" ({}{attempts})", latency(receipt.latency_seconds)));
+            let time = Style::Dim.of(format!(" ({}{attempts})", duration(receipt.latency_seconds)));
             self.say(
                 &[count(), style.of(format!("{:<11} ", receipt.outcome)), Style::Plain.of(&receipt.case), time, unmet],
                 &trouble,
@@ -110,18 +112,16 @@ impl Listener for Progress {
             Event::Started { folder, cases } => {
                 self.say(
                     &[Style::Bold.of("running ")],
-                    &format!("{cases} case{} into {}", if cases == 1 { "" } else { "s" }, folder.display()),
+                    &format!("{} into {}", counted(cases, "case"), folder.display()),
                 );
                 let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
                 (state.total, state.bar) = (cases, self.console.bar(&format!("{}cases", self.prefix), cases));
             }
             Event::ServerUp(catalog) => {
-                let [name, version, revision] =
-                    [&catalog.server_name, &catalog.server_version, &catalog.protocol_version]
-                        .map(|value| value.as_str().unwrap_or("?"));
+                let tools = catalog["schemas"].as_array().map_or(0, Vec::len);
                 self.say(
-                    &[Style::Bold.of("server ")],
-                    &format!("{name} {version}, MCP {revision}, {} tools", catalog.schemas.len()).replace('\n', " "),
+                    &[Style::Bold.of("server "), Style::Plain.of(describe_server(catalog))],
+                    &format!(", {}", counted(tools, "tool")),
                 );
             }
             Event::CaseFinished { receipt, gate } => self.case_finished(receipt, gate),

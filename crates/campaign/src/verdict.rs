@@ -45,8 +45,8 @@ pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path
     } else {
         format!("; {} skipped by `when`", summary.skipped.len())
     };
-    let partial = if summary.partial { "; a partial run" } else { "" };
-    let text = format!(" {}: {}{skipped}{partial}", summary.experiment, summary.tally());
+
+    let text = format!(" {}: {}{skipped}", summary.experiment, summary.tally());
     console.line(stream, &[Style::from(summary.status).of(summary.status), Style::Plain.of(text)]);
 }
 

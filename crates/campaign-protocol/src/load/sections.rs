@@ -56,7 +56,7 @@ impl Loader<'_> {
     fn is_runnable(&mut self, root: &Node<'_>) -> bool {
         let Some(object) = root.as_object() else { return true };
         if let Some(version) = object.get("format_version").map(|member| &member.value) {
-            match to_value(version).as_u64() {
+            match settings::count(&to_value(version)).ok() {
                 Some(FORMAT_VERSION) => {}
                 Some(newer @ 1..) => {
                     self.error(
@@ -66,7 +66,7 @@ impl Loader<'_> {
                     );
                     return false;
                 }
-                _ => self.error(span(version), "`format_version` must be 1", ""),
+                _ => self.error(span(version), "`format_version` must be the number 1", ""),
             }
         }
         if ["server", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {
@@ -133,7 +133,7 @@ impl Loader<'_> {
         }
     }
 
-    /// A path from the protocol's folder. It must exist unless the protocol is read from a run.
+    /// A path to copy from. It must exist unless the protocol is read from a run.
     fn existing_path(&mut self, field: Option<Field<'_>>) -> Option<String> {
         let origin = self.origin;
         self.setting(field, |value| match (settings::name(value)?, origin) {

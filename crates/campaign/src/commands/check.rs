@@ -6,7 +6,7 @@ use campaign_runner::Options;
 use campaign_snapshot::Snapshot;
 
 use crate::args::Params;
-use crate::console::{Console, Style};
+use crate::console::{Console, Style, counted};
 use crate::exit::Exit;
 use crate::{progress, protocols};
 
@@ -40,10 +40,10 @@ pub fn check(paths: &[PathBuf], live: bool, params: &Params, console: &Arc<Conso
             }
         }
         let counts = format!(
-            " {}: {} cases, {} gates",
+            " {}: {}, {}",
             file.display(),
-            loaded.protocol.cases.len(),
-            loaded.protocol.gates.len()
+            counted(loaded.protocol.cases.len(), "case"),
+            counted(loaded.protocol.gates.len(), "gate")
         );
         console.err(&[Style::Good.of("valid"), Style::Plain.of(counts)]);
     }

@@ -6,7 +6,6 @@ use campaign_report::Difference;
 
 use crate::console::{Console, Style};
 use crate::exit::Exit;
-use crate::progress::latency;
 
 const MAX_SHOWN: usize = 100;
 
@@ -35,7 +34,7 @@ pub fn diff(a: &Path, b: &Path, json: bool, console: &Console) -> Result<Exit> {
     }
     section("outcomes", &diff.outcomes);
     section("gates", &diff.gates);
-    let ([first, second], [before, after]) = (diff.status, diff.total_latency_seconds.map(latency));
+    let ([first, second], [before, after]) = (diff.status, diff.total_latency_seconds.map(campaign_report::duration));
     let answer = if diff.reproduced { Style::Good.of("reproduced") } else { Style::Bad.of("not reproduced") };
     console.out(&[answer, Style::Plain.of(format!(": status {first} -> {second}, time in calls {before} -> {after}"))]);
     Ok(Exit::unless(!diff.reproduced))

@@ -5,12 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use campaign_evidence::{Receipt, StoredRun, layout};
 use campaign_json::{did_you_mean, shorten};
+use campaign_report::{describe_server, duration};
 use campaign_score::{record_for_scoring, score_stored};
 use serde_json::{Value, json};
 
 use crate::console::{Console, Span, Stream, Style};
 use crate::exit::Exit;
-use crate::progress::{latency, outcome_style};
+use crate::progress::outcome_style;
 use crate::{protocols, verdict};
 
 const MAX_ROWS: usize = 200;
@@ -88,10 +89,9 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
     if let Some(case) = case {
         return show_case(&run, case, receipts, console);
     }
-    let catalog = run.catalog()?;
-    let server: Vec<&str> =
-        ["server_name", "server_version", "protocol_version"].iter().filter_map(|key| catalog[key].as_str()).collect();
-    console.out(&[Style::Bold.of(run.path().display()), Style::Dim.of(format!("  {}", server.join(" ")))]);
+
+    console
+        .out(&[Style::Bold.of(run.path().display()), Style::Dim.of(format!("  {}", describe_server(&run.catalog()?)))]);
     let (mut rows, mut hidden) = (Vec::new(), 0);
     for receipt in receipts {
         let receipt = receipt?;
@@ -125,7 +125,7 @@ fn receipt_row(receipt: &Receipt) -> Vec<Span> {
         outcome_style(receipt.outcome).of(receipt.outcome),
         Style::Plain.of(&receipt.case),
         Style::Dim.of(receipt.subject()),
-        Style::Dim.of(latency(receipt.latency_seconds)),
+        Style::Dim.of(duration(receipt.latency_seconds)),
         Style::Plain.of(shorten(&receipt.trouble().unwrap_or_default(), 100)),
     ]
 }

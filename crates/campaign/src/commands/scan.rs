@@ -7,7 +7,7 @@ use campaign_redact::{Finder, Pieces, Secrets};
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::console::{Console, Style};
+use crate::console::{Console, Style, counted};
 use crate::exit::Exit;
 
 /// A rule, and where in a file it matched: a line and a byte column, or `None` for the name or a link's text.
@@ -50,7 +50,7 @@ pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
         }
     }
     let files = entries.iter().filter(|entry| !entry.file_type().is_dir()).count();
-    console.err(&[Style::Bold.of(format!("{findings} findings in {files} files"))]);
+    console.err(&[Style::Bold.of(format!("{} in {}", counted(findings, "finding"), counted(files, "file")))]);
     Ok(exit.max(Exit::unless(findings > 0)))
 }
 

@@ -7,7 +7,7 @@ use campaign_runner::Options;
 use campaign_snapshot::{Change, ChangeKind, Snapshot};
 
 use crate::args::{self, Params};
-use crate::console::{Console, Style};
+use crate::console::{Console, Style, counted};
 use crate::exit::{Exit, Unable};
 use crate::{progress, protocols};
 
@@ -31,7 +31,7 @@ pub fn snapshot(command: &args::Snapshot, console: &Arc<Console>) -> Result<Exit
                 print_changes(&changes, console);
                 let breaking = changes.iter().filter(|change| change.breaking).count();
                 let note = if breaking > 0 { format!(", {breaking} of them breaking") } else { String::new() };
-                console.out(&[Style::Bold.of(format!("{} changes{note}", changes.len()))]);
+                console.out(&[Style::Bold.of(counted(changes.len(), "change") + &note)]);
             }
             Ok(Exit::unless(!changes.is_empty()))
         }
@@ -54,7 +54,7 @@ fn save(file: &Path, output: &Path, params: &Params, console: &Arc<Console>) -> 
 }
 
 fn counts(snapshot: &Snapshot) -> String {
-    snapshot.groups().map(|(item, items)| format!("{} {item}s", items.len())).join(", ")
+    snapshot.groups().map(|(item, items)| counted(items.len(), item)).join(", ")
 }
 
 fn show(snapshot: &Snapshot, console: &Console) {

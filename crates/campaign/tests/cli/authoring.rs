@@ -75,7 +75,7 @@ fn a_snapshot_is_stable_and_drift_fails_the_run() {
     };
     assert_eq!(save(&tools(), "a.json"), save(&json!([tools()[1], tools()[0]]), "b.json"));
     sandbox.campaign(&["snapshot", "diff", "a.json", "b.json"]).exits(0);
-    sandbox.campaign(&["snapshot", "show", "a.json"]).exits(0).says("2 tools, 1 prompts, 1 resources");
+    sandbox.campaign(&["snapshot", "show", "a.json"]).exits(0).says("2 tools, 1 prompt, 1 resource");
     sandbox.run(&pinned(&tools()), &[]).passed();
 
     let mut changed = json!([tools()[0], {"name": "new"}]);

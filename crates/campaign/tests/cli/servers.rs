@@ -111,6 +111,7 @@ fn an_unreadable_reply_ends_the_call_without_its_timeout() {
         (r#"{'jsonrpc': '2.0', 'id': ID, 'result': {}}"#, "bad_reply"),
         (r#"{"jsonrpc":"2.0","id":ID,"res"#, "bad_reply"),
         (r#"{"jsonrpc":"2.0","id":ID}"#, "bad_reply"),
+        (r#"{"jsonrpc":"2.0","id":ID,"result":null,"error":null}"#, "bad_reply"),
     ] {
         let sandbox = Sandbox::new();
         let run = sandbox.run(&of_cases(json!([raw(b"", line, b"\n"), echo("b")])), &[]);

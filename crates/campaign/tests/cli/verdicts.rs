@@ -45,6 +45,7 @@ fn nothing_passes_by_accident() {
         (gate(json!({"name": "a", "tool": "echo"}), "cases.a.payload"), "g"),
         (gate(is_error.clone(), "cases.a.payload == 'fine'"), "g"),
         (gate(is_error, "true"), "case:a"),
+        (gate(json!({"name": "a", "exec": ["echo", "error"]}), "!cases.a.text.contains('error')"), "g"),
         (gate(crash.clone(), "cases.a.payload.success != true"), "g"),
         (gate(crash, "cases.a.outcome == 'server_exit' && cases.a.payload != 1"), "g"),
         (gate(json!({"name": "a", "tool": "echo", "when": "false"}), "cases.a.tool == 'echo'"), "g"),
