@@ -119,3 +119,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_deepest_expression_that_compiles_can_be_evaluated() {
+    assert_eq!(compile(&format!("size([1]{})", ".map(n, n)".repeat(60))).evaluate(&scope()), Ok(json!(1)));
+    assert_eq!(compile(&format!("{}1", "1 + ".repeat(63))).evaluate(&scope()), Ok(json!(64)));
+}
