@@ -1,5 +1,6 @@
 //! The run folder: its records, how it is written and sealed, and how it is read back.
 
+mod adopt;
 mod error;
 mod hash;
 pub mod layout;
@@ -8,6 +9,7 @@ mod parallel;
 mod quarantine;
 mod receipt;
 mod records;
+mod replace;
 mod run_record;
 mod sealing;
 mod signature;
@@ -23,8 +25,9 @@ pub use manifest::{Manifest, Pointer, Verdict};
 pub use parallel::parallel_map;
 pub use receipt::{Action, Approval, Outcome, Receipt};
 pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summary};
+pub use replace::{folder_of, replace_file};
 pub use run_record::{ArtifactRecord, Exit, RunRecord, ServerRecord, Start, Tool};
-pub use sealing::{PointerUpdate, folder_of, replace_file};
+pub use sealing::PointerUpdate;
 pub use signature::{AllowedSigners, Signature, SigningKey};
 pub use stderr_log::StderrLog;
 pub use stored::StoredRun;

@@ -1,17 +1,14 @@
-//! The last steps of a run: the manifest, durability and the pointer. Also takes over a folder whose runner was killed.
+//! The last steps of a run: the manifest, durability and the pointer.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
-use campaign_os::{Dir, Kind};
+use campaign_os::Dir;
 use campaign_redact::Redacted;
-use tempfile::NamedTempFile;
 
 use crate::error::{Error, IoContext, Result};
-use crate::hash::{Hasher, list_entries};
 use crate::{
-    FORMAT_VERSION, Manifest, Pointer, RunRecord, RunWriter, SigningKey, StoredRun, Summary, Verdict, layout,
-    parallel_map,
+    FORMAT_VERSION, Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, layout, parallel_map, replace_file,
 };
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
@@ -88,74 +85,4 @@ impl RunWriter {
         let text = serde_json::to_string_pretty(&pointer).map_err(|error| Error::invalid(&path, error))? + "\n";
         replace_file(&path, text.as_bytes())
     }
-
-    /// Takes over an unsealed run. What the runner wrote there is taken as it is, unless it cannot be read.
-    pub fn adopt(run: &StoredRun, record: &RunRecord) -> Result<RunWriter> {
-        let path = run.path().canonicalize().to("open", run.path())?;
-        let mut writer = RunWriter::new(Dir::open(&path).to("open", &path)?, &path);
-        if !writer.dir.try_lock() {
-            return Err(Error::invalid(run.path(), "the run is still going; wait for it, or stop it with SIGTERM"));
-        }
-        if run.has(layout::MANIFEST) && run.record()?.finished_at.is_some() {
-            return Err(Error::invalid(run.path(), "the run is already sealed"));
-        }
-        if crate::sha256_hex(&run.read(layout::PROTOCOL)?) != record.protocol_sha256 {
-            return Err(Error::invalid(
-                run.path().join(layout::PROTOCOL),
-                "it is not the protocol that ran; put that one back",
-            ));
-        }
-        writer.tampered.clone_from(&record.tampered);
-        let _ = writer.dir.remove(layout::PARTIAL);
-        if record.finished_at.is_some() {
-            let _ = writer.dir.remove(layout::SUMMARY);
-        }
-        writer.drop_torn_line()?;
-        let mut hasher = Hasher::default();
-        let mut ours: Vec<String> = [layout::PROTOCOL, layout::RUN, layout::STDERR].map(str::to_owned).into();
-        ours.extend(run.json(layout::CATALOG).is_ok().then(|| layout::CATALOG.to_owned()));
-        if let Ok(inputs) = writer.dir.open_dir(layout::INPUTS) {
-            ours.extend(list_entries(&inputs, &format!("{}/", layout::INPUTS))?.into_iter().map(|(path, _)| path));
-        }
-        let readable =
-            |(seq, path): &(u64, String)| run.receipt(*seq, path).is_ok_and(|receipt| receipt.path() == *path);
-        ours.extend(run.receipt_files()?.into_iter().filter(readable).map(|(_, path)| path));
-        for entry in ours.iter().filter_map(|path| hasher.hash(run.dir(), path, Kind::File).ok()) {
-            writer.settle(entry);
-        }
-        Ok(writer)
-    }
-
-    /// A kill can leave half a line at the end of the transcript.
-    fn drop_torn_line(&mut self) -> Result<()> {
-        let Ok(file) = self.dir.open_file(layout::TRANSCRIPT) else { return Ok(()) };
-        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-        let copy_whole_lines = |copy: &mut dyn Write| {
-            while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-                copy.write_all(&line)?;
-                line.clear();
-            }
-            Ok(())
-        };
-        self.write_with(layout::TRANSCRIPT, |copy| { copy_whole_lines }(copy)).map(drop)
-    }
-}
-
-pub(crate) fn temporary_file(beside: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
-    let create = |path: &Path| std::fs::File::create_new(path);
-    let mut file =
-        tempfile::Builder::new().prefix(layout::PARTIAL).make_in(folder_of(beside), create).to("write", beside)?;
-    file.as_file_mut().write_all(bytes).and_then(|()| file.as_file().sync_all()).to("write", beside)?;
-    Ok(file)
-}
-
-/// Replaces a file atomically and durably. If that fails, the old one is left.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    temporary_file(path, bytes)?.persist(path).map_err(|refused| refused.error).to("replace", path)?;
-    Dir::open(folder_of(path)).and_then(|folder| folder.sync()).to("sync", path)
-}
-
-/// The folder that holds `file`, which is `.` for a bare name.
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

@@ -215,7 +215,7 @@ fn write_gitattributes(path: &Path) -> Result<()> {
     if path.symlink_metadata().is_ok() {
         return Ok(());
     }
-    match crate::sealing::temporary_file(path, b"* -text\n")?.persist_noclobber(path) {
+    match crate::replace::temporary_file(path, b"* -text\n")?.persist_noclobber(path) {
         Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
             Err(Error::invalid(path, refused.error))
         }

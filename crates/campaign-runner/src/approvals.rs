@@ -75,19 +75,3 @@ fn scope_of(rule: &ApprovalRule, arguments: &Value) -> String {
         rule.by.iter().filter_map(|name| Some(format!("{name}={}", escape(arguments.get(name)?)))).collect();
     if values.is_empty() { rule.tool.clone() } else { format!("{}:{}", rule.tool, values.join(",")) }
 }
-
-impl Host {
-    /// Turns to the operator on another thread, so that calls in flight go on.
-    pub(crate) async fn consult<T: Send + 'static>(
-        &self,
-        patience: Duration,
-        signals: usize,
-        consult: impl FnOnce(&dyn crate::Operator, &dyn Fn() -> bool) -> Option<T> + Send + 'static,
-    ) -> Option<T> {
-        let (host, deadline) = (self.clone(), std::time::Instant::now() + patience);
-        let work = move || {
-            consult(&*host.operator, &|| std::time::Instant::now() >= deadline || host.interrupt.has_reached(signals))
-        };
-        tokio::task::spawn_blocking(work).await.ok().flatten()
-    }
-}

@@ -2,10 +2,34 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use campaign_evidence::{Receipt, Status};
 use campaign_redact::Redactor;
 use tokio::sync::watch;
+
+/// What the runner needs from the program around it.
+#[derive(Clone)]
+pub struct Host {
+    pub listener: Arc<dyn Listener>,
+    pub operator: Arc<dyn Operator>,
+    pub interrupt: Interrupt,
+}
+
+impl Host {
+    /// Turns to the operator on another thread, so that calls in flight go on.
+    pub(crate) async fn consult<T: Send + 'static>(
+        &self,
+        patience: Duration,
+        signals: usize,
+        consult: impl FnOnce(&dyn Operator, &dyn Fn() -> bool) -> Option<T> + Send + 'static,
+    ) -> Option<T> {
+        let (host, deadline) = (self.clone(), Instant::now() + patience);
+        let work =
+            move || consult(&*host.operator, &|| Instant::now() >= deadline || host.interrupt.has_reached(signals));
+        tokio::task::spawn_blocking(work).await.ok().flatten()
+    }
+}
 
 /// Everything in an event is redacted.
 pub enum Event<'a> {

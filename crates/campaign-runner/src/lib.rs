@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use campaign_evidence::{SigningKey, Summary};
 pub use finish::seal_killed;
-pub use host::{ApprovalRequest, Decision, Event, Interrupt, Listener, Operator};
+pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator};
 pub use live::{catalog_of, catalog_of_command, check_against_catalog};
 pub use plan::validate;
 pub use run::run;
@@ -47,14 +47,6 @@ pub struct Options {
     pub only: Vec<String>,
     pub approve: Vec<String>,
     pub sign: Option<Arc<SigningKey>>,
-}
-
-/// What the runner needs from the program around it.
-#[derive(Clone)]
-pub struct Host {
-    pub listener: Arc<dyn Listener>,
-    pub operator: Arc<dyn Operator>,
-    pub interrupt: Interrupt,
 }
 
 /// A sealed run.

@@ -3,11 +3,13 @@
 mod check;
 mod diff;
 mod init;
-mod read;
+mod list;
 mod report;
 mod run;
 mod scan;
+mod score;
 mod sealing;
+mod show;
 mod snapshot;
 mod verify;
 
@@ -27,13 +29,13 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Check { protocols, live, params } => check::check(&protocols, live, &params, console),
         Command::Verify(args) => verify::verify(&args, console),
         Command::Score { run, protocol, strict, json } => {
-            read::score(&run, protocol.as_deref(), strict.strict, json.json, console)
+            score::score(&run, protocol.as_deref(), strict.strict, json.json, console)
         }
         Command::Seal { run } => sealing::seal(&run, console),
         Command::Scan { paths, json } => scan::scan(&paths, json.json, console),
         Command::Sign { run, key } => sealing::sign(&run, &key, console),
-        Command::List { folder, json } => read::list(&folder, json.json, console),
-        Command::Show { run, case } => read::show(&run, case.as_deref(), console),
+        Command::List { folder, json } => list::list(&folder, json.json, console),
+        Command::Show { run, case } => show::show(&run, case.as_deref(), console),
         Command::Diff { a, b, json } => diff::diff(&a, &b, json.json, console),
         Command::Report(args) => report::report(&args, console),
         Command::Init(args) => init::init(&args, console),

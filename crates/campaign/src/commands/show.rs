@@ -1,87 +1,19 @@
-//! `score`, `list` and `show`.
+//! `show`: what happened in a run, or in one of its cases.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use campaign_evidence::{Receipt, StoredRun, layout};
 use campaign_json::{did_you_mean, shorten};
 use campaign_report::{describe_server, duration};
-use campaign_score::{record_for_scoring, score_stored};
 use serde_json::{Value, json};
 
 use crate::console::{Console, Span, Stream, Style};
 use crate::exit::Exit;
 use crate::progress::outcome_style;
-use crate::{protocols, verdict};
+use crate::verdict;
 
 const MAX_ROWS: usize = 200;
-
-pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console: &Console) -> Result<Exit> {
-    let run = StoredRun::open(path)?;
-    let protocol = match file.map(|file| protocols::load(file, console)) {
-        Some(Some(loaded)) => loaded.protocol,
-        Some(None) => return Ok(Exit::Usage),
-        None => campaign_protocol::load_stored(&run)
-            .context("the run's own protocol cannot be scored; give --protocol FILE")?,
-    };
-    let summary = score_stored(&protocol, &run, &record_for_scoring(&protocol, &run)?)?;
-    if json {
-        console.json(&summary);
-    } else {
-        let met = summary.gates.iter().filter(|(_, met)| **met).take(MAX_ROWS);
-        met.for_each(|(gate, _)| console.out(&[Style::Good.of("met     "), Style::Plain.of(gate)]));
-        verdict::print(console, Stream::Out, &summary, run.path());
-    }
-    Ok(Exit::of_status(summary.status, strict))
-}
-
-pub fn list(folder: &Path, json: bool, console: &Console) -> Result<Exit> {
-    let mut runs = Vec::new();
-    for target in campaign_verify::discover(folder)? {
-        let Ok(run) = StoredRun::folder(&target.path) else { continue };
-        let summary = run.summary().ok().filter(|_| run.has(layout::MANIFEST));
-        let time = summary
-            .as_ref()
-            .map(|summary| summary.generated_at.clone())
-            .or_else(|| Some(run.record().ok()?.started_at));
-        let status = summary
-            .as_ref()
-            .map_or(Style::Dim.of(if run.has(layout::MANIFEST) { "unknown" } else { "unsealed" }), |summary| {
-                Style::from(summary.status).of(summary.status)
-            });
-        runs.push((
-            time.unwrap_or_default(),
-            target.path,
-            status,
-            summary.map(|summary| (summary.tally(), summary.blockers)),
-        ));
-    }
-    runs.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
-    let mut rows = vec![["time", "status", "gates", "run", "unmet"].map(|title| Style::Dim.of(title)).to_vec()];
-    for (time, path, status, gates) in runs {
-        let (tally, blockers) = gates.unwrap_or_default();
-        if json {
-            console
-                .json(&json!({"run": path.to_string_lossy(), "time": time, "status": status.1, "blockers": blockers}));
-        }
-        let unmet = shorten(&console.redact(&blockers[..blockers.len().min(5)].join(", ")), 70).into_owned();
-        let cells = [
-            time.chars().take(19).collect::<String>().replace('T', " "),
-            tally.split(" gates").next().unwrap_or_default().to_owned(),
-        ];
-        rows.push(vec![
-            Style::Plain.of(&cells[0]),
-            status,
-            Style::Plain.of(&cells[1]),
-            Style::Plain.of(path.display()),
-            Style::Dim.of(unmet),
-        ]);
-    }
-    if !json {
-        console.table(&rows);
-    }
-    Ok(Exit::Success)
-}
 
 pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;

@@ -1,0 +1,62 @@
+//! Takes over a folder whose runner was killed.
+
+use std::io::{BufRead, BufReader, Write};
+
+use campaign_os::{Dir, Kind};
+
+use crate::error::{Error, IoContext, Result};
+use crate::hash::{Hasher, list_entries};
+use crate::{RunRecord, RunWriter, StoredRun, layout};
+
+impl RunWriter {
+    /// Takes over an unsealed run. What the runner wrote there is taken as it is, unless it cannot be read.
+    pub fn adopt(run: &StoredRun, record: &RunRecord) -> Result<RunWriter> {
+        let path = run.path().canonicalize().to("open", run.path())?;
+        let mut writer = RunWriter::new(Dir::open(&path).to("open", &path)?, &path);
+        if !writer.dir.try_lock() {
+            return Err(Error::invalid(run.path(), "the run is still going; wait for it, or stop it with SIGTERM"));
+        }
+        if run.has(layout::MANIFEST) && run.record()?.finished_at.is_some() {
+            return Err(Error::invalid(run.path(), "the run is already sealed"));
+        }
+        if crate::sha256_hex(&run.read(layout::PROTOCOL)?) != record.protocol_sha256 {
+            return Err(Error::invalid(
+                run.path().join(layout::PROTOCOL),
+                "it is not the protocol that ran; put that one back",
+            ));
+        }
+        writer.tampered.clone_from(&record.tampered);
+        let _ = writer.dir.remove(layout::PARTIAL);
+        if record.finished_at.is_some() {
+            let _ = writer.dir.remove(layout::SUMMARY);
+        }
+        writer.drop_torn_line()?;
+        let mut hasher = Hasher::default();
+        let mut ours: Vec<String> = [layout::PROTOCOL, layout::RUN, layout::STDERR].map(str::to_owned).into();
+        ours.extend(run.json(layout::CATALOG).is_ok().then(|| layout::CATALOG.to_owned()));
+        if let Ok(inputs) = writer.dir.open_dir(layout::INPUTS) {
+            ours.extend(list_entries(&inputs, &format!("{}/", layout::INPUTS))?.into_iter().map(|(path, _)| path));
+        }
+        let readable =
+            |(seq, path): &(u64, String)| run.receipt(*seq, path).is_ok_and(|receipt| receipt.path() == *path);
+        ours.extend(run.receipt_files()?.into_iter().filter(readable).map(|(_, path)| path));
+        for entry in ours.iter().filter_map(|path| hasher.hash(run.dir(), path, Kind::File).ok()) {
+            writer.settle(entry);
+        }
+        Ok(writer)
+    }
+
+    /// A kill can leave half a line at the end of the transcript.
+    fn drop_torn_line(&mut self) -> Result<()> {
+        let Ok(file) = self.dir.open_file(layout::TRANSCRIPT) else { return Ok(()) };
+        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
+        let copy_whole_lines = |copy: &mut dyn Write| {
+            while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+                copy.write_all(&line)?;
+                line.clear();
+            }
+            Ok(())
+        };
+        self.write_with(layout::TRANSCRIPT, |copy| { copy_whole_lines }(copy)).map(drop)
+    }
+}

@@ -1,0 +1,29 @@
+//! Files outside a run folder that must never be seen half written.
+
+use std::io::Write;
+use std::path::Path;
+
+use campaign_os::Dir;
+use tempfile::NamedTempFile;
+
+use crate::error::{IoContext, Result};
+use crate::layout;
+
+pub(crate) fn temporary_file(beside: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
+    let create = |path: &Path| std::fs::File::create_new(path);
+    let mut file =
+        tempfile::Builder::new().prefix(layout::PARTIAL).make_in(folder_of(beside), create).to("write", beside)?;
+    file.as_file_mut().write_all(bytes).and_then(|()| file.as_file().sync_all()).to("write", beside)?;
+    Ok(file)
+}
+
+/// Replaces a file atomically and durably. If that fails, the old one is left.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    temporary_file(path, bytes)?.persist(path).map_err(|refused| refused.error).to("replace", path)?;
+    Dir::open(folder_of(path)).and_then(|folder| folder.sync()).to("sync", path)
+}
+
+/// The folder that holds `file`, which is `.` for a bare name.
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,32 @@
+//! `score`: the verdict of a stored run, under its own protocol or another.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use campaign_evidence::StoredRun;
+use campaign_score::{record_for_scoring, score_stored};
+
+use crate::console::{Console, Stream, Style};
+use crate::exit::Exit;
+use crate::{protocols, verdict};
+
+const MAX_ROWS: usize = 200;
+
+pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console: &Console) -> Result<Exit> {
+    let run = StoredRun::open(path)?;
+    let protocol = match file.map(|file| protocols::load(file, console)) {
+        Some(Some(loaded)) => loaded.protocol,
+        Some(None) => return Ok(Exit::Usage),
+        None => campaign_protocol::load_stored(&run)
+            .context("the run's own protocol cannot be scored; give --protocol FILE")?,
+    };
+    let summary = score_stored(&protocol, &run, &record_for_scoring(&protocol, &run)?)?;
+    if json {
+        console.json(&summary);
+    } else {
+        let met = summary.gates.iter().filter(|(_, met)| **met).take(MAX_ROWS);
+        met.for_each(|(gate, _)| console.out(&[Style::Good.of("met     "), Style::Plain.of(gate)]));
+        verdict::print(console, Stream::Out, &summary, run.path());
+    }
+    Ok(Exit::of_status(summary.status, strict))
+}
