@@ -12,7 +12,7 @@ ci:
 
 # Write docs/protocol.schema.json anew.
 schema:
-    cargo run --quiet --bin campaign -- schema > docs/protocol.schema.json
+    cargo run --quiet -- schema > docs/protocol.schema.json
 
 # Measure campaign beside its peers. Needs cc, GNU time, openssl, rg and 15 GB of disk.
 bench *groups:
