@@ -1,15 +1,15 @@
 //! The tasks that move bytes through a server's three pipes.
 
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use campaign_wire::{Frame, Line, LineReader, Message, read_line, salvage_id};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::link::Link;
 use crate::process::Exit;
@@ -28,41 +28,57 @@ pub async fn write_stdin(link: Arc<Link>, mut stdin: ChildStdin, mut lines: Unbo
     }
 }
 
-async fn drained(exited: impl Future<Output = Exit>) {
-    exited.await;
-    sleep(AFTER_EXIT).await;
+/// An output pipe of the server, which ends soon after the server does.
+struct Output<R> {
+    pipe: R,
+    buffer: Vec<u8>,
+    /// `None` once it has completed.
+    drained: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
-pub async fn read_stderr(link: Arc<Link>, mut stderr: ChildStderr, exited: impl Future<Output = Exit>) {
-    let (mut buffer, mut drained) = (vec![0; READ_SIZE], pin!(drained(exited)));
-    let mut is_last = false;
-    while !is_last {
+impl<R: AsyncRead + Unpin> Output<R> {
+    fn new(pipe: R, exited: impl Future<Output = Exit> + Send + 'static) -> Self {
+        let drained = async {
+            exited.await;
+            sleep(AFTER_EXIT).await;
+        };
+        Output { pipe, buffer: vec![0; READ_SIZE], drained: Some(Box::pin(drained)) }
+    }
+
+    /// Cancelling it loses no bytes.
+    async fn next(&mut self) -> Option<&[u8]> {
         let read = tokio::select! {
             biased;
-            () = &mut drained => {
-                is_last = true;
-                tokio::time::timeout(Duration::ZERO, stderr.read(&mut buffer)).await.unwrap_or(Ok(0))
+            () = self.drained.as_mut()? => {
+                // The runner may have been busy all this time, so what the pipe holds is still read.
+                self.drained = None;
+                timeout(Duration::ZERO, self.pipe.read(&mut self.buffer)).await.ok()?
             }
-            read = stderr.read(&mut buffer) => read,
+            read = self.pipe.read(&mut self.buffer) => read,
         };
-        let Ok(read @ 1..) = read else { return };
-        link.on_stderr(&buffer[..read]);
+        read.ok().filter(|read| *read > 0).map(|read| &self.buffer[..read])
+    }
+}
+
+pub async fn read_stderr(link: Arc<Link>, stderr: ChildStderr, exited: impl Future<Output = Exit> + Send + 'static) {
+    let mut stderr = Output::new(stderr, exited);
+    while let Some(bytes) = stderr.next().await {
+        link.on_stderr(bytes);
         tokio::task::yield_now().await;
     }
 }
 
-pub async fn read_stdout(link: Arc<Link>, mut stdout: ChildStdout, limit: usize, exited: impl Future<Output = Exit>) {
-    let (mut buffer, mut drained) = (vec![0; READ_SIZE], pin!(drained(exited)));
-    let (mut lines, mut looks_complete, mut is_last) = (LineReader::new(limit), false, false);
-    while !is_last {
-        let read = tokio::select! {
+pub async fn read_stdout(
+    link: Arc<Link>,
+    stdout: ChildStdout,
+    limit: usize,
+    exited: impl Future<Output = Exit> + Send + 'static,
+) {
+    let (mut stdout, mut lines, mut looks_complete) = (Output::new(stdout, exited), LineReader::new(limit), false);
+    loop {
+        let bytes = tokio::select! {
             biased;
-            () = &mut drained => {
-                // The runner may have been busy all this time, so what the pipe holds is still read.
-                is_last = true;
-                tokio::time::timeout(Duration::ZERO, stdout.read(&mut buffer)).await.unwrap_or(Ok(0))
-            }
-            read = stdout.read(&mut buffer) => read,
+            bytes = stdout.next() => bytes,
             () = async { sleep(MISSING_NEWLINE).await }, if looks_complete => {
                 looks_complete = false;
                 let line = read_line(lines.partial());
@@ -72,8 +88,8 @@ pub async fn read_stdout(link: Arc<Link>, mut stdout: ChildStdout, limit: usize,
                 continue;
             }
         };
-        let Ok(read @ 1..) = read else { break };
-        lines.push(&buffer[..read], |frame| match frame {
+        let Some(bytes) = bytes else { break };
+        lines.push(bytes, |frame| match frame {
             Frame::Line(bytes) => link.on_line(&bytes, read_line(&bytes)),
             Frame::Oversize(head) => {
                 let why = format!("a line is longer than the limit of {limit} bytes (server.max_message_bytes)");
@@ -85,7 +101,7 @@ pub async fn read_stdout(link: Arc<Link>, mut stdout: ChildStdout, limit: usize,
             }
         });
         looks_complete = matches!(lines.partial().trim_ascii_end().last(), Some(b'}' | b']'));
-        if read > READ_SIZE / 16 {
+        if bytes.len() > READ_SIZE / 16 {
             // Under a flood the pipe is always ready, and timers must still get their turn.
             tokio::task::yield_now().await;
         }
