@@ -70,7 +70,7 @@ def peers(work: Path) -> None:
                 proof,
             ),
         ]
-        compare(f"{count} echo calls", contenders, 9, work)
+        compare(f"{count} echo calls", contenders, 25, work)
 
 
 def scale(work: Path) -> None:

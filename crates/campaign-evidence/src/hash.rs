@@ -105,7 +105,10 @@ impl Hasher {
                 last.insert((folder.to_owned(), root.open_dir(folder)?)).1.open_file(name)?
             }
         };
-        self.buffer.resize(128 << 10, 0);
+        if self.buffer.is_empty() {
+            // Unlike `resize`, this touches no page that a small file does not need.
+            self.buffer = vec![0; 128 << 10];
+        }
         let mut hashing = Hashing::new(io::sink());
         loop {
             match file.read(&mut self.buffer)? {

@@ -1,6 +1,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+/// Starts a sync that nothing waits for or depends on.
+pub(crate) fn in_background(sync: impl FnOnce() -> std::io::Result<()> + Send + 'static) {
+    let _ = thread::Builder::new().stack_size(64 << 10).spawn(sync);
+}
+
 /// Maps `items` in order on up to `threads` threads, or on all cores. Each thread has a state of its own.
 pub fn parallel_map<T: Sync, S: Default, R: Send>(
     items: &[T],

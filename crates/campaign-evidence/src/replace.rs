@@ -1,6 +1,6 @@
 //! Files outside a run folder that must never be seen half written.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use campaign_os::Dir;
@@ -8,18 +8,34 @@ use tempfile::NamedTempFile;
 
 use crate::error::{IoContext, Result};
 use crate::layout;
+use crate::parallel::in_background;
 
-pub(crate) fn temporary_file(beside: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
+fn temporary_file(beside: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     let create = |path: &Path| std::fs::File::create_new(path);
     let mut file =
         tempfile::Builder::new().prefix(layout::PARTIAL).make_in(folder_of(beside), create).to("write", beside)?;
-    file.as_file_mut().write_all(bytes).and_then(|()| file.as_file().sync_all()).to("write", beside)?;
+    file.as_file_mut().write_all(bytes).to("write", beside)?;
     Ok(file)
+}
+
+/// Creates a file atomically, unless the name is taken. It does not wait for the disk.
+pub(crate) fn create_if_absent(path: &Path, bytes: &[u8]) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    match temporary_file(path, bytes)?.persist_noclobber(path) {
+        Ok(file) => in_background(move || file.sync_all()),
+        Err(refused) if refused.error.kind() == io::ErrorKind::AlreadyExists => {}
+        Err(refused) => return Err(refused.error).to("create", path),
+    }
+    Ok(())
 }
 
 /// Replaces a file atomically and durably. If that fails, the old one is left.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    temporary_file(path, bytes)?.persist(path).map_err(|refused| refused.error).to("replace", path)?;
+    let file = temporary_file(path, bytes)?;
+    file.as_file().sync_all().to("write", path)?;
+    file.persist(path).map_err(|refused| refused.error).to("replace", path)?;
     Dir::open(folder_of(path)).and_then(|folder| folder.sync()).to("sync", path)
 }
 

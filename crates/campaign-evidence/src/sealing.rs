@@ -7,6 +7,7 @@ use campaign_os::Dir;
 use campaign_redact::Redacted;
 
 use crate::error::{Error, IoContext, Result};
+use crate::parallel::in_background;
 use crate::{
     FORMAT_VERSION, Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, layout, parallel_map, replace_file,
 };
@@ -47,7 +48,7 @@ impl RunWriter {
     /// Starts writing a large run to disk, so that [`RunWriter::seal`] has little left to wait for.
     pub fn begin_sync(&self) {
         if let (true, Ok(dir)) = (self.settled.len() > FEW_FILES, Dir::open(&self.path)) {
-            let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || dir.sync_file_system());
+            in_background(move || dir.sync_file_system());
         }
     }
 

@@ -9,9 +9,10 @@ use campaign_os::{Dir, Kind};
 use campaign_redact::{Pass, Pieces, Redacted, Redactor};
 use serde::Serialize;
 
-use crate::error::{Error, IoContext, Result};
+use crate::error::{IoContext, Result};
 use crate::hash::{Entry, Hasher, Hashing};
 use crate::layout::{self, PARTIAL};
+use crate::replace::create_if_absent;
 use crate::{Receipt, StderrLog, Transcript};
 
 /// A file up to this size is redacted whole, so that JSON in it stays valid.
@@ -33,7 +34,8 @@ impl RunWriter {
     pub fn create(path: &Path, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Option<RunWriter>> {
         let parent = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(parent).to("create", parent)?;
-        write_gitattributes(&parent.with_file_name(".gitattributes"))?;
+        // Keeps git from converting line ends, which would change every hash.
+        create_if_absent(&parent.with_file_name(".gitattributes"), b"* -text\n")?;
         let staging = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(parent).to("create a folder in", parent)?;
         let dir = Dir::open(staging.path()).to("open", staging.path())?;
         dir.try_lock();
@@ -208,17 +210,4 @@ pub(crate) fn copy_redacted(
         target.write_all(&pass.bytes(pieces.push(&block, redactor.finder())))?;
     }
     target.write_all(&pass.bytes(&pieces.finish()))
-}
-
-/// Keeps git from converting line ends, which would change every hash.
-fn write_gitattributes(path: &Path) -> Result<()> {
-    if path.symlink_metadata().is_ok() {
-        return Ok(());
-    }
-    match crate::replace::temporary_file(path, b"* -text\n")?.persist_noclobber(path) {
-        Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
-            Err(Error::invalid(path, refused.error))
-        }
-        _ => Ok(()),
-    }
 }

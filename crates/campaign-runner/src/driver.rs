@@ -29,6 +29,7 @@ use crate::server::Server;
 
 /// A run that is told to stop must be sealed soon, so only this many of its remaining cases get a receipt.
 const MAX_UNSENT_RECEIPTS: usize = 1000;
+const MIN_STEPS_BESIDE_SYNC: usize = 64;
 
 /// All of a run's state. Cases interleave on one thread, and no borrow is held across an `await`.
 pub struct Driver<'a> {
@@ -112,7 +113,11 @@ impl Driver<'_> {
         let steps: Vec<&Step> = self.scorer.borrow().selection().steps(steps).collect();
 
         let (mut background, mut unsent) = (Background::default(), 0);
-        for step in steps {
+        for (step, left) in steps.iter().copied().zip((0..steps.len()).rev()) {
+            // Ever closer to the end, so that few syncs leave little for the seal to wait for.
+            if left >= MIN_STEPS_BESIDE_SYNC && left.is_power_of_two() {
+                self.writer.borrow().begin_sync();
+            }
             match *step {
                 Step::Case(id) if self.is_stopping() && unsent < MAX_UNSENT_RECEIPTS => {
                     background.join(0..CaseId::MAX).await?;
