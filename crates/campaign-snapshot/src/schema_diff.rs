@@ -8,6 +8,24 @@ use crate::diff::{Detail, differing_keys, from_to};
 
 const LOWER_BOUNDS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
+/// Adding or changing one of these may refuse arguments that were valid.
+const CONSTRAINTS: [&str; 15] = [
+    "$ref",
+    "allOf",
+    "const",
+    "contains",
+    "dependentRequired",
+    "dependentSchemas",
+    "else",
+    "format",
+    "multipleOf",
+    "not",
+    "pattern",
+    "patternProperties",
+    "prefixItems",
+    "propertyNames",
+    "then",
+];
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
 pub fn compare_schemas(old: &Value, new: &Value, details: &mut Vec<Detail>) {
@@ -74,8 +92,11 @@ fn compare(path: &str, old: &Value, new: &Value, details: &mut Vec<Detail>) {
                 after.is_array()
                     && (before.is_null() || list(before).iter().any(|choice| !list(after).contains(choice)))
             }
-            "additionalProperties" => *after == false || after.is_object() && *before != false,
-            "const" | "pattern" | "multipleOf" | "$ref" | "allOf" | "not" => !after.is_null(),
+            "additionalProperties" | "unevaluatedProperties" => {
+                *after == false || after.as_object().is_some_and(|schema| !schema.is_empty()) && *before != false
+            }
+            "uniqueItems" => *after == true,
+            _ if CONSTRAINTS.contains(&key) => !after.is_null(),
             _ if LOWER_BOUNDS.contains(&key) => after.as_f64() > before.as_f64(),
             _ if UPPER_BOUNDS.contains(&key) => {
                 after.as_f64().is_some_and(|most| before.as_f64().is_none_or(|was| most < was))
@@ -95,4 +116,37 @@ fn alternatives_narrowed(old: &Value, new: &Value) -> bool {
         details.iter().all(|detail| !detail.breaking)
     };
     options(old).iter().any(|old| !options(new).iter().any(|new| fits(old, new)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn breaks(old: &Value, new: &Value) -> bool {
+        let mut details = Vec::new();
+        compare_schemas(old, new, &mut details);
+        assert!(!details.is_empty());
+        details.iter().any(|detail| detail.breaking)
+    }
+
+    #[test]
+    fn adding_a_constraint_breaks_callers_and_dropping_it_does_not() {
+        for constrained in [
+            json!({"uniqueItems": true}),
+            json!({"format": "uri"}),
+            json!({"pattern": "^a"}),
+            json!({"maxLength": 3}),
+            json!({"dependentRequired": {"a": ["b"]}}),
+            json!({"prefixItems": [{"type": "string"}]}),
+            json!({"unevaluatedProperties": false}),
+        ] {
+            assert!(breaks(&json!({}), &constrained), "{constrained}");
+            assert!(!breaks(&constrained, &json!({})), "{constrained}");
+        }
+        for harmless in [json!({"uniqueItems": false}), json!({"additionalProperties": {}}), json!({"title": "A"})] {
+            assert!(!breaks(&json!({}), &harmless), "{harmless}");
+        }
+    }
 }
