@@ -94,6 +94,11 @@ pub struct Hasher {
 }
 
 impl Hasher {
+    /// Whether the file is gone, or is no longer what `entry` says.
+    pub(crate) fn has_changed(&mut self, root: &Dir, entry: &Entry) -> bool {
+        self.hash(root, &entry.path, Kind::File).ok().as_ref() != Some(entry)
+    }
+
     pub fn hash(&mut self, root: &Dir, path: &str, kind: Kind) -> io::Result<Entry> {
         if kind == Kind::Link {
             return Ok(Entry::of_link(path, &root.read_link(path)?));

@@ -186,15 +186,23 @@ impl Summary {
         self.gate_details.get(gate).map_or(derived, |detail| detail.status)
     }
 
+    /// None in a run of the Python runner.
+    pub fn clauses_of(&self, gate: &str) -> &[ClauseDetail] {
+        self.gate_details.get(gate).map_or(&[], |detail| &detail.clauses)
+    }
+
+    pub fn count(&self, status: Status) -> usize {
+        self.gates.keys().filter(|gate| self.status_of(gate) == status).count()
+    }
+
     /// Such as "13 of 15 gates met, 2 blocked".
     pub fn tally(&self) -> String {
-        let count = |status| self.gates.keys().filter(|gate| self.status_of(gate) == status).count();
-        let unmet = [Status::Blocked, Status::Failed].map(|status| match count(status) {
+        let unmet = [Status::Blocked, Status::Failed].map(|status| match self.count(status) {
             0 => String::new(),
             count => format!(", {count} {status}"),
         });
         let partial = if self.partial { ", in a partial run" } else { "" };
-        format!("{} of {} gates met{}{partial}", count(Status::Passed), self.gates.len(), unmet.concat())
+        format!("{} of {} gates met{}{partial}", self.count(Status::Passed), self.gates.len(), unmet.concat())
     }
 }
 

@@ -105,6 +105,11 @@ impl RunRecord {
         Ok(RunRecord { params, ..serde_json::from_value(json).map_err(|error| error.to_string())? })
     }
 
+    /// A value of [`RunRecord::files`].
+    pub fn file_state(kind: &str, sha256: &str) -> String {
+        format!("{kind}:{sha256}")
+    }
+
     /// Adds a warning, once. False if it is not new.
     pub fn warn(&mut self, warning: String) -> bool {
         let is_new = self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning);

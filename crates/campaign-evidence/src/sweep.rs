@@ -10,7 +10,6 @@ use campaign_redact::{Pieces, Redactor};
 use crate::error::{IoContext, Result};
 use crate::hash::{Entry, Hasher, Hashing, MAX_DEPTH};
 use crate::quarantine::Quarantine;
-use crate::writer::copy_redacted;
 use crate::{RunRecord, RunWriter, layout, parallel_map};
 
 /// Which of the server's files go to the quarantine.
@@ -32,7 +31,7 @@ impl RunWriter {
         }
         let entries: Vec<&Entry> = self.settled.values().collect();
         let changed = parallel_map(&entries, (entries.len() < 64).then_some(1), |hasher: &mut Hasher, entry| {
-            (hasher.hash(&self.dir, &entry.path, Kind::File).ok().as_ref() != Some(entry)).then(|| entry.path.clone())
+            hasher.has_changed(&self.dir, entry).then(|| entry.path.clone())
         });
         for path in changed.into_iter().flatten() {
             self.set_aside(&path)?;
@@ -90,7 +89,7 @@ impl RunWriter {
                 None => {
                     let original = quarantine.take(&self.dir, &path)?;
                     if distrust == Distrust::FilesWithCredentials {
-                        self.write_with(&path, |copy| copy_redacted(original, copy, redactor, redactor.at(&path)))?;
+                        self.write_copy(&path, original, redactor)?;
                     }
                     record.quarantined.push(path);
                 }

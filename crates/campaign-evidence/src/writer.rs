@@ -118,7 +118,7 @@ impl RunWriter {
         path: &str,
         write: impl FnOnce(&mut BufWriter<Hashing<File>>) -> io::Result<()>,
     ) -> Result<Entry> {
-        let changed = |entry| Hasher::default().hash(&self.dir, path, Kind::File).ok().as_ref() != Some(entry);
+        let changed = |entry| Hasher::default().has_changed(&self.dir, entry);
         if layout::is_reserved(path) && self.settled.get(path).is_some_and(changed) {
             self.set_aside(path)?;
         }
@@ -145,15 +145,16 @@ impl RunWriter {
         }
     }
 
+    /// What keeps a file from going to `path`: a link or a file where a folder belongs, or a folder where the file does.
+    pub fn obstacle<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let mut parents = path.match_indices('/').map(|(at, _)| &path[..at]);
+        let parent = parents.find(|parent| self.dir.kind(parent).is_some_and(|kind| kind != Kind::Dir));
+        parent.or((self.dir.kind(path) == Some(Kind::Dir)).then_some(path))
+    }
+
     fn put_in_place(&mut self, path: &str) -> Result<()> {
         let Err(cause) = self.dir.rename(PARTIAL, &self.dir, path) else { return Ok(()) };
-        // Something else may have put a link where a folder belongs, or a folder where the file does.
-        let mut parents = path.match_indices('/').map(|(at, _)| &path[..at]);
-        let obstacle = parents.find(|parent| self.dir.kind(parent).is_some_and(|kind| kind != Kind::Dir));
-        match obstacle
-            .or((self.dir.kind(path) == Some(Kind::Dir)).then_some(path))
-            .filter(|_| layout::is_reserved(path))
-        {
+        match self.obstacle(path).filter(|_| layout::is_reserved(path)) {
             Some(obstacle) => self.set_aside(obstacle)?,
             None => return Err(cause).to("write", self.path.join(path)),
         }
@@ -191,12 +192,7 @@ fn pretty(file: &mut impl Write, record: &impl Serialize) -> io::Result<()> {
     file.write_all(b"\n")
 }
 
-pub(crate) fn copy_redacted(
-    mut source: File,
-    target: &mut impl Write,
-    redactor: &Redactor,
-    pass: Pass<'_>,
-) -> io::Result<()> {
+fn copy_redacted(mut source: File, target: &mut impl Write, redactor: &Redactor, pass: Pass<'_>) -> io::Result<()> {
     let (mut block, mut pieces) = (Vec::new(), Pieces::default());
     let length = source.metadata()?.len();
     if length <= WHOLE_FILE {

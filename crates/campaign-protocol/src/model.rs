@@ -18,7 +18,6 @@ pub type CaseId = usize;
 #[derive(Debug, Default)]
 pub struct Protocol {
     pub experiment: String,
-    pub title: Option<String>,
     pub params: IndexMap<String, Param>,
     pub server: Server,
     pub default_timeout: Option<Template>,

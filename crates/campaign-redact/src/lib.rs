@@ -11,7 +11,7 @@ mod rules;
 mod stream;
 
 pub use finder::{Finder, Match, Secrets, is_secret_name};
-pub use marker::{DECLARED, has_finding_marker, has_marker, same_but_for_redaction};
+pub use marker::{DECLARED, PATTERN, has_finding_marker, has_marker, same_but_for_redaction};
 pub use redactor::{Finding, Ledger, Pass, Redact, Redacted, Redactor};
 pub use rules::{built_in_patterns, looks_generated};
 pub use stream::Pieces;

@@ -92,11 +92,11 @@ impl Redactor {
     /// Passes the text that this redactor's patterns came from, which must be stored unchanged or not at all. Those
     /// patterns may match their own definitions; any other match refuses it.
     pub fn vouch_for(&self, protocol: String) -> Option<Redacted<String>> {
-        self.finder
-            .find(protocol.as_bytes())
-            .iter()
-            .all(|found| found.rule == marker::PATTERN)
-            .then_some(Redacted(protocol))
+        self.can_vouch_for(&protocol).then_some(Redacted(protocol))
+    }
+
+    pub fn can_vouch_for(&self, protocol: &str) -> bool {
+        self.finder.find(protocol.as_bytes()).iter().all(|found| found.rule == marker::PATTERN)
     }
 
     pub fn ledger(&self) -> Ledger {

@@ -25,8 +25,7 @@ impl Junit {
                 Status::Blocked if !self.strict => TestCaseStatus::skipped(),
                 Status::Blocked | Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
             };
-            let reasons =
-                summary.gate_details.get(gate).map(|detail| crate::reasons(&detail.clauses)).unwrap_or_default();
+            let reasons = crate::reasons(summary.clauses_of(gate));
             let reasons: Vec<_> = reasons.iter().map(|reason| plain(reason)).collect();
             status.set_type(summary.status_of(gate).to_string());
             status

@@ -30,9 +30,8 @@ pub fn describe_server(catalog: &serde_json::Value) -> String {
 
 /// The gates, worst first.
 fn gates_by_status(summary: &Summary) -> Vec<(&str, Status, &[ClauseDetail])> {
-    let clauses = |name: &str| summary.gate_details.get(name).map_or(&[][..], |detail| &detail.clauses);
     let mut gates: Vec<_> =
-        summary.gates.keys().map(|name| (name.as_str(), summary.status_of(name), clauses(name))).collect();
+        summary.gates.keys().map(|name| (name.as_str(), summary.status_of(name), summary.clauses_of(name))).collect();
     gates.sort_by_key(|(_, status, _)| std::cmp::Reverse(*status));
     gates
 }

@@ -169,10 +169,6 @@ impl Driver<'_> {
         }
     }
 
-    async fn give_up(&self, timeout: Duration) {
-        tokio::select! { () = tokio::time::sleep(timeout) => {}, () = self.host.interrupt.reached(self.signals()) => {} }
-    }
-
     fn why_given_up(&self, timeout: Duration) -> String {
         if self.is_stopping() {
             "the run was interrupted".into()
@@ -194,7 +190,7 @@ impl Driver<'_> {
             // By the next turn the request has left.
             tokio::task::yield_now().await;
             self.writer.borrow_mut().prepare_receipt();
-            self.give_up(timeout).await;
+            self.pause(timeout).await;
         };
         let exchange = timed(receipt, connection.call(Request { method, params, script, on_sent }, meanwhile)).await;
         let case = &self.protocol.cases[id];
@@ -245,7 +241,7 @@ impl Driver<'_> {
                 cwd: server.launch.base.clone(),
                 ..server.launch.clone()
             };
-            timed(receipt, crate::exec::exec(&launch, server.max_message_bytes, self.give_up(timeout))).await.map_err(
+            timed(receipt, crate::exec::exec(&launch, server.max_message_bytes, self.pause(timeout))).await.map_err(
                 |(outcome, why)| {
                     (
                         outcome,

@@ -45,7 +45,6 @@ pub struct Driver<'a> {
     pub real: RefCell<RealValues<'a>>,
     pub output_schemas: RefCell<OutputSchemas>,
     pub in_teardown: Cell<bool>,
-    pub receipts: Cell<u64>,
     /// The server generation and the number of redacted values when `run.json` was last written.
     pub saved: Cell<(u64, u64)>,
 }
@@ -150,7 +149,8 @@ impl Driver<'_> {
         background.join(0..CaseId::MAX).await
     }
 
-    async fn pause(&self, time: Duration) {
+    /// Waits for `time`, or until the run is told to stop.
+    pub async fn pause(&self, time: Duration) {
         let _ = tokio::time::timeout(time, self.host.interrupt.reached(self.signals())).await;
     }
 
@@ -197,9 +197,8 @@ impl Driver<'_> {
 
     /// Numbers, redacts, writes and scores a receipt.
     fn record(&self, id: CaseId, attempt: u64, mut receipt: Receipt) -> Result<(Redacted<Receipt>, Option<Status>)> {
-        self.receipts.set(self.receipts.get() + 1);
         (receipt.case, receipt.seq, receipt.attempt) =
-            (self.protocol.cases[id].name.clone(), self.receipts.get(), attempt);
+            (self.protocol.cases[id].name.clone(), self.scorer.borrow().receipt_count() + 1, attempt);
         (receipt.transport, receipt.mcp_result_is_error) =
             (receipt.action.transport().to_owned(), receipt.outcome.is_error());
         if receipt.started_at.is_empty() {

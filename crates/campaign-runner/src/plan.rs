@@ -89,7 +89,7 @@ impl Plan {
 
         if secrets.declared.len() + secrets.ambient.len() > known {
             redactor = Redactor::new(secrets.clone());
-            if redactor.finder().find(loaded.json.as_bytes()).iter().any(|found| found.rule != "pattern") {
+            if !redactor.can_vouch_for(&loaded.json) {
                 return Err(
                     "the value of a secret is also in the protocol's text, which is stored with the run; take it out"
                         .into(),

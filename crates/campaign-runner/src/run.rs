@@ -71,7 +71,6 @@ pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed
         real: RealValues { cases: CaseStore::new(&protocol.template_reads), catalog: None, rows: real_rows }.into(),
         output_schemas: Default::default(),
         in_teardown: false.into(),
-        receipts: 0.into(),
         saved: (0, 0).into(),
     };
     let executable = plan.server.launch.find(&plan.server.launch.command);

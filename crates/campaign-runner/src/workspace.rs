@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use campaign_evidence::{ArtifactRecord, IoContext, Result, RunWriter, layout, list_entries, tree_digest};
+use campaign_evidence::{ArtifactRecord, IoContext, Result, RunRecord, RunWriter, layout, list_entries, tree_digest};
 use campaign_os::{Dir, Kind};
 use campaign_protocol::{FileSource, Protocol};
 use campaign_redact::Redactor;
@@ -34,7 +34,7 @@ pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Re
     for path in paths {
         // A misspelt path holds nothing, and must not count as unchanged for still holding nothing.
         match tree_digest(dir, &path)? {
-            Some((kind, sha256)) => starts.insert(path, format!("{kind}:{sha256}")),
+            Some((kind, sha256)) => starts.insert(path, RunRecord::file_state(kind, &sha256)),
             None if dir.kind(&path) == Some(Kind::Dir) => starts.insert(path, String::new()),
             None => None,
         };
@@ -81,9 +81,7 @@ pub fn copy_artifact(
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(ArtifactRecord::default()),
         Err(error) => return failed(format!("its source cannot be read: {error}")),
     };
-    let blocked = |at: &str, fine: &[Kind]| writer.dir().kind(at).is_some_and(|kind| !fine.contains(&kind));
-    if to.match_indices('/').any(|(at, _)| blocked(&to[..at], &[Kind::Dir])) || writer.dir().kind(to) == Some(Kind::Dir)
-    {
+    if writer.obstacle(to).is_some() {
         return failed(format!("something else is in the way of {to}"));
     }
     writer.write_copy(to, source, redactor)?;

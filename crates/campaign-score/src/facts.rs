@@ -19,7 +19,8 @@ pub fn files(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result
         let mut facts = json!({"exists": now.is_some()});
         if let Some(start) = record.files.get(&path) {
             facts["unchanged"] =
-                (now.as_ref().map(|(kind, sha256)| format!("{kind}:{sha256}")).unwrap_or_default() == *start).into();
+                (now.as_ref().map(|(kind, sha256)| RunRecord::file_state(kind, sha256)).unwrap_or_default() == *start)
+                    .into();
         }
         if let Some((_, sha256)) = now {
             facts["sha256"] = sha256.into();

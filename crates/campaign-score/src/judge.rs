@@ -95,7 +95,7 @@ impl Scorer<'_> {
         )
     }
 
-    fn is_unavailable(&self, id: CaseId) -> bool {
+    pub(crate) fn is_unavailable(&self, id: CaseId) -> bool {
         self.outcome(id).is_some_and(Outcome::is_unavailable)
     }
 

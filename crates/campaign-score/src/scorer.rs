@@ -25,7 +25,7 @@ pub struct Scorer<'p> {
     run: Value,
     cases: CaseStore<'p>,
     pub(crate) receipts: Vec<Value>,
-    pub(crate) receipt_count: u64,
+    receipt_count: u64,
     pub(crate) endings: Vec<Option<Ending>>,
     /// By case: whether it has a gate of its own, and the details of that gate while it is unmet.
     pub(crate) has_own_gate: Vec<bool>,
@@ -60,6 +60,10 @@ impl<'p> Scorer<'p> {
         &self.selection
     }
 
+    pub fn receipt_count(&self) -> u64 {
+        self.receipt_count
+    }
+
     pub fn set_catalog(&mut self, catalog: Value) {
         self.catalog = catalog;
     }
@@ -92,7 +96,7 @@ impl<'p> Scorer<'p> {
 
     /// A case that `expression` names and that was `unsupported` or `denied`.
     pub fn unavailable_input(&self, expression: &Expression) -> Option<CaseId> {
-        self.protocol.named_by(expression.reads()).find(|&id| self.outcome(id).is_some_and(Outcome::is_unavailable))
+        self.protocol.named_by(expression.reads()).find(|&id| self.is_unavailable(id))
     }
 
     /// Evaluates a `when`, an `until` or a rung of `case`, the last two on its `reply`.

@@ -30,8 +30,8 @@ pub fn record_for_scoring(protocol: &Protocol, run: &StoredRun) -> Result<RunRec
     }
     for (path, source) in &protocol.files {
         let start = match source {
-            FileSource::Text(text) => format!("file:{}", sha256_hex(text.as_bytes())),
-            FileSource::Link(target) => format!("link:{}", sha256_hex(target.as_bytes())),
+            FileSource::Text(text) => RunRecord::file_state("file", &sha256_hex(text.as_bytes())),
+            FileSource::Link(target) => RunRecord::file_state("link", &sha256_hex(target.as_bytes())),
             FileSource::Copy(_) => continue,
         };
         record.files.entry(path.clone()).or_insert(start);

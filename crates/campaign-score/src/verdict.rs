@@ -40,7 +40,7 @@ impl Scorer<'_> {
         let mut summary = Summary {
             experiment: protocol.experiment.clone(),
             campaign_id: record.campaign_id.clone(),
-            receipt_count: self.receipt_count,
+            receipt_count: self.receipt_count(),
             format_version: FORMAT_VERSION,
             partial: self.selection.is_partial(),
             redactions: record.credentials.redactions.clone(),

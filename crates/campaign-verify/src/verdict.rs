@@ -55,7 +55,9 @@ fn record_problems(
     protocol: &Protocol,
 ) -> campaign_evidence::Result<impl Iterator<Item = String>> {
     let starts_as_written = protocol.files.iter().all(|(path, source)| match source {
-        FileSource::Text(text) => record.files.get(path) == Some(&format!("file:{}", sha256_hex(text.as_bytes()))),
+        FileSource::Text(text) => {
+            record.files.get(path) == Some(&RunRecord::file_state("file", &sha256_hex(text.as_bytes())))
+        }
         FileSource::Copy(_) | FileSource::Link(_) => record.files.contains_key(path),
     });
     let has_findings = record.credentials.redactions.keys().any(|rule| rule != campaign_redact::DECLARED);

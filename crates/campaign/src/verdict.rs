@@ -19,14 +19,7 @@ pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path
     for gate in unmet.iter().take(shown) {
         let status = summary.status_of(gate);
         console.line(stream, &[Style::from(status).of(format!("{status:<8}")), Style::Bold.of(gate)]);
-        for clause in summary
-            .gate_details
-            .get(*gate)
-            .iter()
-            .flat_map(|detail| &detail.clauses)
-            .filter(|clause| !clause.met)
-            .take(20)
-        {
+        for clause in summary.clauses_of(gate).iter().filter(|clause| !clause.met).take(20) {
             console.line(stream, &[Style::Dim.of("  check   "), Style::Plain.of(&clause.check)]);
             console.paragraph(stream, &[Style::Dim.of("  but     ")], clause.why.as_deref().unwrap_or_default());
             for receipt in &clause.receipts {
@@ -54,8 +47,7 @@ pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path
 pub fn annotate_gates(console: &Console, file: &Path, protocol: &Protocol, summary: &Summary, strict: bool) {
     for gate in summary.blockers.iter().take(MAX_GATES_SHOWN) {
         let status = summary.status_of(gate);
-        let reasons =
-            summary.gate_details.get(gate).map(|detail| campaign_report::reasons(&detail.clauses)).unwrap_or_default();
+        let reasons = campaign_report::reasons(summary.clauses_of(gate));
         let level = if status == Status::Blocked && !strict { "warning" } else { "error" };
         annotate(console, level, file, protocol.line_of_gate(gate).unwrap_or(1), &format!("{gate} {status}"), &reasons);
     }

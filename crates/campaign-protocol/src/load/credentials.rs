@@ -1,6 +1,6 @@
 //! The `secrets` section, and credentials typed into the protocol, which would be stored with every run.
 
-use campaign_redact::{Finder, MIN_DECLARED_CHARS, Secrets, is_secret_name, looks_generated};
+use campaign_redact::{Finder, MIN_DECLARED_CHARS, PATTERN, Secrets, is_secret_name, looks_generated};
 use regex::bytes::Regex;
 
 use super::nodes::{Field, Members};
@@ -81,7 +81,7 @@ impl Loader<'_> {
         let own: Vec<_> =
             own.iter().flat_map(|text| self.text.match_indices(text).map(|(at, text)| at..at + text.len())).collect();
         for found in finder.find(self.text.as_bytes()) {
-            if found.rule == "pattern" && own.iter().any(|own| own.contains(&found.range.start)) {
+            if found.rule == PATTERN && own.iter().any(|own| own.contains(&found.range.start)) {
                 continue;
             }
             let value = self.text.get(found.range.clone());

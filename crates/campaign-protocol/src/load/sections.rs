@@ -25,7 +25,7 @@ impl Loader<'_> {
         };
         self.protocol.experiment =
             self.setting(top.get("experiment"), |value| settings::name(value).and_then(short)).unwrap_or_default();
-        self.protocol.title = self.setting(top.get("title"), settings::text);
+        self.setting(top.get("title"), settings::text);
         self.secrets(top.get("secrets"));
         self.params(top.get("params"));
         self.server(top.get("server"));

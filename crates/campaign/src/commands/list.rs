@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use campaign_evidence::{StoredRun, layout};
+use campaign_evidence::{Status, StoredRun, layout};
 use campaign_json::shorten;
 use serde_json::json;
 
@@ -28,26 +28,24 @@ pub fn list(folder: &Path, json: bool, console: &Console) -> Result<Exit> {
             time.unwrap_or_default(),
             target.path,
             status,
-            summary.map(|summary| (summary.tally(), summary.blockers)),
+            summary.map(|summary| {
+                (format!("{} of {}", summary.count(Status::Passed), summary.gates.len()), summary.blockers)
+            }),
         ));
     }
     runs.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
     let mut rows = vec![["time", "status", "gates", "run", "unmet"].map(|title| Style::Dim.of(title)).to_vec()];
     for (time, path, status, gates) in runs {
-        let (tally, blockers) = gates.unwrap_or_default();
+        let (met, blockers) = gates.unwrap_or_default();
         if json {
             console
                 .json(&json!({"run": path.to_string_lossy(), "time": time, "status": status.1, "blockers": blockers}));
         }
         let unmet = shorten(&console.redact(&blockers[..blockers.len().min(5)].join(", ")), 70).into_owned();
-        let cells = [
-            time.chars().take(19).collect::<String>().replace('T', " "),
-            tally.split(" gates").next().unwrap_or_default().to_owned(),
-        ];
         rows.push(vec![
-            Style::Plain.of(&cells[0]),
+            Style::Plain.of(time.chars().take(19).collect::<String>().replace('T', " ")),
             status,
-            Style::Plain.of(&cells[1]),
+            Style::Plain.of(met),
             Style::Plain.of(path.display()),
             Style::Dim.of(unmet),
         ]);
