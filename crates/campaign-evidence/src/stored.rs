@@ -81,7 +81,12 @@ impl StoredRun {
 
     /// Reads a record. A duplicate key is refused, since two readers could see two values.
     pub fn json(&self, path: &str) -> Result<Value> {
-        let text = campaign_json::decode_text(self.read(path)?).map_err(|error| self.invalid(path, error))?;
+        self.parse(path, self.read(path)?)
+    }
+
+    /// As [`StoredRun::json`], of bytes that have been read already.
+    pub fn parse(&self, path: &str, bytes: Vec<u8>) -> Result<Value> {
+        let text = campaign_json::decode_text(bytes).map_err(|error| self.invalid(path, error))?;
         let json = campaign_json::parse_unique(&text, Limits::STORED).map_err(|error| self.invalid(path, error))?;
         match json["format_version"].as_u64() {
             Some(found) if found > FORMAT_VERSION => {

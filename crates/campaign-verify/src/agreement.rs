@@ -1,6 +1,6 @@
 //! Check 2: the pointer, the manifest and the summary speak of the same run and status.
 
-use campaign_evidence::{StoredRun, layout, sha256_hex};
+use campaign_evidence::{StoredRun, layout};
 use campaign_json::preview;
 use serde_json::Value;
 
@@ -14,6 +14,7 @@ pub fn check(
     run: &StoredRun,
     manifest: &Value,
     manifest_bytes: &[u8],
+    manifest_sha256: &str,
     pointer: Option<&Value>,
     is_format_1: bool,
 ) -> Check {
@@ -41,7 +42,7 @@ pub fn check(
     }
     if let Some(pointer) = pointer {
         let claimed = pointer["manifest_sha256"].as_str().unwrap_or_default();
-        if claimed != sha256_hex(manifest_bytes) {
+        if claimed != manifest_sha256 {
             let hint = if differs_by_line_ends(manifest_bytes, claimed) {
                 format!("; manifest.json{LINE_END_HINT}")
             } else {

@@ -57,9 +57,9 @@ fn fill(
         return Ok(Some((Conclusion::Unsealed, "the run is unsealed".into())));
     }
     let manifest_bytes = run.read(layout::MANIFEST)?;
-    audit.manifest_sha256 = Some(sha256_hex(&manifest_bytes));
-    audit.signature = origin::check(&run, &manifest_bytes, trust);
-    let manifest = run.json(layout::MANIFEST)?;
+    let manifest_sha256 = &*audit.manifest_sha256.insert(sha256_hex(&manifest_bytes));
+    audit.signature = origin::check(&run, &manifest_bytes, manifest_sha256, trust);
+    let manifest = run.parse(layout::MANIFEST, manifest_bytes.clone())?;
     audit.status = serde_json::from_value(manifest["status"].clone()).ok();
     let is_format_1 = shows_format_1(&run, &manifest, target.pointer.as_ref());
     let listing = match Listing::read(&manifest) {
@@ -74,7 +74,8 @@ fn fill(
             )));
         }
     };
-    audit.agreement = agreement::check(&run, &manifest, &manifest_bytes, target.pointer.as_ref(), is_format_1);
+    audit.agreement =
+        agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_format_1);
     drop((manifest, manifest_bytes));
     audit.files = files::check(&run, &listing, is_format_1, threads)?;
     if !is_format_1 {

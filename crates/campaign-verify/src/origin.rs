@@ -1,6 +1,6 @@
 //! Check 5: who vouches for the manifest.
 
-use campaign_evidence::{AllowedSigners, Signature, StoredRun, layout, sha256_hex};
+use campaign_evidence::{AllowedSigners, Signature, StoredRun, layout};
 
 use crate::report::Check;
 
@@ -12,11 +12,11 @@ pub struct Trust {
     pub manifest_sha256: Option<String>,
 }
 
-pub fn check(run: &StoredRun, manifest: &[u8], trust: &Trust) -> Check {
+pub fn check(run: &StoredRun, manifest: &[u8], sha256: &str, trust: &Trust) -> Check {
     let (mut problems, mut proofs) = (Vec::new(), Vec::new());
     match &trust.manifest_sha256 {
-        Some(pinned) if *pinned == sha256_hex(manifest) => proofs.push("the manifest has the pinned hash".to_owned()),
-        Some(_) => problems.push(format!("the manifest's hash is {}, not the pinned one", sha256_hex(manifest))),
+        Some(pinned) if pinned == sha256 => proofs.push("the manifest has the pinned hash".to_owned()),
+        Some(_) => problems.push(format!("the manifest's hash is {sha256}, not the pinned one")),
         None => {}
     }
     let read = || {
