@@ -177,14 +177,6 @@ fn a_tree_is_checked_to_its_end() {
     sandbox.campaign(&["verify", "."]).exits(1).says("3 runs: 2 intact; 1 damaged");
 }
 
-#[test]
-fn the_reference_run_still_verifies_with_its_verdict() {
-    let sandbox = Sandbox::new();
-    let reference = repository("validation/reference");
-    let audit = sandbox.campaign(&["verify", reference.to_str().unwrap(), "--json"]).exits(0).json();
-    assert_eq!((&audit["conclusion"], &audit["status"]), (&json!("intact"), &json!("passed")));
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 150, rng_seed: prop::test_runner::RngSeed::Fixed(6), failure_persistence: None, ..Default::default() })]
 

@@ -15,6 +15,7 @@ mod limits;
 mod manual;
 mod outside_tools;
 mod real_servers;
+mod reference;
 mod reports;
 mod servers;
 mod signals;
