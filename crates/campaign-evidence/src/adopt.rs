@@ -1,20 +1,28 @@
 //! Takes over a folder whose runner was killed.
 
-use std::io::{BufRead, BufReader, Write};
+use std::time::{Duration, Instant};
 
 use campaign_os::{Dir, Kind};
 
 use crate::error::{Error, IoContext, Result};
 use crate::hash::{Hasher, list_entries};
+use crate::rows::RowWriter;
 use crate::{RunRecord, RunWriter, StoredRun, layout};
+
+/// A killed runner's lock lasts until its servers are gone too, which takes a moment.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 impl RunWriter {
     /// Takes over an unsealed run. What the runner wrote there is taken as it is, unless it cannot be read.
     pub fn adopt(run: &StoredRun, record: &RunRecord) -> Result<RunWriter> {
         let path = run.path().canonicalize().to("open", run.path())?;
         let mut writer = RunWriter::new(Dir::open(&path).to("open", &path)?, &path);
-        if !writer.dir.try_lock() {
-            return Err(Error::invalid(run.path(), "the run is still going; wait for it, or stop it with SIGTERM"));
+        let began = Instant::now();
+        while !writer.dir.try_lock() {
+            if began.elapsed() > LOCK_PATIENCE {
+                return Err(Error::invalid(run.path(), "the run is still going; wait for it, or stop it with SIGTERM"));
+            }
+            std::thread::sleep(Duration::from_millis(10));
         }
         if run.has(layout::MANIFEST) && run.record()?.finished_at.is_some() {
             return Err(Error::invalid(run.path(), "the run is already sealed"));
@@ -49,14 +57,10 @@ impl RunWriter {
     /// A kill can leave half a line at the end of the transcript.
     fn drop_torn_line(&mut self) -> Result<()> {
         let Ok(file) = self.dir.open_file(layout::TRANSCRIPT) else { return Ok(()) };
-        let (mut reader, mut line) = (BufReader::new(file), Vec::new());
-        let copy_whole_lines = |copy: &mut dyn Write| {
-            while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-                copy.write_all(&line)?;
-                line.clear();
-            }
-            Ok(())
-        };
-        self.write_with(layout::TRANSCRIPT, |copy| { copy_whole_lines }(copy)).map(drop)
+        let mut copy = RowWriter::new(self.dir.create_file(layout::PARTIAL).to("write", layout::TRANSCRIPT)?);
+        copy.copy_whole_rows(file).to("write", layout::TRANSCRIPT)?;
+        self.dir.rename(layout::PARTIAL, &self.dir, layout::TRANSCRIPT).to("write", layout::TRANSCRIPT)?;
+        self.settle(copy.entry(layout::TRANSCRIPT));
+        Ok(())
     }
 }

@@ -1,5 +1,8 @@
 //! The names in a run folder.
 
+/// The format of the evidence that a new run makes.
+pub const FORMAT_VERSION: u64 = 2;
+
 pub const PROTOCOL: &str = "protocol.json";
 pub const CATALOG: &str = "catalog.json";
 pub const RUN: &str = "run.json";
@@ -7,6 +10,8 @@ pub const SUMMARY: &str = "summary.json";
 pub const MANIFEST: &str = "manifest.json";
 pub const SIGNATURE: &str = "manifest.json.sig";
 pub const TRANSCRIPT: &str = "transcript.jsonl";
+/// What happened besides the lines of the transcript. Format 1 has no such file.
+pub const EVENTS: &str = "run-events.jsonl";
 pub const STDERR: &str = "server-stderr.log";
 pub const RECEIPTS: &str = "receipts";
 pub const WORKSPACE: &str = "workspace";
@@ -29,6 +34,10 @@ pub fn receipt(seq: u64, case: &str) -> String {
 
 /// Whether only the runner may write at `path`.
 pub fn is_reserved(path: &str) -> bool {
+    is_reserved_in_format_1(path) || path.split('/').next().is_some_and(|top| top.eq_ignore_ascii_case(EVENTS))
+}
+
+pub fn is_reserved_in_format_1(path: &str) -> bool {
     let top = path.split('/').next().unwrap_or_default();
     let names = [PROTOCOL, CATALOG, RUN, SUMMARY, MANIFEST, SIGNATURE, TRANSCRIPT, STDERR, RECEIPTS, INPUTS, TAMPERED];
     top.starts_with(PARTIAL) || names.iter().any(|name| name.eq_ignore_ascii_case(top))

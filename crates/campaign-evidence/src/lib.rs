@@ -1,30 +1,43 @@
 //! The run folder: its records, how it is written and sealed, and how it is read back.
 
 mod adopt;
+mod clock;
 mod error;
+#[doc(hidden)]
+pub mod events;
+mod full_receipt;
 mod hash;
 pub mod layout;
 mod manifest;
 mod parallel;
 mod quarantine;
 mod receipt;
+#[doc(hidden)]
+pub mod record;
 mod records;
 mod replace;
+mod rows;
 mod run_record;
 mod sealing;
 mod signature;
 mod stderr_log;
 mod stored;
 mod sweep;
+mod take;
 mod transcript;
 mod writer;
 
+pub use clock::now;
+#[doc(hidden)]
+pub use clock::{Epoch, seconds, whole_microseconds};
 pub use error::{Error, IoContext, Result};
+pub use full_receipt::{FullReceipt, ReceiptFields};
 pub use hash::{Entry, Hasher, list_entries, sha256_hex, sha256_of_reader, tree_digest};
-pub use manifest::{Manifest, Pointer, Verdict};
+pub use layout::FORMAT_VERSION;
+pub use manifest::{Manifest, Pointer};
 pub use parallel::parallel_map;
 pub use receipt::{Action, Approval, Outcome, Receipt};
-pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summary};
+pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summary, Verdict};
 pub use replace::{folder_of, replace_file};
 pub use run_record::{ArtifactRecord, Exit, RunRecord, ServerRecord, Start, Tool};
 pub use sealing::PointerUpdate;
@@ -33,11 +46,4 @@ pub use stderr_log::StderrLog;
 pub use stored::StoredRun;
 pub use sweep::Distrust;
 pub use transcript::{Direction, Transcript, TranscriptLine};
-pub use writer::RunWriter;
-
-pub const FORMAT_VERSION: u64 = 1;
-
-/// The current time, as the records write it.
-pub fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, false)
-}
+pub use writer::{RunWriter, is_written_as};

@@ -1,18 +1,9 @@
 //! `manifest.json` and `latest.json`.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::hash::Entry;
-use crate::records::Status;
-
-/// What the summary, the manifest and the pointer must all say alike.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub experiment: String,
-    pub campaign_id: String,
-    pub status: Status,
-    pub official_complete: bool,
-}
+use crate::records::Verdict;
 
 #[derive(Serialize)]
 pub struct Manifest<'a> {

@@ -7,7 +7,7 @@ use campaign_redact::{Pass, Redact};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::records::take;
+use crate::take::take;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -206,7 +206,7 @@ impl Receipt {
         let owned: Value = match name {
             "payload" | "result" | "text" if !self.outcome.has_result() => return None,
             // The Python runner kept no result, and a local action has no text blocks. Empty text could pass a test.
-            "result" | "text" if self.started_at.is_empty() => return None,
+            "result" | "text" if self.action == Action::Tool && self.result.is_null() => return None,
             "text" if matches!(self.action, Action::Exec | Action::Ask) => return None,
             "text" => return Some(campaign_wire::joined_text(&self.result)),
             "payload" => return Some(Cow::Borrowed(&self.payload)),
@@ -250,11 +250,36 @@ impl Receipt {
 
 impl Redact for Receipt {
     fn redact(&mut self, pass: Pass<'_>) {
-        for value in [&mut self.arguments, &mut self.payload, &mut self.result, &mut self.error, &mut self.target] {
+        // Every field is named, so that a new one does not compile until someone has decided about it.
+        let Receipt {
+            tool,
+            arguments,
+            payload,
+            result,
+            error,
+            target,
+            approval,
+            interactions,
+            case: _,
+            transport: _,
+            mcp_result_is_error: _,
+            latency_seconds: _,
+            seq: _,
+            outcome: _,
+            started_at: _,
+            attempt: _,
+            server_generation: _,
+            action: _,
+            request_ids: _,
+            rung: _,
+        } = self;
+        for value in [arguments, payload, result, error, target] {
             value.redact(pass);
         }
-        self.tool.redact(pass);
-        self.interactions.redact(pass);
-        self.approval.iter_mut().for_each(|approval| approval.scope.redact(pass));
+        tool.redact(pass);
+        interactions.redact(pass);
+        if let Some(Approval { scope, by: _ }) = approval {
+            scope.redact(pass);
+        }
     }
 }

@@ -8,12 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::manifest::Verdict;
-
-/// Takes outside data out of a record before serde sees it, since serde would rewrite objects with its private keys.
-pub(crate) fn take(record: &mut Value, key: &str) -> Value {
-    record.as_object_mut().and_then(|members| members.shift_remove(key)).unwrap_or_default()
-}
+use crate::hash::sha256_hex;
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,6 +24,15 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(["passed", "blocked", "failed"][*self as usize])
     }
+}
+
+/// What the summary, the manifest and the pointer must all say alike.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub experiment: String,
+    pub campaign_id: String,
+    pub status: Status,
+    pub official_complete: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -61,7 +65,22 @@ impl Catalog {
     ];
 
     pub fn schema_hash(schemas: &Value) -> String {
-        crate::sha256_hex(campaign_json::python_dumps(schemas).as_bytes())
+        sha256_hex(campaign_json::python_dumps(schemas).as_bytes())
+    }
+
+    /// The inverse of [`Catalog::to_json`].
+    #[doc(hidden)]
+    pub fn of_json(json: &Value) -> Catalog {
+        Catalog {
+            transport: "mcp-stdio",
+            server_name: json["server_name"].clone(),
+            server_version: json["server_version"].clone(),
+            schemas: json["schemas"].as_array().cloned().unwrap_or_default(),
+            protocol_version: json["protocol_version"].clone(),
+            capabilities: json["capabilities"].clone(),
+            prompts: json["prompts"].as_array().cloned(),
+            resources: json["resources"].as_array().cloned(),
+        }
     }
 
     pub fn to_json(&self) -> Value {
@@ -193,6 +212,16 @@ impl Summary {
 
     pub fn count(&self, status: Status) -> usize {
         self.gates.keys().filter(|gate| self.status_of(gate) == status).count()
+    }
+
+    /// A hash of the texts that explain the verdict, and of the protocol's own keys.
+    #[doc(hidden)]
+    pub fn wording_sha256(&self) -> String {
+        let reasons =
+            self.gate_details.values().flat_map(|gate| &gate.clauses).filter_map(|clause| clause.why.as_ref());
+        let errors = self.artifacts.values().filter_map(|artifact| artifact.error.as_ref());
+        let texts: Vec<&String> = reasons.chain(errors).chain(&self.warnings).collect();
+        sha256_hex(campaign_json::python_dumps(&serde_json::json!([texts, self.extra])).as_bytes())
     }
 
     /// Such as "13 of 15 gates met, 2 blocked".

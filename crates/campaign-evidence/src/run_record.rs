@@ -6,18 +6,18 @@ use campaign_redact::{Ledger, Pass, Redact};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::records::take;
+use crate::take::take;
 
 const MAX_WARNINGS: usize = 100;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tool {
     pub name: String,
     pub version: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Exit {
     pub at: String,
@@ -26,7 +26,7 @@ pub struct Exit {
 }
 
 /// One server process. The transcript numbers them from 1 in this order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Start {
     pub started_at: String,
@@ -39,7 +39,7 @@ pub struct Start {
     pub exit: Option<Exit>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ServerRecord {
     /// As written in the protocol.
@@ -48,14 +48,14 @@ pub struct ServerRecord {
     pub starts: Vec<Start>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ArtifactRecord {
     pub found: bool,
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunRecord {
     pub format_version: u64,
@@ -112,9 +112,14 @@ impl RunRecord {
 
     /// Adds a warning, once. False if it is not new.
     pub fn warn(&mut self, warning: String) -> bool {
-        let is_new = self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning);
+        let is_new = self.has_room_for_warning(&warning);
         self.warnings.extend(is_new.then_some(warning));
         is_new
+    }
+
+    #[doc(hidden)]
+    pub fn has_room_for_warning(&self, warning: &str) -> bool {
+        self.warnings.len() < MAX_WARNINGS && !self.warnings.iter().any(|given| given == warning)
     }
 }
 

@@ -8,9 +8,7 @@ use campaign_redact::Redacted;
 
 use crate::error::{Error, IoContext, Result};
 use crate::parallel::in_background;
-use crate::{
-    FORMAT_VERSION, Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, layout, parallel_map, replace_file,
-};
+use crate::{Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, layout, parallel_map, replace_file};
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
 const FEW_FILES: usize = 24;
@@ -32,7 +30,8 @@ impl RunWriter {
     ) -> Result<String> {
         self.write_json(layout::SUMMARY, summary)?;
         let (verdict, files) = (summary.verdict(), std::mem::take(&mut self.settled));
-        let manifest = Manifest { verdict: &verdict, files: files.values().collect(), format_version: FORMAT_VERSION };
+        let format_version = summary.format_version.max(1);
+        let manifest = Manifest { verdict: &verdict, files: files.values().collect(), format_version };
         let manifest_sha256 = self.write_own(layout::MANIFEST, &manifest)?.sha256();
         if let Some(key) = key {
             self.sign(key)?;
@@ -40,7 +39,7 @@ impl RunWriter {
         let plain_files = files.values().chain(self.settled.values()).filter(|entry| !entry.is_link());
         self.make_durable(plain_files.map(|entry| Path::new(&entry.path)).collect()).to("sync", &self.path)?;
         if pointer == PointerUpdate::Move {
-            self.move_pointer(&verdict, &manifest_sha256)?;
+            self.move_pointer(&verdict, &manifest_sha256, format_version)?;
         }
         Ok(manifest_sha256)
     }
@@ -76,13 +75,13 @@ impl RunWriter {
         synced.into_iter().collect()
     }
 
-    fn move_pointer(&self, verdict: &Verdict, manifest_sha256: &str) -> Result<()> {
+    fn move_pointer(&self, verdict: &Verdict, manifest_sha256: &str, format_version: u64) -> Result<()> {
         let path = self.path.with_file_name(layout::POINTER);
         let full_path = self.path.canonicalize().to("find", &self.path)?;
         let mut names: Vec<_> = full_path.iter().rev().take(3).map(|name| name.to_string_lossy()).collect();
         names.reverse();
         let manifest = format!("{}/{}", names.join("/").trim_start_matches('/'), layout::MANIFEST);
-        let pointer = Pointer { verdict, manifest, manifest_sha256, format_version: FORMAT_VERSION };
+        let pointer = Pointer { verdict, manifest, manifest_sha256, format_version };
         let text = serde_json::to_string_pretty(&pointer).map_err(|error| Error::invalid(&path, error))? + "\n";
         replace_file(&path, text.as_bytes())
     }

@@ -8,7 +8,7 @@ use campaign_os::{Dir, Kind};
 use serde_json::Value;
 
 use crate::error::{Error, IoContext, Result};
-use crate::{FORMAT_VERSION, Receipt, RunRecord, RunWriter, SigningKey, Summary, folder_of, layout};
+use crate::{FORMAT_VERSION, FullReceipt, Receipt, RunRecord, RunWriter, SigningKey, Summary, folder_of, layout};
 
 const MAX_RECORD_BYTES: u64 = 1 << 30;
 
@@ -137,6 +137,16 @@ impl StoredRun {
     /// The receipts in order, read one at a time.
     pub fn receipts(&self) -> Result<impl Iterator<Item = Result<Receipt>>> {
         Ok(self.receipt_files()?.into_iter().map(|(seq, path)| self.receipt(seq, &path)))
+    }
+
+    /// As [`StoredRun::receipt`], with the keys that format 2 adds.
+    pub fn full_receipt(&self, seq: u64, path: &str) -> Result<FullReceipt> {
+        FullReceipt::from_json(self.json(path)?, seq).map_err(|why| self.invalid(path, why))
+    }
+
+    /// The format of the evidence, by `run.json`. `None` for a run of another tool.
+    pub fn format_version(&self) -> Option<u64> {
+        self.record().ok().map(|record| record.format_version)
     }
 
     /// Writes `manifest.json.sig`.

@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::time::Instant;
+use std::io;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use campaign_redact::Redacted;
 use serde::{Deserialize, Serialize};
 
-use crate::hash::{Entry, Hashing};
+use crate::clock::seconds;
+use crate::hash::Entry;
 use crate::layout::TRANSCRIPT;
+use crate::rows::RowWriter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +34,9 @@ pub struct TranscriptLine<'a> {
     line: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     base64: Option<String>,
+    /// The line passed `server.max_message_bytes`, and this is only its start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) cut: bool,
 }
 
 impl TranscriptLine<'_> {
@@ -43,34 +48,49 @@ impl TranscriptLine<'_> {
             _ => None,
         }
     }
+
+    pub(crate) fn into_bytes(self) -> Option<Vec<u8>> {
+        match self {
+            TranscriptLine { line: Some(line), base64: None, .. } => Some(line.into_owned().into_bytes()),
+            encoded => encoded.bytes().map(Cow::into_owned),
+        }
+    }
+}
+
+/// Where and when a line passed.
+#[derive(Clone, Copy, Debug)]
+pub struct Passage {
+    pub time: Duration,
+    pub process: u64,
+    pub direction: Direction,
+    /// Whether only the start of the line is kept.
+    pub cut: bool,
 }
 
 pub struct Transcript {
-    file: BufWriter<Hashing<File>>,
+    pub(crate) rows: RowWriter,
     started: Instant,
-    lines: u64,
 }
 
 impl Transcript {
     pub(crate) fn new(file: File) -> Transcript {
-        Transcript { file: BufWriter::with_capacity(64 << 10, Hashing::new(file)), started: Instant::now(), lines: 0 }
+        Transcript { rows: RowWriter::new(file), started: Instant::now() }
     }
 
     /// The line is in the file when this returns, so it survives a `kill -9`.
     pub fn append(&mut self, process: u64, direction: Direction, bytes: &Redacted<Cow<'_, [u8]>>) -> io::Result<()> {
-        self.lines += 1;
-        let line = std::str::from_utf8(bytes).ok().map(Cow::Borrowed);
+        self.append_passage(Passage { time: self.started.elapsed(), process, direction, cut: false }, bytes)
+    }
+
+    pub(crate) fn append_passage(&mut self, passage: Passage, bytes: &Redacted<Cow<'_, [u8]>>) -> io::Result<()> {
+        let Passage { time, process, direction, cut } = passage;
+        let line = str::from_utf8(bytes).ok().map(Cow::Borrowed);
         let base64 = line.is_none().then(|| STANDARD.encode(&**bytes));
-        let seconds = self.started.elapsed().as_micros() as f64 / 1e6;
-        serde_json::to_writer(
-            &mut self.file,
-            &TranscriptLine { seq: self.lines, seconds, process, direction, line, base64 },
-        )?;
-        self.file.write_all(b"\n")?;
-        self.file.flush()
+        let seq = self.rows.rows + 1;
+        self.rows.append(&TranscriptLine { seq, seconds: seconds(time), process, direction, line, base64, cut })
     }
 
     pub fn entry(&self) -> Entry {
-        self.file.get_ref().entry(TRANSCRIPT)
+        self.rows.entry(TRANSCRIPT)
     }
 }

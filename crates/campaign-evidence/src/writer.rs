@@ -10,10 +10,13 @@ use campaign_redact::{Pass, Pieces, Redacted, Redactor};
 use serde::Serialize;
 
 use crate::error::{IoContext, Result};
+use crate::full_receipt::FullReceipt;
 use crate::hash::{Entry, Hasher, Hashing};
 use crate::layout::{self, PARTIAL};
+use crate::receipt::Receipt;
 use crate::replace::create_if_absent;
-use crate::{Receipt, StderrLog, Transcript};
+use crate::stderr_log::StderrLog;
+use crate::transcript::Transcript;
 
 /// A file up to this size is redacted whole, so that JSON in it stays valid.
 const WHOLE_FILE: u64 = 64 << 20;
@@ -70,6 +73,11 @@ impl RunWriter {
         Ok((Transcript::new(create(layout::TRANSCRIPT)?), StderrLog::new(create(layout::STDERR)?)))
     }
 
+    #[doc(hidden)]
+    pub fn open_stderr_log(&self) -> Result<StderrLog> {
+        self.dir.create_file(layout::STDERR).map(StderrLog::new).to("create", self.path.join(layout::STDERR))
+    }
+
     /// Notes the final content of a file.
     pub fn settle(&mut self, entry: Entry) {
         self.settled.insert(entry.path.clone(), entry);
@@ -84,17 +92,25 @@ impl RunWriter {
         self.spare = self.spare.take().or_else(|| self.dir.create_unnamed().ok());
     }
 
-    /// Naming a finished file is as atomic as renaming one, and costs half as much.
     pub fn write_receipt(&mut self, path: &str, receipt: &Redacted<Receipt>) -> Result<()> {
+        self.write_through_spare(path, &**receipt)
+    }
+
+    pub fn write_full_receipt(&mut self, receipt: &Redacted<FullReceipt>) -> Result<()> {
+        self.write_through_spare(&receipt.path(), &**receipt)
+    }
+
+    /// Naming a finished file is as atomic as renaming one, and costs half as much.
+    fn write_through_spare(&mut self, path: &str, receipt: &impl Serialize) -> Result<()> {
         let write_unnamed = |file| {
             let mut file = buffered(file);
-            pretty(&mut file, &**receipt)?;
+            pretty(&mut file, receipt)?;
             file.flush()?;
             self.dir.give_name(&file.get_ref().inner, path).map(|()| file.get_ref().entry(path))
         };
         match self.spare.take().map(write_unnamed) {
             Some(Ok(entry)) => self.settle(entry),
-            Some(Err(_)) | None => self.write_json(path, receipt)?,
+            Some(Err(_)) | None => drop(self.write_own(path, receipt)?),
         }
         Ok(())
     }
@@ -162,7 +178,8 @@ impl RunWriter {
     }
 
     /// Reports `path` as tampered with, and moves whatever is there out of the way.
-    pub(crate) fn set_aside(&mut self, path: &str) -> Result<()> {
+    #[doc(hidden)]
+    pub fn set_aside(&mut self, path: &str) -> Result<()> {
         self.settled.remove(path);
         self.tampered.push(path.to_owned());
         self.move_aside(Path::new(path))
@@ -190,6 +207,25 @@ fn buffered(file: File) -> BufWriter<Hashing<File>> {
 fn pretty(file: &mut impl Write, record: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *file, record)?;
     file.write_all(b"\n")
+}
+
+/// Whether `bytes` are just what the runner writes for `record`. It makes no copy, since a record can be large.
+#[doc(hidden)]
+pub fn is_written_as(record: &impl Serialize, bytes: &[u8]) -> bool {
+    struct Expected<'b>(&'b [u8]);
+
+    impl Write for Expected<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 = self.0.strip_prefix(bytes).ok_or(io::ErrorKind::InvalidData)?;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut rest = Expected(bytes);
+    pretty(&mut rest, record).is_ok() && rest.0.is_empty()
 }
 
 fn copy_redacted(mut source: File, target: &mut impl Write, redactor: &Redactor, pass: Pass<'_>) -> io::Result<()> {

@@ -11,12 +11,15 @@ mod expression;
 mod functions;
 mod lint;
 mod path;
+mod regexes;
 mod shape;
 mod template;
 
 pub use compile::Compiler;
 pub use expression::{EvalError, Expression, Scope};
 pub use lint::{Mistake, find_word};
+#[doc(hidden)]
+pub use regexes::{WordBoundary, with_ascii_classes};
 pub use shape::Shape;
 pub use template::{Piece, Template, split_template};
 

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{fmt, io};
 
-use campaign_os::ProcessGroup;
+use campaign_os::{Dir, ProcessGroup};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -60,6 +60,15 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(launch: &Launch) -> io::Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
+        Process::spawn_holding(launch, None)
+    }
+
+    /// If the runner is killed, the lock on `locked` lasts until this process and its children are gone.
+    #[doc(hidden)]
+    pub fn spawn_holding(
+        launch: &Launch,
+        locked: Option<&Dir>,
+    ) -> io::Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
         if !launch.cwd.is_dir() {
             return Err(io::Error::other("its `cwd` is not a folder"));
         }
@@ -81,7 +90,7 @@ impl Process {
             io::ErrorKind::NotFound => io::Error::other("its interpreter was not found; check its `#!` line"),
             _ => error,
         })?;
-        let group = ProcessGroup::led_by(child.id());
+        let group = ProcessGroup::holding(child.id(), locked);
         let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(io::Error::other("its pipes could not be opened"));

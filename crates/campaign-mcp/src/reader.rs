@@ -1,32 +1,21 @@
-//! The tasks that move bytes through a server's three pipes.
+//! The tasks that read a server's two output pipes.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use campaign_wire::{Frame, Line, LineReader, Message, read_line, salvage_id};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::mpsc::UnboundedReceiver;
+use campaign_wire::{Frame, LineReader, Message, read_line};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{ChildStderr, ChildStdout};
 use tokio::time::{sleep, timeout};
 
-use crate::link::Link;
 use crate::process::Exit;
+use crate::transport::{Inbox, News};
 
 const READ_SIZE: usize = 64 << 10;
 /// How long a line that looks complete may go without its newline.
 const MISSING_NEWLINE: Duration = Duration::from_millis(30);
 /// How long a pipe is read after the server's exit. A grandchild may keep it open for ever.
 const AFTER_EXIT: Duration = Duration::from_millis(100);
-
-pub async fn write_stdin(link: Arc<Link>, mut stdin: ChildStdin, mut lines: UnboundedReceiver<Vec<u8>>) {
-    while let Some(line) = lines.recv().await {
-        // If the server is gone, the reader will say so.
-        let _ = stdin.write_all(&line).await;
-        link.backlog.fetch_sub(line.len(), Ordering::Relaxed);
-    }
-}
 
 /// An output pipe of the server, which ends soon after the server does.
 struct Output<R> {
@@ -50,7 +39,7 @@ impl<R: AsyncRead + Unpin> Output<R> {
         let read = tokio::select! {
             biased;
             () = self.drained.as_mut()? => {
-                // The runner may have been busy all this time, so what the pipe holds is still read.
+                // The inbox may have been full all this time, so what the pipe holds is still read.
                 self.drained = None;
                 timeout(Duration::ZERO, self.pipe.read(&mut self.buffer)).await.ok()?
             }
@@ -60,55 +49,61 @@ impl<R: AsyncRead + Unpin> Output<R> {
     }
 }
 
-pub async fn read_stderr(link: Arc<Link>, stderr: ChildStderr, exited: impl Future<Output = Exit> + Send + 'static) {
+pub async fn read_stderr(inbox: Inbox, stderr: ChildStderr, exited: impl Future<Output = Exit> + Send + 'static) {
     let mut stderr = Output::new(stderr, exited);
     while let Some(bytes) = stderr.next().await {
-        link.on_stderr(bytes);
+        inbox.put(Instant::now(), News::Stderr(bytes.to_vec())).await;
         tokio::task::yield_now().await;
     }
 }
 
 pub async fn read_stdout(
-    link: Arc<Link>,
+    inbox: Inbox,
     stdout: ChildStdout,
     limit: usize,
     exited: impl Future<Output = Exit> + Send + 'static,
 ) {
-    let (mut stdout, mut lines, mut looks_complete) = (Output::new(stdout, exited), LineReader::new(limit), false);
+    let mut stdout = Output::new(stdout, exited);
+    let mut lines = LineReader::new(limit);
+    let mut frames = Vec::new();
+    let mut may_be_complete = false;
+    let mut read_at = Instant::now();
     loop {
         let bytes = tokio::select! {
             biased;
             bytes = stdout.next() => bytes,
-            () = async { sleep(MISSING_NEWLINE).await }, if looks_complete => {
-                looks_complete = false;
-                let line = read_line(lines.partial());
-                if !line.messages.is_empty() && !line.messages.iter().any(|message| matches!(message, Message::Broken { .. })) {
-                    link.on_line(&lines.take(), line);
+            () = async { sleep(MISSING_NEWLINE).await }, if may_be_complete => {
+                may_be_complete = false;
+                if holds_whole_messages(lines.partial()) {
+                    inbox.put(read_at, News::Line { bytes: lines.take(), is_cut: false }).await;
                 }
                 continue;
             }
         };
         let Some(bytes) = bytes else { break };
-        lines.push(bytes, |frame| match frame {
-            Frame::Line(bytes) => link.on_line(&bytes, read_line(&bytes)),
-            Frame::Oversize(head) => {
-                let why = format!("a line is longer than the limit of {limit} bytes (server.max_message_bytes)");
-                link.recorder.warn(format!("{why}; only its start is kept"));
-                link.on_line(
-                    &head,
-                    Line { messages: vec![Message::Broken { id: salvage_id(&head), why }], noisy: false },
-                );
-            }
-        });
-        looks_complete = matches!(lines.partial().trim_ascii_end().last(), Some(b'}' | b']'));
-        if bytes.len() > READ_SIZE / 16 {
-            // Under a flood the pipe is always ready, and timers must still get their turn.
+        read_at = Instant::now();
+        let is_flood = bytes.len() > READ_SIZE / 16;
+        lines.push(bytes, |frame| frames.push(frame));
+        for frame in frames.drain(..) {
+            let news = match frame {
+                Frame::Line(bytes) => News::Line { bytes, is_cut: false },
+                Frame::Oversize(bytes) => News::Line { bytes, is_cut: true },
+            };
+            inbox.put(read_at, news).await;
+        }
+        may_be_complete = matches!(lines.partial().trim_ascii_end().last(), Some(b'}' | b']'));
+        if is_flood {
+            // The pipe is then always ready, and the other tasks must still get their turn.
             tokio::task::yield_now().await;
         }
     }
     let rest = lines.take();
     if !rest.is_empty() {
-        link.on_line(&rest, read_line(&rest));
+        inbox.put(read_at, News::Line { bytes: rest, is_cut: false }).await;
     }
-    link.state().to_rmcp = None;
+}
+
+fn holds_whole_messages(line: &[u8]) -> bool {
+    let messages = read_line(line).messages;
+    !messages.is_empty() && !messages.iter().any(|message| matches!(message, Message::Broken { .. }))
 }

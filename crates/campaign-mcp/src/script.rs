@@ -1,8 +1,8 @@
-//! Answers to what a server asks, in either era.
+//! What a [`crate::Connection`] answers when the server asks something.
 
 use std::collections::VecDeque;
 
-use campaign_wire::Reply;
+use campaign_course::session::{self, Answer, ELICITATION, SAMPLING};
 use serde_json::{Value, json};
 
 /// What the runner offers as a client.
@@ -14,17 +14,14 @@ pub struct Client {
 }
 
 impl Client {
-    pub(crate) fn capabilities(&self) -> Value {
+    pub(crate) fn for_session(self) -> session::Client {
         let offered = [("roots", self.roots.is_some()), ("elicitation", self.elicitation), ("sampling", self.sampling)];
-        offered.into_iter().filter(|(_, offered)| *offered).map(|(name, _)| (name, json!({}))).collect()
-    }
-
-    /// The answer to a request that needs no script.
-    pub(crate) fn routine_answer(&self, method: &str) -> Option<Value> {
-        match method {
-            "ping" => Some(json!({})),
-            "roots/list" => Some(json!({"roots": self.roots.clone().unwrap_or_default()})),
-            _ => None,
+        let capabilities: Value =
+            offered.into_iter().filter(|(_, offered)| *offered).map(|(name, _)| (name, json!({}))).collect();
+        session::Client {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            capabilities: capabilities.into(),
+            roots: Value::from(self.roots.unwrap_or_default()).into(),
         }
     }
 }
@@ -38,36 +35,23 @@ pub struct Script {
 }
 
 impl Script {
-    fn queue(&mut self, method: &str) -> Option<&mut VecDeque<Value>> {
-        match method {
-            "elicitation/create" => Some(&mut self.elicitation),
-            "sampling/createMessage" => Some(&mut self.sampling),
-            _ => None,
+    pub(crate) fn for_session(self) -> session::Script {
+        let answer =
+            |method, result: Value| Answer { method, result: result.into(), when: None, fills_defaults: false };
+        let elicitation = self.elicitation.into_iter().map(|result| answer(ELICITATION, result));
+        let sampling = self.sampling.into_iter().map(|result| answer(SAMPLING, result));
+        session::Script {
+            answers: elicitation.chain(sampling).collect(),
+            scope: Value::Null,
+            interactions: self.interactions.into(),
         }
     }
 
-    pub(crate) fn can_answer(&mut self, method: &str) -> bool {
-        self.queue(method).is_some_and(|queue| !queue.is_empty())
-    }
-
-    /// The next scripted answer, or else a refusal.
-    pub(crate) fn answer(&mut self, method: &str, params: Value) -> Reply {
-        const MAX_UNSCRIPTED_KEPT: usize = 16;
-        let scripted = self.queue(method).and_then(VecDeque::pop_front);
-        let mut interaction = json!({"method": method, "scripted": scripted.is_some()});
-        let reply = match (scripted, method) {
-            (Some(answer), _) => Reply::Result(answer),
-            (None, "elicitation/create") => Reply::Result(json!({"action": "decline"})),
-            (None, "sampling/createMessage") => {
-                Reply::Error(json!({"code": -1, "message": "declined: no answer is scripted"}))
-            }
-            (None, _) => Reply::Error(json!({"code": -32601, "message": "Method not found"})),
+    pub(crate) fn of(script: session::Script) -> Script {
+        let left = |method| {
+            let answers = script.answers.iter().filter(|answer| answer.method == method);
+            answers.map(|answer| answer.result.redacted.clone()).collect()
         };
-        if interaction["scripted"] == true || self.interactions.len() < MAX_UNSCRIPTED_KEPT {
-            let (key, value) = reply.clone().into_member();
-            (interaction["params"], interaction[key]) = (params, value);
-            self.interactions.push(interaction);
-        }
-        reply
+        Script { elicitation: left(ELICITATION), sampling: left(SAMPLING), interactions: script.interactions.redacted }
     }
 }

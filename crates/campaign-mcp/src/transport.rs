@@ -1,54 +1,71 @@
-//! The seam between rmcp and the [`Link`].
+//! What every way of reaching a server has in common.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rmcp::RoleClient;
-use rmcp::model::{CustomResult, JsonRpcMessage, RequestId, ServerResult};
-use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
-use rmcp::transport::Transport;
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::Traffic;
-use crate::link::{Delivery, Link};
+use crate::process::Exit;
 
-pub struct RecordingTransport {
-    pub link: Arc<Link>,
-    pub deliveries: UnboundedReceiver<Delivery>,
+/// How many bytes may wait for the runner. Past that the transport stops reading, and the server has to wait.
+const MAX_WAITING_BYTES: u32 = 32 << 20;
+/// What an arrival costs besides its bytes.
+const OVERHEAD: usize = 256;
+
+/// Moves lines to one server. None of its methods waits, and what comes back goes to an [`Inbox`].
+pub trait Transport: Send {
+    /// Begins to write `line`, and says when. `None` if not a byte of it could be written; then `Writable` or `Ended`
+    /// will follow.
+    fn try_send(&mut self, line: &[u8]) -> Option<Instant>;
+
+    /// Ends the server's input, and gives it `patience` to leave. `Stopped` is the last thing that follows.
+    fn stop(&mut self, patience: Duration);
+
+    /// Makes a stop, now or later, skip its grace periods.
+    fn hurry(&mut self);
 }
 
-pub fn number(id: &RequestId) -> u64 {
-    match id {
-        RequestId::Number(number) => number.unsigned_abs(),
-        RequestId::String(_) => u64::MAX,
-    }
+pub enum News {
+    /// Without its line end. Of a line that is too long, this is the start.
+    Line {
+        bytes: Vec<u8>,
+        is_cut: bool,
+    },
+    Stderr(Vec<u8>),
+    /// The server has taken the first line.
+    Listening,
+    Writable,
+    /// The server has gone, or closed a pipe, by itself.
+    Ended(Exit),
+    Stopped(Exit),
 }
 
-impl Transport<RoleClient> for RecordingTransport {
-    type Error = serde_json::Error;
+pub struct Arrival {
+    pub time: Instant,
+    pub news: News,
+    _room: Option<OwnedSemaphorePermit>,
+}
 
-    fn send(
-        &mut self,
-        message: TxJsonRpcMessage<RoleClient>,
-    ) -> impl Future<Output = Result<(), Self::Error>> + Send + 'static {
-        // The link itself cancels and answers, at the moment that it decides to, so that the transcript's order is true.
-        let JsonRpcMessage::Request(request) = &message else { return std::future::ready(Ok(())) };
-        let id = number(&request.id);
-        let mut state = self.link.state();
-        state.awaited.insert(id);
-        state.next_id = id + 1;
-        drop(state);
-        std::future::ready(serde_json::to_vec(&message).map(|line| self.link.write(line, Traffic::Essential)))
+/// Takes arrivals to whoever drives the transport.
+#[derive(Clone)]
+pub struct Inbox {
+    deliver: Arc<dyn Fn(Arrival) + Send + Sync>,
+    room: Arc<Semaphore>,
+}
+
+impl Inbox {
+    pub fn new(deliver: impl Fn(Arrival) + Send + Sync + 'static) -> Inbox {
+        Inbox { deliver: Arc::new(deliver), room: Arc::new(Semaphore::new(MAX_WAITING_BYTES as usize)) }
     }
 
-    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleClient>> {
-        let (id, ending) = self.deliveries.recv().await?;
-        Some(JsonRpcMessage::response(
-            ServerResult::CustomResult(CustomResult(ending)),
-            RequestId::Number(id.cast_signed()),
-        ))
-    }
-
-    async fn close(&mut self) -> Result<(), Self::Error> {
-        Ok(())
+    /// Waits while too much is waiting. `time` is when the bytes were read.
+    pub(crate) async fn put(&self, time: Instant, news: News) {
+        let size = match &news {
+            News::Line { bytes, .. } | News::Stderr(bytes) => bytes.len() + OVERHEAD,
+            _ => 0,
+        };
+        let size = u32::try_from(size).unwrap_or(u32::MAX).min(MAX_WAITING_BYTES / 2);
+        let room = self.room.clone().acquire_many_owned(size).await.ok();
+        (self.deliver)(Arrival { time, news, _room: room });
     }
 }

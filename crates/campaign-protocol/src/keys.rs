@@ -66,6 +66,7 @@ records! {
         ("max_message_bytes", "integer|template", "The longest reply; 64 MiB by default."),
         ("on_start", "[call]", "Calls to make after each start."),
         ("roots", "[string|object]|template", "Paths or URIs that answer `roots/list`."),
+        ("capabilities", "object|template", "Added to the capabilities that the client declares."),
     ]
     CALL "call" [TOOL, RESOURCE, PROMPT, METHOD, ARGUMENTS, PARAMS, ("name", "string", "A label for readers."), DESCRIPTION,]
     DEFAULTS "defaults" [TIMEOUT, DECODE,]
@@ -124,8 +125,8 @@ records! {
         REQUIRED, DESCRIPTION,
     ]
     ANSWERS "answers" [
-        ("elicitation", "[object|template]", "Results for `elicitation/create`, in order."),
-        ("sampling", "[object|string]", "Results for `sampling/createMessage`, or their texts, in order."),
+        ("elicitation", "[object|template]", "Results for `elicitation/create`. Each may have `when` and `defaults`."),
+        ("sampling", "[object|string]", "Results for `sampling/createMessage`, or their texts. Each may have `when`."),
     ]
     ARTIFACT "artifact" [
         ("from", "!string", "The file to copy."),

@@ -1,7 +1,7 @@
 //! A protocol whose every name and expression has been checked.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use campaign_evidence::{Action, Outcome};
@@ -36,6 +36,11 @@ pub struct Protocol {
     /// What all expressions read, and what the templates among them read.
     pub reads: Shape,
     pub template_reads: Shape,
+    /// The `server` section, of which `server` is the part that the first release knew.
+    #[doc(hidden)]
+    pub server_spec: ServerSpec,
+    /// By case, shared as [`Case::spec`] is.
+    pub(crate) more: Vec<Arc<MoreOptions>>,
     /// By lower-case name.
     pub(crate) case_ids: HashMap<Box<str>, CaseId>,
 }
@@ -48,6 +53,17 @@ impl Protocol {
     /// The cases that an expression of this shape names.
     pub fn named_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
         reads.names_in("cases").filter_map(|(name, _)| self.case_id(name))
+    }
+
+    pub fn more_options(&self, case: CaseId) -> &MoreOptions {
+        static NONE: LazyLock<MoreOptions> = LazyLock::new(MoreOptions::default);
+        self.more.get(case).map_or(&NONE, |more| more)
+    }
+
+    /// Every expression of a case.
+    pub fn expressions_of(&self, case: CaseId) -> impl Iterator<Item = &Expression> {
+        let conditions = self.more_options(case).answers.iter().filter_map(|answer| answer.when.as_ref());
+        self.cases[case].spec.expressions().chain(conditions)
     }
 
     pub fn item(&self, case: CaseId) -> Option<&Value> {
@@ -70,13 +86,31 @@ pub struct Param {
     pub secret: bool,
 }
 
-/// Each setting may be a template; [`crate::settings`] turns its value into a type.
 #[derive(Debug, Default)]
 pub struct Server {
     /// The command and its arguments as written.
     pub written: String,
+    /// A copy of the settings by their keys, for other programs. The runner does not read it.
     pub settings: HashMap<&'static str, Template>,
     pub on_start: Vec<Call>,
+}
+
+/// Each setting may be a template; [`crate::settings`] turns its value into a type.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+#[doc(hidden)]
+pub struct ServerSpec {
+    pub command: Option<Template>,
+    pub args: Option<Template>,
+    pub env: Option<Template>,
+    pub inherit_env: Option<Template>,
+    pub cwd: Option<Template>,
+    pub era: Option<Template>,
+    pub startup_timeout: Option<Template>,
+    pub restarts: Option<Template>,
+    pub max_message_bytes: Option<Template>,
+    pub roots: Option<Template>,
+    pub capabilities: Option<Template>,
 }
 
 #[derive(Debug)]
@@ -156,6 +190,24 @@ pub struct CaseOptions {
     pub escalate: Vec<Rung>,
     pub elicitation: Vec<Template>,
     pub sampling: Vec<Template>,
+}
+
+/// The options of a case that [`CaseOptions`] has no field for.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct MoreOptions {
+    /// For each of [`CaseOptions::elicitation`] and then of [`CaseOptions::sampling`].
+    pub answers: Vec<AnswerRule>,
+}
+
+/// When an answer is given, and what is added to it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AnswerRule {
+    /// A condition on `request`.
+    pub when: Option<Expression>,
+    /// Whether the fields of a form that the answer leaves out get the defaults of the form's schema.
+    pub fills_defaults: bool,
 }
 
 impl CaseSpec {

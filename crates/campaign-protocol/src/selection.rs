@@ -27,9 +27,8 @@ impl Selection {
                 return Err(glob);
             }
         }
-        let needs = |id: CaseId| {
-            protocol.cases[id].spec.expressions().flat_map(|expression| protocol.named_by(expression.reads()))
-        };
+        let needs =
+            |id: CaseId| protocol.expressions_of(id).flat_map(|expression| protocol.named_by(expression.reads()));
         // A case can name only earlier ones, so one pass from the end finds everything.
         for id in (0..chosen.len()).rev() {
             if chosen[id] {

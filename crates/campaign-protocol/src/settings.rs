@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use campaign_evidence::events::Era;
 use campaign_json::{did_you_mean, type_name};
 use serde_json::{Map, Value};
 
@@ -115,6 +116,11 @@ pub fn inheritance(value: &Value) -> Checked<Option<Vec<String>>> {
 
 pub const ERAS: [&str; 3] = ["auto", "legacy", "modern"];
 
+#[doc(hidden)]
+pub fn era(value: &Value) -> Checked<Era> {
+    choice(value, &ERAS).map(|index| [Era::Auto, Era::Legacy, Era::Modern][index])
+}
+
 /// Each root's path or URI, and its name.
 pub fn roots(value: &Value) -> Checked<Vec<(String, Option<String>)>> {
     each(value, |root| match root.as_object() {
@@ -138,7 +144,10 @@ pub fn sampling_answer(value: &Value) -> Checked<Value> {
     match value {
         Value::String(text) => answer["content"] = serde_json::json!({"type": "text", "text": text}),
         Value::Object(given) if given.contains_key("content") => {
-            given.iter().for_each(|(key, value)| answer[key] = value.clone())
+            given.iter().for_each(|(key, value)| answer[key] = value.clone());
+            if let Some(text) = given["content"].as_str() {
+                answer["content"] = serde_json::json!({"type": "text", "text": text});
+            }
         }
         _ => return Err("must be a string, or an object with `content`".into()),
     }

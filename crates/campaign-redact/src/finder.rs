@@ -13,6 +13,8 @@ use crate::escapes::Escaping;
 use crate::marker::{self, DECLARED, ENVIRONMENT, PATTERN};
 use crate::rules::{self, RULES};
 
+/// A declared value shorter than this cannot be told from other text.
+pub const MIN_DECLARED_CHARS: usize = 6;
 const MIN_AMBIENT_CHARS: usize = 8;
 /// JSON in a string in JSON in a transcript line is three layers.
 const MAX_LAYERS: usize = 4;
@@ -229,7 +231,7 @@ fn find_by_rules(text: &[u8], add: &mut impl FnMut(&'static str, Range<usize>)) 
 fn spellings(value: &str) -> Vec<String> {
     let mut forms = vec![value.to_owned(), value.replace(' ', "+")];
     // A value pasted with a newline is usually trimmed before it is used.
-    forms.extend(Some(value.trim().to_owned()).filter(|trimmed| trimmed.len() >= crate::MIN_DECLARED_CHARS));
+    forms.extend(Some(value.trim().to_owned()).filter(|trimmed| trimmed.len() >= MIN_DECLARED_CHARS));
     for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
         forms.push(engine.encode(value));
         // Inside longer base64 a value starts at one of three alignments, and shares its edges with its neighbours.

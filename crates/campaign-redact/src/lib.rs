@@ -4,17 +4,19 @@
 
 mod escapes;
 mod finder;
+mod ledger;
+mod literal;
 mod marker;
 mod redactor;
 mod rewrite;
 mod rules;
 mod stream;
 
-pub use finder::{Finder, Match, Secrets, is_secret_name};
+pub use finder::{Finder, MIN_DECLARED_CHARS, Match, Secrets, is_secret_name};
+pub use ledger::{Finding, Ledger};
+#[doc(hidden)]
+pub use marker::{ANY, could_be_same, holds_marker};
 pub use marker::{DECLARED, PATTERN, has_finding_marker, has_marker, same_but_for_redaction};
-pub use redactor::{Finding, Ledger, Pass, Redact, Redacted, Redactor};
+pub use redactor::{Pass, Redact, Redacted, Redactor};
 pub use rules::{built_in_patterns, looks_generated};
 pub use stream::Pieces;
-
-/// A declared value shorter than this cannot be told from other text.
-pub const MIN_DECLARED_CHARS: usize = 6;

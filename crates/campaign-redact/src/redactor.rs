@@ -1,45 +1,19 @@
-//! One run's redactor, and its account of what it removed.
+//! One run's redactor, and the records that pass through it.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::finder::{Finder, Match, Secrets};
-use crate::marker::{self, DECLARED};
-
-const MAX_FINDINGS: usize = 100;
-
-/// Where a credential that nobody declared was first seen.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Finding {
-    pub rule: String,
-    /// The `N` of its marker.
-    pub number: u64,
-    pub place: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ledger {
-    pub distinct_values: u64,
-    /// Replacements by rule.
-    pub redactions: BTreeMap<String, u64>,
-    pub findings: Vec<Finding>,
-}
-
-#[derive(Default)]
-struct Books {
-    ledger: Ledger,
-    numbers: HashMap<[u8; 32], u64>,
-}
+use crate::ledger::{Ledger, Numbering};
+use crate::marker;
+use crate::rewrite::Rewriter;
 
 pub struct Redactor {
     finder: Finder,
-    books: Mutex<Books>,
+    numbering: Mutex<Numbering>,
 }
 
 /// Data that has been through a redactor.
@@ -47,6 +21,12 @@ pub struct Redactor {
 pub struct Redacted<T>(T);
 
 impl<T> Redacted<T> {
+    /// For a value that was computed from redacted data alone, as a receipt is from the transcript.
+    #[doc(hidden)]
+    pub fn derived(value: T) -> Redacted<T> {
+        Redacted(value)
+    }
+
     pub fn into_inner(self) -> T {
         self.0
     }
@@ -72,7 +52,7 @@ impl Redactor {
 
     /// Carries on the numbering and the counts of an earlier redactor.
     pub fn resuming(secrets: Secrets, ledger: Ledger) -> Redactor {
-        Redactor { finder: Finder::new(secrets), books: Mutex::new(Books { ledger, numbers: HashMap::new() }) }
+        Redactor { finder: Finder::new(secrets), numbering: Mutex::new(Numbering::resuming(ledger)) }
     }
 
     pub fn finder(&self) -> &Finder {
@@ -100,15 +80,27 @@ impl Redactor {
     }
 
     pub fn ledger(&self) -> Ledger {
-        self.books().ledger.clone()
+        self.numbering().ledger.clone()
     }
 
     pub fn distinct_values(&self) -> u64 {
-        self.books().ledger.distinct_values
+        self.numbering().ledger.distinct_values
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Whether a value or a finding has turned up since the last [`Redactor::news`].
+    #[doc(hidden)]
+    pub fn has_news(&self) -> bool {
+        self.numbering().has_news()
+    }
+
+    /// What [`Ledger::update`] needs to catch up.
+    #[doc(hidden)]
+    pub fn news(&self) -> Ledger {
+        self.numbering().take_news()
+    }
+
+    fn numbering(&self) -> MutexGuard<'_, Numbering> {
+        self.numbering.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -126,32 +118,24 @@ impl<'a> Pass<'a> {
 
     /// Redacts any bytes. JSON stays JSON, and what is borrowed had nothing to remove.
     pub fn bytes(self, bytes: &[u8]) -> Redacted<Cow<'_, [u8]>> {
-        Redacted(self.rewrite(bytes).map_or(Cow::Borrowed(bytes), Cow::Owned))
+        Redacted(self.rewrite(|rewriter| rewriter.text(bytes)).map_or(Cow::Borrowed(bytes), Cow::Owned))
+    }
+
+    /// Redacts a line of JSON-RPC. Messages among other text stay readable, and an id below `next_id` is kept.
+    pub fn line(self, line: &[u8], next_id: u64) -> Redacted<Cow<'_, [u8]>> {
+        Redacted(self.rewrite(|rewriter| rewriter.line(line, next_id)).map_or(Cow::Borrowed(line), Cow::Owned))
     }
 
     pub fn text(self, text: &str) -> Cow<'_, str> {
-        self.rewrite(text.as_bytes()).map_or(text.into(), |bytes| String::from_utf8_lossy(&bytes).into_owned().into())
-    }
-
-    pub(crate) fn finder(self) -> &'a Finder {
-        &self.redactor.finder
-    }
-
-    pub(crate) fn marker_for(self, found: &Match) -> String {
-        let Books { ledger, numbers } = &mut *self.redactor.books();
-        let number = *numbers.entry(found.identity).or_insert_with(|| {
-            ledger.distinct_values += 1;
-            ledger.distinct_values
-        });
-        if let Some(place) = self.place {
-            *ledger.redactions.entry(found.rule.to_owned()).or_default() += 1;
-            let is_new =
-                ledger.findings.len() < MAX_FINDINGS && ledger.findings.iter().all(|seen| seen.number != number);
-            if found.rule != DECLARED && is_new {
-                ledger.findings.push(Finding { rule: found.rule.to_owned(), number, place: place.to_owned() });
-            }
+        match self.bytes(text.as_bytes()).into_inner() {
+            Cow::Borrowed(_) => text.into(),
+            Cow::Owned(clean) => String::from_utf8_lossy(&clean).into_owned().into(),
         }
-        marker::write(found.rule, number)
+    }
+
+    fn rewrite<T>(self, work: impl FnOnce(Rewriter<'_>) -> T) -> T {
+        let marker_for = |found: &Match| self.redactor.numbering().marker_for(found, self.place);
+        work(Rewriter::new(&self.redactor.finder, &marker_for))
     }
 }
 
@@ -179,11 +163,11 @@ impl Redact for serde_json::Map<String, Value> {
     fn redact(&mut self, pass: Pass<'_>) {
         for (key, value) in self.iter_mut() {
             match value {
-                Value::String(text) => pass.member(key, text),
+                Value::String(text) => pass.rewrite(|rewriter| rewriter.member(key, text)),
                 other => other.redact(pass),
             }
         }
-        if self.keys().any(|key| !pass.finder().find(key.as_bytes()).is_empty()) {
+        if self.keys().any(|key| !pass.redactor.finder.find(key.as_bytes()).is_empty()) {
             *self =
                 std::mem::take(self).into_iter().map(|(key, value)| (pass.text(&key).into_owned(), value)).collect();
         }

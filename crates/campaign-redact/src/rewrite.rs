@@ -1,53 +1,136 @@
-//! Puts markers in place of matches, without breaking JSON.
+//! Puts markers in place of matches, without breaking JSON or a Python literal.
 
-use crate::finder::Match;
+use std::ops::Range;
+
+use crate::finder::{Finder, Match};
+use crate::literal::{self, Syntax, Token};
 use crate::marker::has_marker;
-use crate::redactor::{Pass, Redact};
 
 /// Removing one credential can give its neighbour the boundary that it lacked.
 const MAX_ROUNDS: usize = 8;
+/// Data in a string in data, and so on. Deeper than this it is treated as plain text.
+const MAX_NESTING: usize = 16;
 
-impl Pass<'_> {
-    /// `text` without its credentials, or `None` if it has none.
-    pub(crate) fn rewrite(self, text: &[u8]) -> Option<Vec<u8>> {
-        let mut found = self.finder().find(text);
-        // A user's pattern may be anchored, and then matches a string's content but not the JSON around it.
-        if found.is_empty() && !self.finder().has_patterns() {
-            return None;
+/// Its methods return `None` for text that holds no credential.
+#[derive(Clone, Copy)]
+pub struct Rewriter<'a> {
+    finder: &'a Finder,
+    marker_for: &'a dyn Fn(&Match) -> String,
+    nesting: usize,
+}
+
+/// A copy of a text, made as parts of it are replaced from left to right.
+struct Edits<'t> {
+    original: &'t [u8],
+    edited: Vec<u8>,
+    done: usize,
+}
+
+impl<'t> Edits<'t> {
+    fn of(original: &'t [u8]) -> Self {
+        Edits { original, edited: Vec::new(), done: 0 }
+    }
+
+    fn replace(&mut self, range: Range<usize>, replacement: Option<Vec<u8>>) {
+        if let Some(replacement) = replacement {
+            self.edited.extend_from_slice(&self.original[self.done..range.start]);
+            self.edited.extend_from_slice(&replacement);
+            self.done = range.end;
         }
-        let is_document = |found: &Match| is_json_container(&text[found.range.clone()]);
-        if is_json_container(text) && !found.iter().any(is_document) {
-            return self.rewrite_json(text);
+    }
+
+    fn finish(mut self) -> Option<Vec<u8>> {
+        (self.done > 0).then(|| {
+            self.edited.extend_from_slice(&self.original[self.done..]);
+            self.edited
+        })
+    }
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(finder: &'a Finder, marker_for: &'a dyn Fn(&Match) -> String) -> Self {
+        Rewriter { finder, marker_for, nesting: 0 }
+    }
+
+    pub fn text(self, text: &[u8]) -> Option<Vec<u8>> {
+        self.keeping_ids(text, 0)
+    }
+
+    /// Rewrites each message in a line as JSON, and what is between them as text.
+    pub fn line(self, line: &[u8], next_id: u64) -> Option<Vec<u8>> {
+        let found = self.find(line)?;
+        let mut spans = literal::json_spans(line);
+        // A credential that reaches into a span from outside could not be found in either part.
+        let crosses = |span: &Range<usize>, edge: fn(&Range<usize>) -> usize| {
+            let before = found.partition_point(|found| found.range.start < edge(span));
+            before > 0 && found[before - 1].range.end > edge(span)
+        };
+        spans.retain(|span| !crosses(span, |span| span.start) && !crosses(span, |span| span.end));
+        let mut edits = Edits::of(line);
+        let mut done = 0;
+        for span in spans {
+            edits.replace(done..span.start, self.text(&line[done..span.start]));
+            edits.replace(span.clone(), self.keeping_ids(&line[span.clone()], next_id));
+            done = span.end;
         }
+        edits.replace(done..line.len(), self.text(&line[done..]));
+        edits.finish()
+    }
+
+    /// The matches in `text`, or `None` if there can be none at any depth.
+    fn find(self, text: &[u8]) -> Option<Vec<Match>> {
+        let found = self.finder.find(text);
+        // A user's pattern may be anchored, and then matches a string's content but not the data around it.
+        (!found.is_empty() || self.finder.has_patterns()).then_some(found)
+    }
+
+    fn keeping_ids(self, text: &[u8], next_id: u64) -> Option<Vec<u8>> {
+        let found = self.find(text)?;
+        let Some(syntax) = Syntax::of(text).filter(|_| self.nesting < MAX_NESTING) else {
+            return self.plain(text, found);
+        };
+        let inner = Rewriter { nesting: self.nesting + 1, ..self };
+        let is_document = |found: &&Match| Syntax::of(&text[found.range.clone()]).is_some();
+        let documents: Vec<Match> = found.iter().filter(is_document).cloned().collect();
+        if documents.is_empty() {
+            return inner.data(text, syntax, next_id);
+        }
+        // The credential is itself data, such as a service account's key file. Among other data it becomes a string.
+        let quoted = self.splice(text, &documents, "\"");
+        let stays_data = documents[0].range.len() < text.trim_ascii().len() && Syntax::of(&quoted).is_some();
+        let replaced = if stays_data { quoted } else { self.splice(text, &documents, "") };
+        inner.keeping_ids(&replaced, next_id).or(Some(replaced))
+    }
+
+    fn plain(self, text: &[u8], mut found: Vec<Match>) -> Option<Vec<u8>> {
         let mut clean: Option<Vec<u8>> = None;
         for _ in 0..MAX_ROUNDS {
             if found.is_empty() {
                 break;
             }
-            let next = self.splice(clean.as_deref().unwrap_or(text), &found);
-            found = self.finder().find(&next);
+            let next = self.splice(clean.as_deref().unwrap_or(text), &found, "");
+            found = self.finder.find(&next);
             clean = Some(next);
         }
         clean
     }
 
-    fn splice(self, text: &[u8], found: &[Match]) -> Vec<u8> {
-        let (mut clean, mut done) = (Vec::with_capacity(text.len()), 0);
+    fn splice(self, text: &[u8], found: &[Match], quote: &str) -> Vec<u8> {
+        let mut edits = Edits::of(text);
         for found in found {
-            clean.extend_from_slice(&text[done..found.range.start]);
-            clean.extend_from_slice(self.marker_for(found).as_bytes());
-            done = found.range.end;
+            edits.replace(found.range.clone(), Some(format!("{quote}{}{quote}", (self.marker_for)(found)).into()));
         }
-        clean.extend_from_slice(&text[done..]);
-        clean
+        edits.finish().unwrap_or_else(|| text.to_vec())
     }
 
     /// Redacts the value of an object's member, whose key may be what marks it as a credential.
-    pub(crate) fn member(self, key: &str, value: &mut String) {
-        value.redact(self);
+    pub fn member(self, key: &str, value: &mut String) {
+        if let Some(clean) = self.text(value.as_bytes()) {
+            *value = String::from_utf8_lossy(&clean).into_owned();
+        }
         let tail = |length: usize| &key.as_bytes()[key.len().saturating_sub(length)..];
         let ends_with = |suffix: &str| tail(suffix.len()).eq_ignore_ascii_case(suffix.as_bytes());
-        if !self.finder().has_patterns() && !["authorization", "access_key", "AccessKey"].into_iter().any(ends_with) {
+        if !self.finder.has_patterns() && !["authorization", "access_key", "AccessKey"].into_iter().any(ends_with) {
             return;
         }
         for colon in [":", ": "] {
@@ -59,59 +142,42 @@ impl Pass<'_> {
                 let secret = value.as_bytes().get(range.clone())?;
                 (!secret.is_empty() && !has_marker(secret)).then_some(Match { range, ..found })
             };
-            let found: Vec<Match> =
-                self.finder().find(context.as_bytes()).into_iter().filter_map(within_value).collect();
-            *value = String::from_utf8_lossy(&self.splice(value.as_bytes(), &found)).into_owned();
+            let found: Vec<Match> = self.finder.find(context.as_bytes()).into_iter().filter_map(within_value).collect();
+            *value = String::from_utf8_lossy(&self.splice(value.as_bytes(), &found, "")).into_owned();
         }
     }
 
     /// Rewrites the strings and numbers that hold a credential, and leaves every other byte as it is.
-    fn rewrite_json(self, json: &[u8]) -> Option<Vec<u8>> {
-        let (mut clean, mut done, mut at) = (Vec::new(), 0, 0);
-        let mut key = String::new();
-        while let Some(&first) = json.get(at) {
-            let start = at;
-            at += 1;
-            let replacement = match first {
-                b'"' => {
-                    while json[at] != b'"' {
-                        at += if json[at] == b'\\' { 2 } else { 1 };
-                    }
-                    at += 1;
-                    let is_key = json[at..].trim_ascii_start().starts_with(b":");
-                    self.rewrite_string(&json[start..at], is_key, &mut key)
+    fn data(self, data: &[u8], syntax: Syntax, next_id: u64) -> Option<Vec<u8>> {
+        let mut edits = Edits::of(data);
+        // The previous token, if that was a key.
+        let mut last_key = String::new();
+        literal::for_each_token(data, |token, range, depth| {
+            let key = std::mem::take(&mut last_key);
+            let written = &data[range.clone()];
+            let replacement = match token {
+                Token::Number if key == "id" && depth <= 2 && is_below(written, next_id) => None,
+                Token::Number => self.text(written).map(|marked| [b"\"", &marked[..], b"\""].concat()),
+                Token::String => self.string(written, syntax, &key),
+                Token::Key => {
+                    last_key = syntax.unquote(written).unwrap_or_default();
+                    self.string(written, syntax, "")
                 }
-                b'-' | b'0'..=b'9' => {
-                    at += json[at..].iter().take_while(|byte| byte.is_ascii_digit() || b".eE+-".contains(byte)).count();
-                    self.rewrite(&json[start..at]).map(|marked| [b"\"", &marked[..], b"\""].concat())
-                }
-                _ => None,
             };
-            if let Some(replacement) = replacement {
-                clean.extend_from_slice(&json[done..start]);
-                clean.extend_from_slice(&replacement);
-                done = at;
-            }
-        }
-        (done > 0).then(|| [&clean, &json[done..]].concat())
+            edits.replace(range, replacement);
+        });
+        edits.finish()
     }
 
-    /// `key` holds the previous string if that was a key.
-    fn rewrite_string(self, literal: &[u8], is_key: bool, key: &mut String) -> Option<Vec<u8>> {
-        let Ok(original) = serde_json::from_slice::<String>(literal) else {
-            return self.rewrite(literal);
-        };
-        let mut text = original.clone();
-        self.member(&std::mem::take(key), &mut text);
-        let replacement = if text == original { None } else { serde_json::to_vec(&text).ok() };
-        if is_key {
-            *key = text;
-        }
-        replacement
+    fn string(self, written: &[u8], syntax: Syntax, key: &str) -> Option<Vec<u8>> {
+        let as_written = |written: &[u8]| self.plain(written, self.finder.find(written));
+        let Some(original) = syntax.unquote(written) else { return as_written(written) };
+        let mut content = original.clone();
+        self.member(key, &mut content);
+        (content != original).then(|| literal::quote(&content, written[0]))
     }
 }
 
-fn is_json_container(text: &[u8]) -> bool {
-    matches!(text.trim_ascii_start().first(), Some(b'{' | b'['))
-        && serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok()
+fn is_below(digits: &[u8], limit: u64) -> bool {
+    str::from_utf8(digits).ok().and_then(|digits| digits.parse::<u64>().ok()).is_some_and(|number| number < limit)
 }

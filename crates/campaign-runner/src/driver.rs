@@ -1,225 +1,331 @@
-//! Takes the steps of a protocol: conditions, polling, ladders and background cases.
+//! Carries out the orders of a course, and feeds it what happens. It decides nothing.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
-use std::pin::pin;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use campaign_evidence::{Outcome, Receipt, Result, RunWriter, Status, now};
-use campaign_mcp::{Connection, Recorder};
-use campaign_protocol::{CaseId, Protocol, Step};
+use campaign_course::session::{Incoming, Weight};
+use campaign_course::{Contradiction, Course, Order, WithSecrets};
+use campaign_evidence::events::{Event, LocalEnding, ProcessEnd};
+use campaign_evidence::record::Passage;
+use campaign_evidence::{Direction, FullReceipt, Result, RunWriter, Status, layout};
+use campaign_mcp::{Arrival, Exit, Inbox, Launch, News, Stdio, Transport};
+use campaign_protocol::{CaseId, Protocol};
 use campaign_redact::Redacted;
-use campaign_score::{CaseStore, Scorer};
-use futures_util::future::LocalBoxFuture;
-use futures_util::stream::{FuturesUnordered, StreamExt};
-use serde_json::Value;
-use tokio::sync::Notify;
 
-use crate::Host;
-use crate::approvals::Approvals;
-use crate::attempt::{Refusal, refuse, unrendered};
-use crate::host::Event;
+use crate::host::{self, Host};
 use crate::journal::Journal;
-use crate::plan::Plan;
-use crate::schemas::OutputSchemas;
-use crate::scope::Templates;
-use crate::server::Server;
+use crate::local::LocalWork;
+use crate::mailbox::{Mail, Mailbox};
+use crate::scope::RealValues;
+use crate::server_plan::ServerPlan;
 
-/// A run that is told to stop must be sealed soon, so only this many of its remaining cases get a receipt.
-const MAX_UNSENT_RECEIPTS: usize = 1000;
-const MIN_STEPS_BESIDE_SYNC: usize = 64;
+/// A run syncs this many cases before its end, twice as many, and so on, so that the sync at the seal is short.
+const LAST_EARLY_SYNC: usize = 64;
 
-/// All of a run's state. Cases interleave on one thread, and no borrow is held across an `await`.
-pub struct Driver<'a> {
-    pub protocol: &'a Protocol,
-    pub plan: &'a Plan,
-    pub host: &'a Host,
-    pub journal: &'a Arc<Journal>,
-    pub server: Server<'a>,
-    pub approvals: Approvals<'a>,
-    pub writer: RefCell<RunWriter>,
-    /// Sees redacted values.
-    pub scorer: RefCell<Scorer<'a>>,
-    pub real: RefCell<RealValues<'a>>,
-    pub output_schemas: RefCell<OutputSchemas>,
-    pub in_teardown: Cell<bool>,
-    /// The server generation and the number of redacted values when `run.json` was last written.
-    pub saved: Cell<(u64, u64)>,
+pub struct Driver<'a, 'w> {
+    protocol: &'a Protocol,
+    server: &'a ServerPlan,
+    host: &'a Host,
+    course: Course<'a>,
+    journal: Journal,
+    real: RealValues<'a>,
+    /// Absent when there is no run, as under `init`.
+    writer: Option<&'w mut RunWriter>,
+    /// The current server process, by its number.
+    transport: Option<(u64, Box<dyn Transport>)>,
+    local: LocalWork,
+    mailbox: Mailbox,
+    /// Events that answer an order at once. They wait until the course has no more orders, as they do in a replay.
+    answers: VecDeque<(Duration, Event)>,
+    signals_seen: usize,
+    cases_left: usize,
 }
 
-/// What templates see of the run.
-pub struct RealValues<'a> {
-    pub cases: CaseStore<'a>,
-    pub catalog: Option<Value>,
-    /// The sets of rows that redaction changed.
-    pub rows: Vec<Option<Vec<Value>>>,
-}
-
-#[derive(Default)]
-struct Background<'f> {
-    cases: FuturesUnordered<LocalBoxFuture<'f, Result<CaseId>>>,
-    running: HashSet<CaseId>,
-}
-
-impl Background<'_> {
-    /// Awaits `work` while the background cases go on.
-    async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
-        let mut work = pin!(work);
-        loop {
-            tokio::select! {
-                biased;
-                Some(finished) = self.cases.next() => self.running.remove(&finished?),
-                output = &mut work => return Ok(output),
-            };
+impl<'a, 'w> Driver<'a, 'w> {
+    pub fn new(
+        course: Course<'a>,
+        journal: Journal,
+        real: RealValues<'a>,
+        server: &'a ServerPlan,
+        writer: Option<&'w mut RunWriter>,
+        mailbox: Mailbox,
+        host: &'a Host,
+    ) -> Self {
+        let sender = mailbox.sender.clone();
+        mailbox.runtime.spawn(host.interrupt.watch(move || drop(sender.send(Mail::Signal))));
+        let protocol = course.protocol();
+        Driver {
+            protocol,
+            server,
+            host,
+            cases_left: (0..protocol.cases.len()).filter(|case| course.scorer().selection().has(*case)).count(),
+            course,
+            journal,
+            real,
+            writer,
+            transport: None,
+            local: LocalWork::default(),
+            mailbox,
+            answers: VecDeque::new(),
+            signals_seen: 0,
         }
     }
 
-    async fn join(&mut self, ids: std::ops::Range<CaseId>) -> Result<()> {
-        while self.running.iter().any(|id| ids.contains(id))
-            && let Some(finished) = self.cases.next().await
-        {
-            self.running.remove(&finished?);
+    /// Goes on until the course is done. It fails only if the evidence cannot be written.
+    pub fn drive(&mut self) -> Result<()> {
+        loop {
+            while let Some(order) = self.course.next_order() {
+                self.obey(order)?;
+            }
+            if let Some((time, event)) = self.answers.pop_front() {
+                self.observe(time, event)?;
+            } else if let Some(number) = self.host.interrupt.after(self.signals_seen) {
+                self.signals_seen += 1;
+                self.observe(self.mailbox.clock.now(), Event::Signal { number })?;
+            } else if self.course.is_done() {
+                return Ok(());
+            } else if !self.send()? {
+                self.wait()?;
+            }
+        }
+    }
+
+    pub fn into_parts(self) -> (Course<'a>, Journal, RealValues<'a>) {
+        (self.course, self.journal, self.real)
+    }
+
+    fn obey(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Spawn { process } => self.spawn(process),
+            Order::Stop { patience, .. } => {
+                self.transport.iter_mut().for_each(|(_, transport)| transport.stop(patience))
+            }
+            Order::Hurry => self.transport.iter_mut().for_each(|(_, transport)| transport.hurry()),
+            Order::Render { case, rung } => {
+                let rendered = self.course.rendering(case, rung).call(&self.real.templates(Some(case)));
+                let case = self.name_of(case);
+                self.answer(match rendered {
+                    Ok(call) => Event::Rendered { case, call },
+                    Err(error) => Event::Unusable { case, why: error.to_string() },
+                });
+            }
+            Order::Explain { case, why } => self.answer(Event::Unusable { case: self.name_of(case), why }),
+            Order::LookFor { case, variables, programs } => {
+                self.answer(Event::Missing {
+                    case: self.name_of(case),
+                    missing: self.server.missing(&variables, &programs),
+                });
+            }
+            Order::Consult(consultation) => self.local.consult(consultation, self.host.operator.clone(), &self.mailbox),
+            Order::EndConsultation => self.local.end_consultation(),
+            Order::Exec { case, argv } => self.exec(self.name_of(case), argv),
+            Order::Ask { case, question } => {
+                self.answer(Event::Began { case: self.name_of(case) });
+                self.local.ask(&self.name_of(case), question, self.host.operator.clone(), &self.mailbox);
+            }
+            Order::Abort { case } => self.local.end(&self.name_of(case)),
+            Order::Warn(text) => self.warn(&text),
+            Order::Catalog(catalog) => {
+                self.host.listener.hear(host::Event::ServerUp(&catalog.redacted));
+                if let Some(writer) = &mut self.writer {
+                    writer.write_json(layout::CATALOG, &Redacted::derived(&catalog.redacted))?;
+                }
+                self.real.catalog = Some(catalog);
+            }
+            Order::Receipt { receipt, ends_case, gate } => self.store(*receipt, ends_case, gate)?,
         }
         Ok(())
     }
-}
 
-impl Driver<'_> {
-    /// How many signals it takes to stop what is going on.
-    pub fn signals(&self) -> usize {
-        1 + usize::from(self.in_teardown.get())
+    fn name_of(&self, case: CaseId) -> String {
+        self.protocol.cases[case].name.clone()
     }
 
-    pub fn is_stopping(&self) -> bool {
-        self.host.interrupt.has_reached(self.signals()) || !self.in_teardown.get() && self.server.generation() == 0
+    fn answer(&mut self, event: Event) {
+        self.answers.push_back((self.mailbox.clock.now(), event));
     }
 
-    pub fn with_templates<T>(&self, case: Option<CaseId>, render: impl FnOnce(&Templates<'_>) -> T) -> T {
-        let real = self.real.borrow();
-        let row = case.and_then(|id| self.protocol.cases[id].row);
-        let item = row.map(|(set, row)| &real.rows[set].as_ref().unwrap_or(&self.protocol.rows[set].values)[row]);
-        let more = [("cases", Some(real.cases.value())), ("catalog", real.catalog.as_ref()), ("item", item)];
-        render(&Templates { surroundings: &self.plan.surroundings, more, redactor: &self.plan.redactor })
+    fn warn(&mut self, text: &str) {
+        let text = campaign_json::shorten(&self.journal.redactor.quiet().text(text), 600).into_owned();
+        self.answer(Event::Warning { text });
     }
 
-    pub async fn connect(&self) -> std::result::Result<Rc<Connection>, Refusal> {
-        self.server.ready(self.signals()).await.map_err(|why| (Outcome::NotSent, why))
-    }
-
-    pub async fn take_steps(&self, steps: &[Step]) -> Result<()> {
-        let steps: Vec<&Step> = self.scorer.borrow().selection().steps(steps).collect();
-
-        let (mut background, mut unsent) = (Background::default(), 0);
-        for (step, left) in steps.iter().copied().zip((0..steps.len()).rev()) {
-            // Ever closer to the end, so that few syncs leave little for the seal to wait for.
-            if left >= MIN_STEPS_BESIDE_SYNC && left.is_power_of_two() {
-                self.writer.borrow().begin_sync();
+    fn spawn(&mut self, process: u64) {
+        let sender = self.mailbox.sender.clone();
+        let inbox = Inbox::new(move |arrival| drop(sender.send(Mail::Server(process, arrival))));
+        let limit = self.server.setup.max_message_bytes;
+        let folder = self.writer.as_ref().map(|writer| writer.dir());
+        self.journal.forget_stderr();
+        match Stdio::spawn(&self.server.launch, limit, folder, &self.mailbox.runtime, inbox) {
+            Ok(transport) => {
+                self.transport = Some((process, Box::new(transport)));
+                self.answer(Event::Started { process });
             }
-            match *step {
-                Step::Case(id) if self.is_stopping() && unsent < MAX_UNSENT_RECEIPTS => {
-                    background.join(0..CaseId::MAX).await?;
-                    self.leave_unsent(id, (Outcome::NotSent, "the run ended first".into()))?;
-                    unsent += 1;
-                }
-                _ if self.is_stopping() => {}
-                Step::Case(id) if self.protocol.cases[id].spec.background => {
-                    // The next step waits until this case is on its way, or has ended without being sent.
-                    let on_its_way = Rc::new(Notify::new());
-                    let signal = on_its_way.clone();
-                    background.running.insert(id);
-                    background.cases.push(Box::pin(async move {
-                        let finished = self.run_case(id, &|| signal.notify_one()).await;
-                        signal.notify_one();
-                        finished.map(|()| id)
-                    }));
-                    background.alongside(on_its_way.notified()).await?;
-                }
-                Step::Case(id) => background.alongside(self.run_case(id, &|| ())).await??,
-                Step::Sleep(time) => background.alongside(self.pause(time)).await?,
-                Step::Await(ref ids) => background.join(ids.clone()).await?,
-                Step::Restart => {
-                    if let Err(why) = background.alongside(self.server.start(self.signals(), false)).await? {
-                        self.journal.amend(|record| record.incomplete.push(format!("a `restart` step failed: {why}")));
-                    }
-                }
+            Err(why) => {
+                self.answer(Event::NotStarted { process, why: format!("cannot start `{}`: {why}", self.server.label) })
             }
         }
-        background.join(0..CaseId::MAX).await
     }
 
-    /// Waits for `time`, or until the run is told to stop.
-    pub async fn pause(&self, time: Duration) {
-        let _ = tokio::time::timeout(time, self.host.interrupt.reached(self.signals())).await;
+    fn exec(&mut self, case: String, argv: Vec<String>) {
+        let mut words = argv.into_iter();
+        let launch = Launch {
+            command: words.next().unwrap_or_default(),
+            args: words.collect(),
+            cwd: self.server.launch.base.clone(),
+            ..self.server.launch.clone()
+        };
+        let began = self.mailbox.clock.now();
+        let folder = self.writer.as_ref().map(|writer| writer.dir());
+        let event = match self.local.exec(&case, &launch, folder, self.server.setup.max_message_bytes, &self.mailbox) {
+            Ok(()) => Event::Began { case },
+            Err(why) => Event::Returned { case, ending: LocalEnding::NotStarted { why: why.to_string() } },
+        };
+        self.answers.push_back((began, event));
     }
 
-    async fn run_case(&self, id: CaseId, on_sent: &dyn Fn()) -> Result<()> {
-        let options = &self.protocol.cases[id].spec.options;
-        let when = options.when.as_ref().map(|when| self.scorer.borrow().test(when, id, None));
-        match when {
-            Some(Ok(false)) => return self.leave_unsent(id, (Outcome::Skipped, "its `when` is false".into())),
-            Some(Err(error)) => {
-                return self.leave_unsent(id, self.lacking_input(id, format!("its `when` failed: {error}")));
+    fn store(&mut self, receipt: WithSecrets<FullReceipt>, ends_case: bool, gate: Option<Status>) -> Result<()> {
+        self.real.cases.add_fields(receipt.real());
+        let receipt = Redacted::derived(receipt.redacted);
+        let Some(writer) = &mut self.writer else { return Ok(()) };
+        writer.write_full_receipt(&receipt)?;
+        if ends_case {
+            self.local.end(&receipt.case);
+            self.host.listener.hear(host::Event::CaseFinished { receipt: &receipt, gate });
+            self.cases_left = self.cases_left.saturating_sub(1);
+            if self.cases_left == 0 || self.cases_left >= LAST_EARLY_SYNC && self.cases_left.is_power_of_two() {
+                writer.begin_sync();
             }
-            Some(Ok(true)) | None => {}
         }
-        let (mut rung, mut attempt, mut polls) = (0, 0, 0);
-        loop {
-            (attempt, polls) = (attempt + 1, polls + 1);
-            let (receipt, gate) = self.record(id, attempt, self.attempt(id, rung, on_sent).await)?;
-            let holds = |condition| self.scorer.borrow().test(condition, id, Some(&receipt)) == Ok(true);
-            // A call that got no answer may still have had an effect, so a poll does not repeat it.
-            let poll = options
-                .until
-                .as_ref()
-                .filter(|until| receipt.outcome.was_answered() && polls < until.attempts && !holds(&until.check));
-            let was_sent = !receipt.request_ids.is_empty();
-            if let Some(until) = poll {
-                self.pause(until.every).await;
-            } else if was_sent && options.escalate.get(rung).is_some_and(|next| holds(&next.when)) {
-                (rung, polls) = (rung + 1, 0);
+        Ok(())
+    }
+
+    /// Writes the next line, if there is one and the server takes it.
+    fn send(&mut self) -> Result<bool> {
+        let (Some((process, line)), Some((_, transport))) = (self.course.outgoing(), &mut self.transport) else {
+            return Ok(false);
+        };
+        let Some(began) = transport.try_send(line) else { return Ok(false) };
+        let time = self.mailbox.clock.at(began);
+        let line = line.to_vec();
+        let clean = self.record_line(Passage { time, process, direction: Direction::Sent, cut: false }, &line)?;
+        expect_agreement(self.course.on_sent(process, &clean, time));
+        Ok(true)
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        if let Some(writer) = self.writer.as_mut().filter(|_| self.cases_left > 0) {
+            writer.prepare_receipt();
+        }
+        let deadline = self.course.deadline();
+        match self.mailbox.next(deadline) {
+            None => self.observe(self.mailbox.clock.now().max(deadline.unwrap_or_default()), Event::Timer),
+            Some(Mail::Event(time, event)) => self.observe(self.mailbox.clock.at(time), event),
+            Some(Mail::Server(process, arrival))
+                if self.transport.as_ref().is_some_and(|(current, _)| *current == process) =>
+            {
+                self.take_arrival(process, arrival)
             }
-            if self.is_stopping() || poll.is_none() && polls > 0 {
-                self.host.listener.hear(Event::CaseFinished { receipt: &receipt, gate });
+            Some(Mail::Server(..) | Mail::Signal) => Ok(()),
+        }
+    }
+
+    fn take_arrival(&mut self, process: u64, arrival: Arrival) -> Result<()> {
+        let time = self.mailbox.clock.at(arrival.time);
+        let end = |exit: Exit| ProcessEnd {
+            process,
+            code: exit.code,
+            signal: exit.signal,
+            stderr: self.journal.stderr_ending(),
+        };
+        let event = match arrival.news {
+            News::Line { bytes, is_cut } => {
+                return self.receive(Passage { time, process, direction: Direction::Received, cut: is_cut }, bytes);
+            }
+            News::Stderr(bytes) => return self.journal.stderr(&bytes),
+            News::Writable => return Ok(()),
+            News::Listening => Event::Listening { process },
+            News::Ended(exit) => Event::Ended(end(exit)),
+            News::Stopped(exit) => {
+                let stopped = Event::Stopped(end(exit));
+                self.transport = None;
+                stopped
+            }
+        };
+        self.observe(time, event)
+    }
+
+    fn receive(&mut self, passage: Passage, bytes: Vec<u8>) -> Result<()> {
+        let limit = self.server.setup.max_message_bytes;
+        let cut_at = passage.cut.then_some(limit);
+        let real = Incoming::parse(&bytes, cut_at);
+        let weight = self.course.session().weigh(&real);
+        if passage.cut {
+            self.warn(&format!(
+                "a line is longer than the limit of {limit} bytes (server.max_message_bytes); only its start is kept"
+            ));
+        }
+        if !self.journal.admits(weight, bytes.len()) {
+            self.leave_out(weight, &real);
+            return Ok(());
+        }
+        let line = match self.record_line(passage, &bytes)?.into_inner() {
+            Cow::Borrowed(_) => real,
+            Cow::Owned(clean) => Incoming::parse(&clean, cut_at).with_real(real),
+        };
+        drop(bytes);
+        expect_agreement(self.course.on_received(passage.process, line, passage.time));
+        Ok(())
+    }
+
+    /// A line that is not in the record must not reach the course, or a replay would go otherwise.
+    fn leave_out(&mut self, weight: Weight, line: &Incoming) {
+        if self.journal.dropped_lines == 1 {
+            self.warn("notifications and noise passed the limit of 10,000 lines or 8 MiB; run.json counts those that were dropped");
+        }
+        if let (Weight::Routine, Some((_, transport))) = (weight, &mut self.transport) {
+            // A server that asks without reading the answers gets none.
+            for answer in self.course.session().answer_off_the_record(line) {
+                transport.try_send(&answer);
+            }
+        }
+    }
+
+    fn record_line<'l>(&mut self, passage: Passage, line: &'l [u8]) -> Result<Redacted<Cow<'l, [u8]>>> {
+        let clean = self.journal.redact_line(line, self.course.session().next_id());
+        self.record_redactions(passage.time)?;
+        self.journal.write_line(passage, &clean)?;
+        Ok(clean)
+    }
+
+    fn observe(&mut self, time: Duration, event: Event) -> Result<()> {
+        if let Event::Warning { text } = &event {
+            if !self.course.is_new_warning(text) {
                 return Ok(());
             }
+            self.host.listener.hear(host::Event::Warning(text));
         }
-    }
-
-    fn leave_unsent(&self, id: CaseId, refusal: Refusal) -> Result<()> {
-        let mut receipt = unrendered(&self.protocol.cases[id].spec.call);
-        refuse(&mut receipt, refusal);
-        let (receipt, gate) = self.record(id, 1, receipt)?;
-        self.host.listener.hear(Event::CaseFinished { receipt: &receipt, gate });
+        let event = self.journal.redact_event(event);
+        self.record_redactions(time)?;
+        self.journal.write_event(time, &event.redacted)?;
+        expect_agreement(self.course.on_event(event, time));
         Ok(())
     }
 
-    /// Numbers, redacts, writes and scores a receipt.
-    fn record(&self, id: CaseId, attempt: u64, mut receipt: Receipt) -> Result<(Redacted<Receipt>, Option<Status>)> {
-        (receipt.case, receipt.seq, receipt.attempt) =
-            (self.protocol.cases[id].name.clone(), self.scorer.borrow().receipt_count() + 1, attempt);
-        (receipt.transport, receipt.mcp_result_is_error) =
-            (receipt.action.transport().to_owned(), receipt.outcome.is_error());
-        if receipt.started_at.is_empty() {
-            receipt.started_at = now();
+    /// Comes before whatever was redacted, so that no kill can leave a marker without its finding.
+    fn record_redactions(&mut self, time: Duration) -> Result<()> {
+        if self.journal.redactor.has_news() {
+            let event = Event::Redacted(self.journal.redactor.news());
+            self.journal.write_event(time, &event)?;
+            expect_agreement(self.course.on_event(event.into(), time));
         }
-        self.real.borrow_mut().cases.add(&receipt);
-        if let Some(warning) = self.output_schemas.borrow_mut().check(self.server.tools(), &receipt) {
-            self.journal.warn(warning);
-        }
-        let path = receipt.path();
-        let receipt = self.plan.redactor.at(&path).record(receipt);
-        self.journal.check(&self.writer.borrow())?;
-        self.save_if_changed()?;
-        self.writer.borrow_mut().write_receipt(&path, &receipt)?;
-        let gate = self.scorer.borrow_mut().add(&receipt);
-        Ok((receipt, gate))
+        Ok(())
     }
+}
 
-    /// Keeps `run.json` ahead of the receipts that depend on it.
-    pub fn save_if_changed(&self) -> Result<()> {
-        let now = (self.server.generation(), self.plan.redactor.distinct_values());
-        if self.saved.replace(now) == now { Ok(()) } else { self.journal.save(&mut self.writer.borrow_mut()) }
-    }
+/// The driver reports only what the course asked for, so a contradiction is a bug here. A release build goes on and
+/// seals the run, and `verify` then reports it.
+fn expect_agreement<T>(fed: std::result::Result<T, Contradiction>) {
+    debug_assert!(fed.is_ok(), "the course disagrees with the driver: {:?}", fed.err());
 }

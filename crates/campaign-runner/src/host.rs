@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use campaign_evidence::{Receipt, Status};
 use campaign_redact::Redactor;
@@ -14,21 +13,6 @@ pub struct Host {
     pub listener: Arc<dyn Listener>,
     pub operator: Arc<dyn Operator>,
     pub interrupt: Interrupt,
-}
-
-impl Host {
-    /// Turns to the operator on another thread, so that calls in flight go on.
-    pub(crate) async fn consult<T: Send + 'static>(
-        &self,
-        patience: Duration,
-        signals: usize,
-        consult: impl FnOnce(&dyn Operator, &dyn Fn() -> bool) -> Option<T> + Send + 'static,
-    ) -> Option<T> {
-        let (host, deadline) = (self.clone(), Instant::now() + patience);
-        let work =
-            move || consult(&*host.operator, &|| Instant::now() >= deadline || host.interrupt.has_reached(signals));
-        tokio::task::spawn_blocking(work).await.ok().flatten()
-    }
 }
 
 /// Everything in an event is redacted.
@@ -91,7 +75,18 @@ impl Interrupt {
         self.0.borrow().len() >= count
     }
 
-    pub(crate) async fn reached(&self, count: usize) {
-        let _ = self.0.subscribe().wait_for(|signals| signals.len() >= count).await;
+    /// The signal that came after `seen` others.
+    pub(crate) fn after(&self, seen: usize) -> Option<i32> {
+        self.0.borrow().get(seen).copied()
+    }
+
+    /// Calls `wake` at each signal from now on.
+    pub(crate) fn watch<F: Fn()>(&self, wake: F) -> impl Future<Output = ()> + use<F> {
+        let mut signals = self.0.subscribe();
+        async move {
+            while signals.changed().await.is_ok() {
+                wake();
+            }
+        }
     }
 }

@@ -1,139 +1,108 @@
-//! What both the connection's tasks and the driver write to: the transcript, the stderr log and the run's record.
+//! Writes down what is observed, redacted, before anything is made of it.
 
-use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
 
-use campaign_evidence::{Direction, IoContext, RunRecord, RunWriter, StderrLog, Transcript, layout};
-use campaign_mcp::{Recorder, Traffic};
-use campaign_redact::Redactor;
-
-use crate::host::{Event, Listener};
+use campaign_course::WithSecrets;
+use campaign_course::session::Weight;
+use campaign_evidence::events::Event;
+use campaign_evidence::record::{Passage, RecordWriter};
+use campaign_evidence::{IoContext, Result, StderrLog, layout};
+use campaign_redact::{Redacted, Redactor};
 
 /// For each kind of line that a server can send without end.
 const MAX_LINES: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
+/// Enough of stderr that its last lines can be redacted whole.
+const STDERR_TAIL: usize = 64 << 10;
 
-struct Pages {
-    record: RunRecord,
-    /// None when there is no run, as under `init`.
-    streams: Option<(Transcript, StderrLog)>,
-    /// Lines and bytes so far, by [`Traffic`].
-    used: [(usize, usize); 3],
-    failure: Option<(&'static str, io::Error)>,
+#[derive(Default)]
+struct Quota {
+    lines: usize,
+    bytes: usize,
 }
 
 pub struct Journal {
-    pages: Mutex<Pages>,
     pub redactor: Arc<Redactor>,
-    pub listener: Arc<dyn Listener>,
+    /// Both are absent when there is no run, as under `init`.
+    pub record: Option<RecordWriter>,
+    pub stderr_log: Option<StderrLog>,
+    stderr_tail: Vec<u8>,
+    routine: Quota,
+    chatter: Quota,
+    pub dropped_lines: u64,
+    pub lines_quoting_markers: u64,
 }
 
 impl Journal {
-    pub fn new(
-        record: RunRecord,
-        streams: Option<(Transcript, StderrLog)>,
-        redactor: Arc<Redactor>,
-        listener: Arc<dyn Listener>,
-    ) -> Arc<Self> {
-        Arc::new(Journal {
-            pages: Mutex::new(Pages { record, streams, used: [(0, 0); 3], failure: None }),
+    pub fn new(redactor: Arc<Redactor>, record: Option<RecordWriter>, stderr_log: Option<StderrLog>) -> Journal {
+        Journal {
             redactor,
-            listener,
-        })
-    }
-
-    fn pages(&self) -> MutexGuard<'_, Pages> {
-        self.pages.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn amend<T>(&self, change: impl FnOnce(&mut RunRecord) -> T) -> T {
-        change(&mut self.pages().record)
-    }
-
-    /// Writes `run.json` as it stands, for `seal` to find if the runner is killed.
-    pub fn save(&self, writer: &mut RunWriter) -> campaign_evidence::Result<()> {
-        save_record(writer, self.amend(|record| record.clone()), &self.redactor).map(drop)
-    }
-
-    /// Fails if a line could not be written.
-    pub fn check(&self, writer: &RunWriter) -> campaign_evidence::Result<()> {
-        self.pages().failure.take().map_or(Ok(()), |(file, error)| Err(error).to("write", writer.path().join(file)))
-    }
-
-    /// Ends the transcript and the log, and gives up the record.
-    pub fn close(&self, writer: &mut RunWriter) -> campaign_evidence::Result<RunRecord> {
-        self.check(writer)?;
-        let streams = self.pages().streams.take();
-        if let Some((transcript, mut stderr)) = streams {
-            let (log, dropped) = stderr.finish(&self.redactor).to("write", writer.path().join(layout::STDERR))?;
-            writer.settle(transcript.entry());
-            writer.settle(log);
-            self.amend(|record| record.dropped_stderr_bytes = dropped);
-            if dropped > 0 {
-                self.warn(format!(
-                    "stderr passed the limit of 8 MiB; {dropped} bytes between its head and tail were dropped"
-                ));
-            }
-        }
-        Ok(self.amend(std::mem::take))
-    }
-
-    fn line(&self, process: u64, direction: Direction, line: &[u8], traffic: Traffic) {
-        let mut guard = self.pages();
-        let pages = &mut *guard;
-        let (lines, bytes) = &mut pages.used[traffic as usize];
-        if traffic != Traffic::Essential && (*lines >= MAX_LINES || *bytes + line.len() > MAX_BYTES) {
-            pages.record.dropped_lines += 1;
-            if pages.record.dropped_lines == 1 {
-                drop(guard);
-                self.warn("notifications and noise passed the limit of 10,000 lines or 8 MiB; run.json counts those that were dropped".into());
-            }
-            return;
-        }
-        (*lines, *bytes) = (*lines + 1, *bytes + line.len());
-        if let Some((transcript, _)) = &mut pages.streams {
-            pages.record.lines_quoting_markers += u64::from(campaign_redact::has_marker(line));
-            if let Err(error) = transcript.append(process, direction, &self.redactor.at(layout::TRANSCRIPT).bytes(line))
-            {
-                pages.failure.get_or_insert((layout::TRANSCRIPT, error));
-            }
-        }
-    }
-}
-
-/// Writes `run.json`, and returns the record as it is stored.
-pub fn save_record(
-    writer: &mut RunWriter,
-    record: RunRecord,
-    redactor: &Redactor,
-) -> campaign_evidence::Result<RunRecord> {
-    // The ledger goes in last, since redacting the record can add to it.
-    let record = RunRecord { credentials: Default::default(), ..redactor.at(layout::RUN).record(record).into_inner() };
-    let record = redactor.quiet().record(RunRecord { credentials: redactor.ledger(), ..record });
-    writer.write_json(layout::RUN, &record)?;
-    Ok(record.into_inner())
-}
-
-impl Recorder for Journal {
-    fn sent(&self, process: u64, line: &[u8], traffic: Traffic) {
-        self.line(process, Direction::Sent, line, traffic);
-    }
-
-    fn received(&self, process: u64, line: &[u8], traffic: Traffic) {
-        self.line(process, Direction::Received, line, traffic);
-    }
-
-    fn stderr(&self, bytes: &[u8]) {
-        let pages = &mut *self.pages();
-        if let Some(Err(error)) = pages.streams.as_mut().map(|(_, stderr)| stderr.append(bytes, &self.redactor)) {
-            pages.failure.get_or_insert((layout::STDERR, error));
+            record,
+            stderr_log,
+            stderr_tail: Vec::new(),
+            routine: Quota::default(),
+            chatter: Quota::default(),
+            dropped_lines: 0,
+            lines_quoting_markers: 0,
         }
     }
 
-    fn warn(&self, warning: String) {
-        let warning = campaign_json::shorten(&self.redactor.quiet().text(&warning), 600).into_owned();
-        if self.amend(|record| record.warn(warning.clone())) {
-            self.listener.hear(Event::Warning(&warning));
+    /// Whether a line from the server goes into the record.
+    pub fn admits(&mut self, weight: Weight, length: usize) -> bool {
+        let (quota, lines) = match weight {
+            Weight::Essential => return true,
+            // A request brings its answer with it.
+            Weight::Routine => (&mut self.routine, 2),
+            Weight::Chatter => (&mut self.chatter, 1),
+        };
+        if quota.lines + lines > MAX_LINES || quota.bytes + length > MAX_BYTES {
+            self.dropped_lines += 1;
+            return false;
         }
+        quota.lines += lines;
+        quota.bytes += length;
+        true
+    }
+
+    /// `next_id` is the lowest request id that has not been used.
+    pub fn redact_line<'l>(&mut self, line: &'l [u8], next_id: u64) -> Redacted<Cow<'l, [u8]>> {
+        self.lines_quoting_markers += u64::from(campaign_redact::has_marker(line));
+        self.redactor.at(layout::TRANSCRIPT).line(line, next_id)
+    }
+
+    /// Keeps the real event too, where templates or the server will need what was taken out of it.
+    pub fn redact_event(&self, event: Event) -> WithSecrets<Event> {
+        let real = matches!(event, Event::Rendered { .. } | Event::Returned { .. }).then(|| event.clone());
+        let redacted = self.redactor.at(layout::EVENTS).record(event).into_inner();
+        WithSecrets { real: real.filter(|real| *real != redacted), redacted }
+    }
+
+    pub fn write_line(&mut self, passage: Passage, line: &Redacted<Cow<'_, [u8]>>) -> Result<()> {
+        self.record.as_mut().map_or(Ok(()), |record| record.line(passage, line))
+    }
+
+    /// `event` comes from [`Journal::redact_event`] or from the redactor itself.
+    pub fn write_event(&mut self, time: Duration, event: &Event) -> Result<()> {
+        self.record.as_mut().map_or(Ok(()), |record| record.event(time, &Redacted::derived(event)))
+    }
+
+    pub fn stderr(&mut self, bytes: &[u8]) -> Result<()> {
+        self.stderr_tail.extend_from_slice(bytes);
+        self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL));
+        self.stderr_log.as_mut().map_or(Ok(()), |log| log.append(bytes, &self.redactor)).to("write", layout::STDERR)
+    }
+
+    /// The last lines of the current process's stderr. They are redacted before they are cut.
+    pub fn stderr_ending(&self) -> String {
+        let clean = self.redactor.quiet().bytes(&self.stderr_tail);
+        let ending = String::from_utf8_lossy(&clean[clean.len().saturating_sub(2000)..]);
+        let lines: Vec<&str> = ending.trim_end().lines().collect();
+        lines[lines.len().saturating_sub(12)..].join("\n")
+    }
+
+    pub fn forget_stderr(&mut self) {
+        self.stderr_tail.clear();
     }
 }

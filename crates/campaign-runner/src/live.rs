@@ -2,27 +2,32 @@
 
 use std::sync::Arc;
 
-use campaign_evidence::{Action, Catalog, IoContext, RunRecord};
+use campaign_course::schema::{Patterns, validate};
+use campaign_course::{Course, Private};
+use campaign_evidence::events::{Opening, ServerSetup};
+use campaign_evidence::{Action, Catalog, IoContext};
+use campaign_expr::Template;
 use campaign_json::did_you_mean;
 use campaign_mcp::Launch;
 use campaign_protocol::{Loaded, Protocol};
-use campaign_redact::{Redacted, Redactor, Secrets};
+use campaign_redact::{ANY, Redacted, Redactor, Secrets};
 use serde_json::{Value, json};
 
-use crate::host::Event;
+use crate::driver::Driver;
+use crate::error::Error;
+use crate::host::{Event, Host};
 use crate::journal::Journal;
+use crate::mailbox::{Clock, Mailbox};
+use crate::options::Options;
 use crate::plan::Plan;
-use crate::server::Server;
+use crate::scope::RealValues;
 use crate::server_plan::ServerPlan;
-use crate::{Error, Host, Options, schemas, workspace};
+use crate::{provenance, workspace};
 
 /// The catalog of a protocol's server, started in a temporary run folder. `on_start` is not called.
 pub fn catalog_of(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Redacted<Catalog>, Error> {
     let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
-    // The snapshot is no input here, and may be what is about to be written.
-    loaded.protocol.snapshot = None;
-    let mut plan = Plan::new(loaded, options, scratch.path())?;
-    plan.server.on_start.clear();
+    let plan = Plan::new(loaded, options, scratch.path())?;
     let dir = campaign_os::Dir::open(scratch.path()).to("open", scratch.path())?;
     workspace::make_files(&loaded.protocol, &loaded.dir, scratch.path(), &dir)?;
     read_catalog(&plan.server, plan.redactor, host)
@@ -42,25 +47,28 @@ pub fn catalog_of_command(
     read_catalog(&ServerPlan::with_defaults(launch), Arc::new(Redactor::new(secrets)), host)
 }
 
-fn read_catalog(plan: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Result<Redacted<Catalog>, Error> {
+/// Takes the course of a protocol that has no cases, and keeps no record of it.
+fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Result<Redacted<Catalog>, Error> {
     host.listener.hear(Event::Secrets(&redactor));
-    let journal = Journal::new(RunRecord::default(), None, redactor, host.listener.clone());
-    let server = Server::new(plan, &journal, &host.interrupt);
-    let catalog = crate::run::runtime()?.block_on(async {
-        let catalog = server.start(1, true).await;
-        server.stop().await;
-        catalog
-    });
-    Ok(journal
-        .redactor
-        .quiet()
-        .record(catalog.map_err(|why| Error::Unable(format!("the server never came up: {why}")))?))
+    let protocol = Protocol::default();
+    let setup = ServerSetup { on_start: Vec::new(), ..server.setup.clone() };
+    let opening = redactor.quiet().record(Opening { server: setup.clone(), ..provenance::bare_opening() });
+    let private =
+        Private { server: Some(setup), roots: server.roots.clone(), lists_everything: true, ..Private::default() };
+    let course = Course::new(&protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
+    let journal = Journal::new(redactor.clone(), None, None);
+    let real = RealValues::new(&protocol, &Value::Null, &redactor);
+    let mut driver = Driver::new(course, journal, real, server, None, Mailbox::open(Clock::start())?, host);
+    driver.drive()?;
+    let (course, _, real) = driver.into_parts();
+    let catalog = real.catalog.ok_or_else(|| Error::Unable(course.record().incomplete.join("; ")))?;
+    Ok(Redacted::derived(Catalog::of_json(&catalog.redacted)))
 }
 
 /// Unknown tools and literal arguments that break a schema, each with the line of its case.
 pub fn check_against_catalog(protocol: &Protocol, catalog: &Catalog) -> Vec<(usize, String)> {
     let mut warnings = Vec::new();
-    let mut validators = std::collections::HashMap::new();
+    let mut patterns = Patterns::default();
     for case in protocol.cases.iter().filter(|case| case.row.is_none_or(|(_, row)| row == 0)) {
         let call = &case.spec.call;
         let Some(name) = call.target.literal().and_then(Value::as_str).filter(|_| call.action == Action::Tool) else {
@@ -74,31 +82,22 @@ pub fn check_against_catalog(protocol: &Protocol, catalog: &Catalog) -> Vec<(usi
             ));
             continue;
         };
-        let Some(validator) =
-            validators.entry(name).or_insert_with(|| jsonschema::validator_for(&tool["inputSchema"]).ok())
-        else {
-            continue;
-        };
-        let (arguments, templated) = match &call.arguments {
-            None => (json!({}), Vec::new()),
-            Some(campaign_expr::Template::Literal(arguments)) => (arguments.clone(), Vec::new()),
-            Some(campaign_expr::Template::Object(members)) => (
-                members
-                    .iter()
-                    .map(|(key, member)| (key.as_str(), member.literal().cloned().unwrap_or_default()))
-                    .collect(),
-                members
-                    .iter()
-                    .filter(|(_, member)| member.literal().is_none())
-                    .map(|(key, _)| format!("/{key}:"))
-                    .collect(),
-            ),
-            Some(_) => continue,
-        };
-        let literal = |violation: &String| !templated.iter().any(|path| violation.starts_with(path));
-        for violation in schemas::violations(validator, &arguments).into_iter().filter(literal) {
+        let arguments = call.arguments.as_ref().map_or_else(|| json!({}), literal_parts);
+        for violation in validate(&tool["inputSchema"], &arguments, &mut patterns).unwrap_or_default() {
             warn(format!("has arguments that break the inputSchema of `{name}`: {violation}"));
         }
     }
     warnings
+}
+
+/// With a value that fits any schema in place of each template.
+fn literal_parts(template: &Template) -> Value {
+    match template {
+        Template::Literal(value) => value.clone(),
+        Template::List(items) => items.iter().map(literal_parts).collect(),
+        Template::Object(members) => {
+            members.iter().map(|(key, member)| (key.as_str(), literal_parts(member))).collect()
+        }
+        Template::Expression(_) | Template::Joined(_) => ANY.into(),
+    }
 }

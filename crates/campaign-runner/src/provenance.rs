@@ -1,33 +1,49 @@
-//! The record that a run starts with.
+//! What a run says about where it came from.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
+use std::thread::JoinHandle;
 
-use campaign_evidence::{FORMAT_VERSION, RunRecord, ServerRecord, Tool, now, sha256_hex};
+use campaign_evidence::events::{Json, Opening};
+use campaign_evidence::{RunRecord, Tool, now, sha256_hex, sha256_of_reader};
+use campaign_mcp::Launch;
 use campaign_protocol::Loaded;
 
-use crate::Options;
+use crate::options::Options;
 use crate::plan::Plan;
 
-pub fn first_record(loaded: &Loaded, plan: &Plan, options: &Options) -> RunRecord {
-    let campaign_id = plan.surroundings["run"]["id"].as_str().unwrap_or_default().to_owned();
+/// The opening of a run that starts now, as far as it does not depend on a protocol.
+pub fn bare_opening() -> Opening {
     let tool = |name: &str, version: &str| Tool { name: name.to_owned(), version: version.to_owned() };
-    RunRecord {
-        format_version: FORMAT_VERSION,
+    Opening {
         runner: tool(RunRecord::RUNNER, env!("CARGO_PKG_VERSION")),
         evaluator: tool("cel", campaign_expr::EVALUATOR_VERSION),
         platform: format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS),
-        experiment: loaded.protocol.experiment.clone(),
         started_at: now(),
+        ..Opening::default()
+    }
+}
+
+/// All but its `files`, and not yet redacted.
+pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
+    let bare = bare_opening();
+    Opening {
+        campaign_id: plan.campaign_id().to_owned(),
         git_commit: git_commit(&loaded.dir),
         protocol_sha256: sha256_hex(loaded.json.as_bytes()),
-        params: plan.redactor.at("the params").record(plan.surroundings["params"].clone()).into_inner(),
+        params: Json(plan.redactor.at("the params").record(plan.surroundings["params"].clone()).into_inner()),
         only: options.only.clone(),
-        server: ServerRecord { command: loaded.protocol.server.written.clone(), ..ServerRecord::default() },
-        declared_checks: plan.declared.iter().map(|value| declared_check(&campaign_id, value)).collect(),
-        campaign_id,
-        ..RunRecord::default()
+        approve: options.approve.clone(),
+        default_timeout: plan.default_timeout,
+        server: plan.server.setup.clone(),
+        ..bare
     }
+}
+
+/// Hashes the server's executable while the run goes on.
+pub fn hash_executable(launch: &Launch) -> Option<JoinHandle<Option<String>>> {
+    let path = launch.find(&launch.command).filter(|path| path.is_file())?;
+    std::thread::Builder::new().spawn(move || sha256_of_reader(File::open(path).ok()?).ok()).ok()
 }
 
 /// Long enough to tell a wrong value from the right one, and far too short to identify it.

@@ -1,202 +1,163 @@
 //! A run from start to finish: files, server, cases, teardown, artifacts, seal.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
-use campaign_evidence::{ArtifactRecord, Distrust, PointerUpdate, RunRecord, RunWriter, layout, sha256_of_reader};
-use campaign_mcp::Recorder;
-use campaign_protocol::{Loaded, Protocol, settings};
+use campaign_course::render::Renderer;
+use campaign_course::{Course, Private, account};
+use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::record::RecordWriter;
+use campaign_evidence::{ArtifactRecord, Distrust, IoContext, PointerUpdate, RunRecord, RunWriter, layout};
+use campaign_protocol::{Loaded, settings};
 use campaign_redact::Redacted;
-use campaign_score::{CaseStore, Scorer};
-use serde_json::Value;
 
-use crate::approvals::Approvals;
-use crate::driver::{Driver, RealValues};
-use crate::finish::Finish;
-use crate::host::Event;
-use crate::journal::{Journal, save_record};
-use crate::plan::{Plan, free_folder, select};
-use crate::server::Server;
-use crate::{Error, Host, Options, Sealed, provenance, workspace};
+use crate::driver::Driver;
+use crate::error::Error;
+use crate::host::{self, Host};
+use crate::inputs::Inputs;
+use crate::journal::Journal;
+use crate::mailbox::{Clock, Mailbox};
+use crate::options::Options;
+use crate::plan::{Plan, free_folder, read_snapshot, select};
+use crate::scope::RealValues;
+use crate::sealer::{Sealed, Sealer, Terms};
+use crate::{provenance, recover, workspace};
 
-pub(crate) fn runtime() -> Result<tokio::runtime::Runtime, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| Error::Unable(format!("cannot start the event loop: {error}")))
-}
-
-/// The files that the runner holds in memory, so that it can put them back if they are tampered with.
-struct Inputs {
-    protocol: Redacted<String>,
-    others: Vec<(String, Redacted<Value>)>,
-}
-
-impl Inputs {
-    fn write_missing(&self, protocol: &Protocol, plan: &Plan, writer: &mut RunWriter) -> campaign_evidence::Result<()> {
-        if !writer.has(layout::PROTOCOL) {
-            writer.write_text(layout::PROTOCOL, &self.protocol)?;
-        }
-        for rows in protocol.rows.iter().filter(|rows| rows.from_file) {
-            let path = layout::rows(&rows.case);
-            if !writer.has(&path) {
-                writer.write_json(&path, &plan.redactor.quiet().record(rows.values.clone()))?;
-            }
-        }
-        self.others
-            .iter()
-            .try_for_each(|(path, json)| if writer.has(path) { Ok(()) } else { writer.write_json(path, json) })
-    }
+/// As [`run_protocol`]. It leaves `loaded` as it is.
+pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+    run_protocol(loaded, options, host)
 }
 
 /// Runs a protocol and seals the result. Once the folder exists, only a failure to write keeps it from being sealed.
-pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+pub fn run_protocol(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
     let selection = select(&loaded.protocol, options)?;
-    let (plan, mut inputs, real_rows, writer, record) = create_folder(loaded, options, host)?;
-    let (protocol, folder) = (&loaded.protocol, writer.path().to_owned());
-    host.listener.hear(Event::Started {
-        folder: &folder,
-        cases: (0..protocol.cases.len()).filter(|id| selection.has(*id)).count(),
-    });
-
-    let scorer = Scorer::new(protocol, selection, &record.campaign_id, record.params.clone());
-    let journal = Journal::new(record, Some(writer.open_streams()?), plan.redactor.clone(), host.listener.clone());
-    let driver = Driver {
-        protocol,
-        plan: &plan,
-        host,
-        journal: &journal,
-        server: Server::new(&plan.server, &journal, &host.interrupt),
-        approvals: Approvals::new(&protocol.approvals, &options.approve),
-        writer: writer.into(),
-        scorer: scorer.into(),
-        real: RealValues { cases: CaseStore::new(&protocol.template_reads), catalog: None, rows: real_rows }.into(),
-        output_schemas: Default::default(),
-        in_teardown: false.into(),
-        saved: (0, 0).into(),
-    };
-    let executable = plan.server.launch.find(&plan.server.launch.command);
-    let hashing = std::thread::Builder::new()
-        .spawn(move || sha256_of_reader(File::open(executable.filter(|path| path.is_file())?).ok()?).ok());
-    let runtime = runtime()?;
-    let driven = runtime.block_on(async {
-        let driven = drive(&driver, &mut inputs).await;
-        driver.writer.borrow().begin_sync();
-        driver.server.stop().await;
-        driven
-    });
-    runtime.shutdown_background();
-    let left_unsealed = |error| {
-        Error::Unable(format!("{error}; once that is mended, `campaign seal {}` closes the run", folder.display()))
-    };
-    driven.map_err(left_unsealed)?;
-    journal
-        .amend(|record| record.server.executable_sha256 = hashing.ok().and_then(|thread| thread.join().ok()).flatten());
-    conclude(driver, &inputs, &loaded.dir, options).map_err(left_unsealed)
-}
-
-type Created = (Plan, Inputs, Vec<Option<Vec<Value>>>, RunWriter, RunRecord);
-
-fn create_folder(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Created, Error> {
+    let snapshot = read_snapshot(loaded)?;
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
         let plan = Plan::new(loaded, options, &folder)?;
-        host.listener.hear(Event::Secrets(&plan.redactor));
-        let mut record = provenance::first_record(loaded, &plan, options);
-        let real_rows = redact_rows(&mut loaded.protocol, &plan);
-        let snapshot = plan.snapshot.iter().map(|snapshot| {
-            (layout::SNAPSHOT.to_owned(), plan.redactor.at(layout::SNAPSHOT).record(snapshot.to_json()))
+        host.listener.hear(host::Event::Secrets(&plan.redactor));
+        let run =
+            Run { loaded, options, host, plan: &plan, inputs: Inputs::new(loaded, snapshot.as_ref(), &plan.redactor) };
+        // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
+        let Some(opened) = run.open(&folder)? else { continue };
+        let cases = (0..loaded.protocol.cases.len()).filter(|case| selection.has(*case)).count();
+        host.listener.hear(host::Event::Started { folder: &folder, cases });
+        return run.carry_out(opened).map_err(|error| {
+            Error::Unable(format!("{error}; once that is mended, `campaign seal {}` closes the run", folder.display()))
         });
-        let protocol = plan.redactor.vouch_for(std::mem::take(&mut loaded.json));
-        let inputs = Inputs {
-            protocol: protocol
-                .ok_or(Error::Usage("a credential is typed into the protocol; `campaign check` shows where".into()))?,
-            others: snapshot.collect(),
-        };
-        let created = RunWriter::create(&folder, |writer| {
-            inputs.write_missing(&loaded.protocol, &plan, writer)?;
-            record.files = workspace::make_files(&loaded.protocol, &loaded.dir, &options.out, writer.dir())?;
-            save_record(writer, record.clone(), &plan.redactor).map(drop)
+    }
+}
+
+struct Run<'a> {
+    loaded: &'a Loaded,
+    options: &'a Options,
+    host: &'a Host,
+    plan: &'a Plan,
+    inputs: Inputs<'a>,
+}
+
+/// A run folder that holds its inputs and the first event.
+struct Opened {
+    writer: RunWriter,
+    record: RecordWriter,
+    opening: Opening,
+    clock: Clock,
+}
+
+impl Run<'_> {
+    /// `None` if the folder has been taken.
+    fn open(&self, folder: &Path) -> Result<Option<Opened>, Error> {
+        let Run { loaded, options, plan, .. } = *self;
+        let clock = Clock::start();
+        let mut opening = provenance::opening(loaded, plan, options);
+        let mut record = None;
+        let writer = RunWriter::create(folder, |writer| {
+            self.inputs.write_missing(writer)?;
+            opening.files = workspace::make_files(&loaded.protocol, &loaded.dir, &options.out, writer.dir())?;
+            opening = plan.redactor.at(layout::EVENTS).record(std::mem::take(&mut opening)).into_inner();
+            let first = Event::Opened(Box::new(opening.clone()));
+            record.insert(RecordWriter::open(writer.dir())?).event(Duration::ZERO, &Redacted::derived(&first))?;
+            let checks = plan.declared.iter().map(|value| provenance::declared_check(&opening.campaign_id, value));
+            let so_far = RunRecord { declared_checks: checks.collect(), ..account::open(&loaded.protocol, &opening) };
+            writer.write_json(layout::RUN, &Redacted::derived(so_far))
         })?;
-        if let Some(writer) = created {
-            return Ok((plan, inputs, real_rows, writer, record));
+        Ok(writer.zip(record).map(|(writer, record)| Opened { writer, record, opening, clock }))
+    }
+
+    fn carry_out(&self, opened: Opened) -> Result<Sealed, Error> {
+        let Run { loaded, options, host, plan, .. } = *self;
+        let Opened { mut writer, record, opening, clock } = opened;
+        let protocol = &loaded.protocol;
+        let private = Private {
+            server: Some(plan.server.setup.clone()).filter(|real| *real != opening.server),
+            roots: plan.server.roots.clone(),
+            redacted_rows: self.inputs.redacted_rows.clone(),
+            lists_everything: false,
+        };
+        let course = Course::new(protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
+        let journal = Journal::new(plan.redactor.clone(), Some(record), Some(writer.open_stderr_log()?));
+        let real = RealValues::new(protocol, &plan.surroundings, &plan.redactor);
+        let hashing = provenance::hash_executable(&plan.server.launch);
+        let mut driver =
+            Driver::new(course, journal, real, &plan.server, Some(&mut writer), Mailbox::open(clock)?, host);
+        driver.drive()?;
+        let (course, mut journal, real) = driver.into_parts();
+
+        let mut record = course.record();
+        record.server.executable_sha256 = hashing.and_then(|thread| thread.join().ok()).flatten();
+        record.dropped_lines = journal.dropped_lines;
+        record.lines_quoting_markers = journal.lines_quoting_markers;
+        let warnings_heard = record.warnings.len();
+        let events = journal.record.take();
+        let mut sealer =
+            Sealer { protocol, redactor: &plan.redactor, writer, events, record, clock: (clock, Duration::ZERO) };
+        close_stderr_log(journal, &mut sealer)?;
+        sealer.find_tampering()?;
+        self.inputs.write_missing(&mut sealer.writer)?;
+        let is_record_lost = account::is_record_lost(&sealer.record);
+        if !sealer.record.tampered.is_empty() && !is_record_lost {
+            recover::restore_derived(&mut sealer.writer)?;
         }
-        // Another run took the id meanwhile. Templates can read the id, so everything is worked out again.
-        loaded.json = inputs.protocol.into_inner();
-        for (rows, real) in loaded.protocol.rows.iter_mut().zip(real_rows) {
-            real.into_iter().for_each(|real| rows.values = real);
+        self.copy_artifacts(&real, &mut sealer)?;
+        let terms = Terms {
+            // Without a record, tampered receipts cannot be made again, and the verdict must follow from those that are left.
+            scorer: (!is_record_lost).then(|| course.into_scorer()),
+            distrust: Distrust::FilesWithCredentials,
+            signal: &|| host.interrupt.first_signal(),
+            key: options.sign.as_deref(),
+            pointer: if options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
+        };
+        Ok(sealer.seal(terms, warnings_heard)?)
+    }
+
+    fn copy_artifacts(&self, real: &RealValues<'_>, sealer: &mut Sealer<'_>) -> campaign_evidence::Result<()> {
+        let run_dir = Path::new(self.plan.surroundings["run"]["dir"].as_str().unwrap_or_default());
+        for (name, artifact) in &self.loaded.protocol.artifacts {
+            let copied = match real.templates(None).read("from", &artifact.from, settings::name) {
+                Ok(from) => {
+                    let from = self.loaded.dir.join(from);
+                    workspace::copy_artifact(&from, &artifact.to, run_dir, &mut sealer.writer, &self.plan.redactor)?
+                }
+                Err(why) => {
+                    sealer.warn(format!("the artifact {name} was not found: {why}"))?;
+                    ArtifactRecord::default()
+                }
+            };
+            sealer.record.artifacts.insert(name.clone(), copied);
         }
+        Ok(())
     }
 }
 
-/// Redacts the rows that conditions see, and returns the originals of those that changed.
-fn redact_rows(protocol: &mut Protocol, plan: &Plan) -> Vec<Option<Vec<Value>>> {
-    let redact = |rows: &mut campaign_protocol::Rows| {
-        let clean = rows
-            .from_file
-            .then(|| plan.redactor.at(&layout::rows(&rows.case)).record(rows.values.clone()).into_inner())?;
-        (clean != rows.values).then(|| std::mem::replace(&mut rows.values, clean))
-    };
-    protocol.rows.iter_mut().map(redact).collect()
-}
-
-async fn drive(driver: &Driver<'_>, inputs: &mut Inputs) -> campaign_evidence::Result<()> {
-    let Driver { protocol, plan, host, journal, .. } = driver;
-    let reads_lists = protocol.reads.names_in("catalog").any(|(field, _)| field == "prompts" || field == "resources");
-    match start(driver, plan.snapshot.is_some() || reads_lists).await {
-        Ok(catalog) => {
-            driver.real.borrow_mut().catalog = protocol.template_reads.named("catalog").map(|_| catalog.to_json());
-            let catalog = plan.redactor.at(layout::CATALOG).record(catalog).to_json();
-            host.listener.hear(Event::ServerUp(&catalog));
-            driver.scorer.borrow_mut().set_catalog(catalog.clone());
-            inputs.others.push((layout::CATALOG.to_owned(), plan.redactor.quiet().record(catalog)));
-            inputs.write_missing(protocol, plan, &mut driver.writer.borrow_mut())?;
-            driver.save_if_changed()?;
-        }
-        Err(why) => journal.amend(|record| record.incomplete.push(format!("the server never came up: {why}"))),
+fn close_stderr_log(journal: Journal, sealer: &mut Sealer<'_>) -> campaign_evidence::Result<()> {
+    let Some(mut log) = journal.stderr_log else { return Ok(()) };
+    let (entry, dropped) = log.finish(sealer.redactor).to("write", layout::STDERR)?;
+    sealer.writer.settle(entry);
+    sealer.record.dropped_stderr_bytes = dropped;
+    if dropped > 0 {
+        sealer.warn(format!(
+            "stderr passed the limit of 8 MiB; {dropped} bytes between its head and tail were dropped"
+        ))?;
     }
-    driver.take_steps(&protocol.steps).await?;
-    driver.in_teardown.set(true);
-    driver.take_steps(&protocol.teardown).await
-}
-
-async fn start(driver: &Driver<'_>, everything: bool) -> Result<campaign_evidence::Catalog, String> {
-    for (method, params) in &driver.plan.server.on_start {
-        let approval =
-            driver.approvals.obtain("on_start", (method, params), driver.host, &driver.plan.redactor, 1).await;
-        approval.map_err(|scope| format!("an on_start call is not approved; allow it with --approve {scope}"))?;
-    }
-    driver.server.start(1, everything).await
-}
-
-fn conclude(driver: Driver<'_>, inputs: &Inputs, base: &Path, options: &Options) -> campaign_evidence::Result<Sealed> {
-    let Driver { protocol, plan, journal, .. } = driver;
-    let source = |from| driver.with_templates(None, |templates| templates.read("from", from, settings::name));
-    let sources: Vec<Result<String, String>> =
-        protocol.artifacts.values().map(|artifact| source(&artifact.from)).collect();
-    for (name, why) in
-        protocol.artifacts.keys().zip(&sources).filter_map(|(name, source)| Some((name, source.as_ref().err()?)))
-    {
-        journal.warn(format!("the artifact {name} was not found: {why}"));
-    }
-    let mut writer = driver.writer.into_inner();
-    let mut record = journal.close(&mut writer)?;
-    writer.find_tampering(&mut record)?;
-    inputs.write_missing(protocol, plan, &mut writer)?;
-    let run_dir = PathBuf::from(plan.surroundings["run"]["dir"].as_str().unwrap_or_default());
-    for ((name, artifact), source) in protocol.artifacts.iter().zip(sources) {
-        let copied = source.ok().map(|from| {
-            workspace::copy_artifact(&base.join(from), &artifact.to, &run_dir, &mut writer, &plan.redactor)
-        });
-        record.artifacts.insert(name.clone(), copied.unwrap_or(Ok(ArtifactRecord::default()))?);
-    }
-    let finish = Finish {
-        protocol,
-        redactor: &plan.redactor,
-        // The receipts that were scored as they came are the stored ones, unless some were tampered with.
-        scorer: record.tampered.is_empty().then(|| driver.scorer.into_inner()),
-        distrust: Distrust::FilesWithCredentials,
-        interrupt: Some(&driver.host.interrupt),
-        key: options.sign.as_deref(),
-        pointer: if options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
-    };
-    finish.seal(writer, record)
+    Ok(())
 }

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use campaign_course::WithSecrets;
+use campaign_course::render::{RenderError, Renderer};
 use campaign_evidence::layout;
 use campaign_expr::{Scope, Template};
-use campaign_protocol::settings::Checked;
+use campaign_protocol::{CaseId, Protocol};
 use campaign_redact::Redactor;
+use campaign_score::CaseStore;
 use serde_json::{Value, json};
 
 /// The variables that are known before the server starts, as an object.
@@ -24,20 +27,47 @@ pub fn surroundings(protocol_dir: &Path, run_dir: &Path) -> Value {
     })
 }
 
-/// Real values, credentials included.
+/// What templates see of a run: real values, credentials included.
+pub struct RealValues<'a> {
+    protocol: &'a Protocol,
+    surroundings: &'a Value,
+    redactor: &'a Redactor,
+    pub cases: CaseStore<'a>,
+    pub catalog: Option<WithSecrets<Value>>,
+}
+
+impl<'a> RealValues<'a> {
+    pub fn new(protocol: &'a Protocol, surroundings: &'a Value, redactor: &'a Redactor) -> Self {
+        RealValues { protocol, surroundings, redactor, cases: CaseStore::new(&protocol.template_reads), catalog: None }
+    }
+
+    pub fn templates(&self, case: Option<CaseId>) -> Templates<'_> {
+        Templates {
+            cases: Some(self.cases.value()),
+            catalog: self.catalog.as_ref().map(WithSecrets::real),
+            item: case.and_then(|case| self.protocol.item(case)),
+            ..Templates::at_startup(self.surroundings, self.redactor)
+        }
+    }
+}
+
 pub struct Templates<'a> {
-    pub surroundings: &'a Value,
-    pub more: [(&'static str, Option<&'a Value>); 3],
-    pub redactor: &'a Redactor,
+    surroundings: &'a Value,
+    cases: Option<&'a Value>,
+    catalog: Option<&'a Value>,
+    item: Option<&'a Value>,
+    redactor: &'a Redactor,
 }
 
 impl Scope for Templates<'_> {
     fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
-        self.more
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map_or_else(|| self.surroundings.get(name), |(_, value)| *value)
-            .map(Cow::Borrowed)
+        let value = match name {
+            "cases" => self.cases,
+            "catalog" => self.catalog,
+            "item" => self.item,
+            _ => self.surroundings.get(name),
+        };
+        value.map(Cow::Borrowed)
     }
 }
 
@@ -56,25 +86,16 @@ impl Scope for Masked<'_> {
 
 impl<'a> Templates<'a> {
     pub fn at_startup(surroundings: &'a Value, redactor: &'a Redactor) -> Self {
-        Templates { surroundings, more: [("", None); 3], redactor }
+        Templates { surroundings, cases: None, catalog: None, item: None, redactor }
     }
+}
 
-    /// Renders the template under `key`, and gives it a type with `read`.
-    pub fn read<T>(
-        &self,
-        key: &str,
-        template: &Template,
-        read: impl FnOnce(&Value) -> Checked<T>,
-    ) -> Result<T, String> {
-        read(&self.render(key, template)?).map_err(|why| format!("`{key}` {why}"))
-    }
-
-    pub fn render(&self, key: &str, template: &Template) -> Result<Value, String> {
+impl Renderer for Templates<'_> {
+    fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError> {
         template.render(self).map_err(|_| {
-            let why = template
-                .render(&Masked(self))
-                .map_or_else(|error| error.0, |_| "a value in it is of no use here".to_owned());
-            format!("the template in `{key}` failed: {why}")
+            let masked = template.render(&Masked(self));
+            let why = masked.map_or_else(|error| error.0, |_| "a value in it is of no use here".to_owned());
+            RenderError::Failed { key: key.to_owned(), why }
         })
     }
 }

@@ -1,4 +1,4 @@
-use campaign_evidence::Receipt;
+use campaign_evidence::{FullReceipt, Receipt, ReceiptFields};
 use campaign_expr::Shape;
 use serde_json::{Map, Value};
 
@@ -15,8 +15,13 @@ impl<'p> CaseStore<'p> {
     }
 
     pub fn add(&mut self, receipt: &Receipt) {
-        if let Some(shape) = self.reads.and_then(|reads| reads.field(&receipt.case)) {
-            self.cases[&receipt.case] = view(receipt, shape);
+        self.add_fields(receipt);
+    }
+
+    pub fn add_fields(&mut self, receipt: &dyn ReceiptFields) {
+        let case = &receipt.base().case;
+        if let Some(shape) = self.reads.and_then(|reads| reads.field(case)) {
+            self.cases[case] = view(receipt, shape);
         }
     }
 
@@ -26,8 +31,8 @@ impl<'p> CaseStore<'p> {
 }
 
 /// The parts of `receipt` that `shape` reaches.
-pub(crate) fn view(receipt: &Receipt, shape: &Shape) -> Value {
+pub(crate) fn view(receipt: &dyn ReceiptFields, shape: &Shape) -> Value {
     // `text` repeats the result, so it is there only for those who ask by name.
-    let fields = Receipt::FIELDS.into_iter().filter(|name| *name != "text" || shape.named(name).is_some());
-    fields.filter_map(|name| Some((name, shape.field(name)?.project(&*receipt.field(name)?)))).collect()
+    let fields = FullReceipt::fields().filter(|name| *name != "text" || shape.named(name).is_some());
+    fields.filter_map(|name| Some((name, shape.field(name)?.project(&*receipt.get(name)?)))).collect()
 }

@@ -1,6 +1,6 @@
 //! The rules for one clause and one gate.
 
-use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Receipt, Status, layout};
+use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Receipt, ReceiptFields, Status, layout};
 use campaign_expr::{Expression, Scope, Shape};
 use campaign_protocol::{CaseId, CaseSpec, Gate};
 
@@ -23,13 +23,29 @@ fn met(check: String) -> ClauseDetail {
 }
 
 impl Scorer<'_> {
+    /// Adds a redacted receipt. Returns the status of its case's own gate so far, if it has one.
+    pub fn add(&mut self, receipt: &Receipt) -> Option<Status> {
+        self.add_fields(receipt)
+    }
+
+    /// As [`Scorer::add`], for a receipt of either kind.
+    pub fn add_fields(&mut self, receipt: &dyn ReceiptFields) -> Option<Status> {
+        let id = self.remember(receipt)?;
+        // What a case's conditions name has finished before it, so its gate can be judged while the reply is at hand.
+        let is_judged = self.has_own_gate[id] && receipt.base().outcome != Outcome::Skipped;
+        let gate = is_judged.then(|| self.judge_case(id, Some(receipt)));
+        let status = gate.as_ref().map(|gate| gate.status);
+        self.unmet_own_gates[id] = gate.filter(|gate| gate.status != Status::Passed).map(Box::new);
+        status
+    }
+
     pub(crate) fn judge_gate(&self, gate: &Gate, scope: &dyn Scope) -> GateDetail {
         let clauses = gate.check.iter().map(|clause| self.judge_clause(clause, scope, None)).collect();
         conclude(clauses, gate.blocked_if.as_ref(), scope, &gate.description)
     }
 
-    pub(crate) fn judge_case(&self, id: CaseId, reply: Option<&Receipt>) -> GateDetail {
-        let (spec, scope) = (&self.protocol.cases[id].spec, self.scope(Some(id), reply));
+    pub(crate) fn judge_case(&self, id: CaseId, reply: Option<&dyn ReceiptFields>) -> GateDetail {
+        let (spec, scope) = (&self.protocol.cases[id].spec, self.scope_of(Some(id), reply));
         let demand = outcome_clause(spec).map(|wanted| {
             let clause = met(format!("outcome == '{wanted}'"));
             if self.outcome(id) == Some(wanted) {
@@ -93,10 +109,6 @@ impl Scorer<'_> {
             },
             blocked,
         )
-    }
-
-    pub(crate) fn is_unavailable(&self, id: CaseId) -> bool {
-        self.outcome(id).is_some_and(Outcome::is_unavailable)
     }
 
     fn describe_ending(&self, id: CaseId) -> String {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use campaign_evidence::{GateDetail, Outcome, Receipt, Status};
+use campaign_evidence::{FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields};
 use campaign_expr::{EvalError, Expression, Scope};
 use campaign_protocol::{CaseId, Protocol, Selection};
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::case_store::{CaseStore, view};
 
 /// How a case's last receipt ended.
 #[derive(Clone)]
-pub(crate) struct Ending {
+pub(crate) struct CaseEnding {
     pub outcome: Outcome,
     pub seq: u64,
     pub trouble: Option<Box<str>>,
@@ -24,9 +24,10 @@ pub struct Scorer<'p> {
     catalog: Value,
     run: Value,
     cases: CaseStore<'p>,
+    redacted_rows: Vec<Option<Vec<Value>>>,
     pub(crate) receipts: Vec<Value>,
     receipt_count: u64,
-    pub(crate) endings: Vec<Option<Ending>>,
+    pub(crate) endings: Vec<Option<CaseEnding>>,
     /// By case: whether it has a gate of its own, and the details of that gate while it is unmet.
     pub(crate) has_own_gate: Vec<bool>,
     pub(crate) unmet_own_gates: Vec<Option<Box<GateDetail>>>,
@@ -48,6 +49,7 @@ impl<'p> Scorer<'p> {
             catalog: Value::Null,
             run: json!({"id": campaign_id}),
             cases: CaseStore::new(&protocol.reads),
+            redacted_rows: Vec::new(),
             receipts: Vec::new(),
             receipt_count: 0,
             endings: vec![None; protocol.cases.len()],
@@ -68,26 +70,39 @@ impl<'p> Scorer<'p> {
         self.catalog = catalog;
     }
 
+    /// By set of rows: what conditions see in place of the protocol's own, where those hold a credential.
+    #[doc(hidden)]
+    pub fn set_redacted_rows(&mut self, rows: Vec<Option<Vec<Value>>>) {
+        self.redacted_rows = rows;
+    }
+
+    fn item(&self, case: CaseId) -> Option<&Value> {
+        let (set, row) = self.protocol.cases[case].row?;
+        match self.redacted_rows.get(set) {
+            Some(Some(rows)) => rows.get(row),
+            _ => self.protocol.item(case),
+        }
+    }
+
     pub(crate) fn catalog(&self) -> &Value {
         &self.catalog
     }
 
-    /// Adds a redacted receipt. Returns the status of its case's own gate so far, if it has one.
-    pub fn add(&mut self, receipt: &Receipt) -> Option<Status> {
+    /// Notes a receipt for the expressions that will read it, and returns its case.
+    pub(crate) fn remember(&mut self, fields: &dyn ReceiptFields) -> Option<CaseId> {
         self.receipt_count += 1;
-        self.cases.add(receipt);
-        self.receipts.extend(
-            self.protocol.reads.named("receipts").and_then(|reads| reads.element()).map(|each| view(receipt, each)),
-        );
+        self.cases.add_fields(fields);
+        let each_receipt = self.protocol.reads.named("receipts").and_then(|reads| reads.element());
+        self.receipts.extend(each_receipt.map(|shape| view(fields, shape)));
+        let receipt = fields.base();
         let id = self.protocol.case_id(&receipt.case)?;
         self.endings[id] =
-            Some(Ending { outcome: receipt.outcome, seq: receipt.seq, trouble: receipt.trouble().map(Into::into) });
-        // What a case's conditions name has finished before it, so its gate can be judged while the reply is at hand.
-        let gate =
-            (self.has_own_gate[id] && receipt.outcome != Outcome::Skipped).then(|| self.judge_case(id, Some(receipt)));
-        let status = gate.as_ref().map(|gate| gate.status);
-        self.unmet_own_gates[id] = gate.filter(|gate| gate.status != Status::Passed).map(Box::new);
-        status
+            Some(CaseEnding { outcome: receipt.outcome, seq: receipt.seq, trouble: receipt.trouble().map(Into::into) });
+        Some(id)
+    }
+
+    pub(crate) fn is_unavailable(&self, id: CaseId) -> bool {
+        self.outcome(id).is_some_and(Outcome::is_unavailable)
     }
 
     pub fn outcome(&self, case: CaseId) -> Option<Outcome> {
@@ -106,6 +121,15 @@ impl<'p> Scorer<'p> {
 
     /// What conditions see: evidence only.
     pub fn scope<'s>(&'s self, case: Option<CaseId>, reply: Option<&'s Receipt>) -> impl Scope + use<'s, 'p> {
+        self.scope_of(case, reply.map(|reply| reply as _))
+    }
+
+    /// As [`Scorer::scope`], for a receipt of either kind.
+    pub fn scope_of<'s>(
+        &'s self,
+        case: Option<CaseId>,
+        reply: Option<&'s dyn ReceiptFields>,
+    ) -> impl Scope + use<'s, 'p> {
         Evidence { scorer: self, case, reply }
     }
 }
@@ -113,7 +137,7 @@ impl<'p> Scorer<'p> {
 struct Evidence<'s, 'p> {
     scorer: &'s Scorer<'p>,
     case: Option<CaseId>,
-    reply: Option<&'s Receipt>,
+    reply: Option<&'s dyn ReceiptFields>,
 }
 
 impl Scope for Evidence<'_, '_> {
@@ -124,13 +148,13 @@ impl Scope for Evidence<'_, '_> {
             "params" => &scorer.params,
             "catalog" => Some(&scorer.catalog).filter(|catalog| !catalog.is_null())?,
             "run" => &scorer.run,
-            "item" => scorer.protocol.item(self.case?)?,
-            _ => return self.reply?.field(name),
+            "item" => scorer.item(self.case?)?,
+            _ => return self.reply?.get(name),
         }))
     }
 
     fn label(&self, name: &str) -> String {
-        match self.reply.filter(|_| Receipt::FIELDS.contains(&name)) {
+        match self.reply.map(ReceiptFields::base).filter(|_| FullReceipt::fields().any(|field| field == name)) {
             Some(reply) if reply.case.contains('-') => format!("cases['{}'].{name}", reply.case),
             Some(reply) => format!("cases.{}.{name}", reply.case),
             None => name.to_owned(),

@@ -52,8 +52,8 @@ impl<'p> Scorer<'p> {
 
 pub fn score_stored(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Summary> {
     let mut scorer = Scorer::for_stored(protocol, run, record)?;
-    for receipt in run.receipts()? {
-        scorer.add(&receipt?);
+    for (seq, path) in run.receipt_files()? {
+        scorer.add_fields(&run.full_receipt(seq, &path)?);
     }
     scorer.finish(run, record)
 }

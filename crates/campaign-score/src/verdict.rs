@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use campaign_evidence::{
-    ClauseDetail, FORMAT_VERSION, GateDetail, Outcome, Result, RunRecord, Status, StoredRun, Summary, layout,
-};
+use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Result, RunRecord, Status, StoredRun, Summary, layout};
 use campaign_expr::Scope;
 use campaign_snapshot::Snapshot;
 use serde_json::Value;
@@ -41,7 +39,7 @@ impl Scorer<'_> {
             experiment: protocol.experiment.clone(),
             campaign_id: record.campaign_id.clone(),
             receipt_count: self.receipt_count(),
-            format_version: FORMAT_VERSION,
+            format_version: record.format_version.max(1),
             partial: self.selection.is_partial(),
             redactions: record.credentials.redactions.clone(),
             warnings: record.warnings.clone(),

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::{Server, emit, from_hex, receive, refuse, reply, send, sleep_forever};
+use crate::pipes::{emit, from_hex, receive, refuse, reply, send, sleep_forever};
+use crate::server::Server;
 
 fn text_result(text: String) -> Value {
     let mut result = json!({"content": [{"type": "text"}]});
@@ -39,9 +40,27 @@ impl Server {
                 );
             }
             "state" => json_result(
-                &json!({"calls": self.calls, "pid": std::process::id(), "capabilities": self.client_capabilities}),
+                &json!({"calls": self.calls, "pid": std::process::id(), "capabilities": self.client_capabilities, "initialized": self.is_initialized}),
             ),
             "env" => json_result(&json!({"value": std::env::var(text("name")).ok()})),
+            "meta" => json_result(&params["_meta"]),
+            "error" => return send(&json!({"jsonrpc": "2.0", "id": id, "error": arguments})),
+            "add_tool" => {
+                self.added_tools.push(json!({"name": text("name"), "inputSchema": {"type": "object"}}));
+                json!({})
+            }
+            // Asks to be called again, `times` times. Its state starts with the value of the variable `prefix`.
+            "poll" => {
+                let prefix = std::env::var(text("prefix")).unwrap_or_default();
+                let state = params["requestState"].as_str().map(|state| state.strip_prefix(&prefix).unwrap_or("lost"));
+                match state.unwrap_or(" 0").trim().parse::<usize>() {
+                    Ok(done) if done < number("times") => {
+                        json!({"resultType": "input_required", "requestState": format!("{prefix} {}", done + 1)})
+                    }
+                    done => json_result(&json!({"polls": done.ok()})),
+                }
+            }
+            "ask_at_once" => self.ask_at_once(params),
             "big" => text_result("x".repeat(number("bytes"))),
             "hang" => return,
             "deafen" => {
@@ -82,6 +101,24 @@ impl Server {
             _ => json_result(arguments),
         };
         reply(id, result);
+    }
+
+    /// Puts all of `requests`, a map of methods with their params, to the client together, and returns the answers.
+    fn ask_at_once(&self, params: &Value) -> Value {
+        let requests = params["arguments"]["requests"].as_object().cloned().unwrap_or_default();
+        if self.flag("--era") == "modern" {
+            let asking = || json!({"resultType": "input_required", "inputRequests": requests});
+            return params.get("inputResponses").map_or_else(asking, json_result);
+        }
+        for (key, request) in &requests {
+            send(&json!({"jsonrpc": "2.0", "id": key, "method": request["method"], "params": request["params"]}));
+        }
+        let answers = requests.iter().filter_map(|_| receive());
+        json_result(
+            &answers
+                .map(|answer| (answer["id"].as_str().unwrap_or_default().to_owned(), answer["result"].clone()))
+                .collect(),
+        )
     }
 
     /// Puts each of `methods` to the client in turn, as its era prescribes, and returns the answers.

@@ -16,18 +16,17 @@ pub fn check(
     manifest_bytes: &[u8],
     manifest_sha256: &str,
     pointer: Option<&Value>,
-    is_format_1: bool,
+    is_ours: bool,
 ) -> Check {
     let mut problems = Vec::new();
-    let summary =
-        run.json(layout::SUMMARY).map_err(|error| problems.extend(is_format_1.then(|| error.to_string()))).ok();
+    let summary = run.json(layout::SUMMARY).map_err(|error| problems.extend(is_ours.then(|| error.to_string()))).ok();
     // Other runners give these keys other meanings, so only the campaigns of the Python runner are held to them.
-    let summary = summary.filter(|_| is_format_1 || manifest.get("campaign_id").is_some());
+    let summary = summary.filter(|_| is_ours || manifest.get("campaign_id").is_some());
     let mut compared = vec![layout::MANIFEST];
     for (name, other) in [(layout::SUMMARY, summary.as_ref()), (layout::POINTER, pointer)] {
         let Some(other) = other else { continue };
         compared.push(name);
-        for key in SHARED_KEYS.into_iter().chain(is_format_1.then_some("format_version")) {
+        for key in SHARED_KEYS.into_iter().chain(is_ours.then_some("format_version")) {
             match (manifest.get(key), other.get(key)) {
                 (Some(ours), Some(theirs)) if ours == theirs => {}
                 (Some(ours), Some(theirs)) => problems.push(format!(
@@ -35,7 +34,7 @@ pub fn check(
                     preview(theirs),
                     preview(ours)
                 )),
-                _ if is_format_1 => problems.push(format!("{key} is missing from {name} or manifest.json")),
+                _ if is_ours => problems.push(format!("{key} is missing from {name} or manifest.json")),
                 _ => {}
             }
         }
@@ -51,7 +50,7 @@ pub fn check(
             problems.push(format!("manifest_sha256 in latest.json is not the hash of manifest.json{hint}"));
         }
         let ending = format!("/{}/{}", pointer["campaign_id"].as_str().unwrap_or_default(), layout::MANIFEST);
-        if is_format_1 && !pointer["manifest"].as_str().is_some_and(|path| path.ends_with(&ending)) {
+        if is_ours && !pointer["manifest"].as_str().is_some_and(|path| path.ends_with(&ending)) {
             problems.push("manifest in latest.json is not the path of this run's manifest".into());
         }
     }

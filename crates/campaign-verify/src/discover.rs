@@ -62,7 +62,7 @@ fn walk(path: &Path, depth: usize, targets: &mut Vec<Target>) {
             return targets.push(Target { trouble: Some(trouble), ..Target::folder(path) });
         }
     };
-    let is_ours = crate::audit::has_files_of_format_1(&run)
+    let is_ours = crate::signs::has_our_files(&run)
         || run.has(layout::SUMMARY) && run.has(layout::RECEIPTS) && run.has(layout::CATALOG);
     if is_ours || run.has(layout::MANIFEST) {
         targets.push(Target::folder(path));

@@ -8,7 +8,7 @@ use campaign_os::Kind;
 use crate::listing::{Listed, Listing};
 use crate::report::Check;
 
-pub fn check(run: &StoredRun, listing: &Listing, is_format_1: bool, threads: Option<usize>) -> Result<Check> {
+pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<usize>) -> Result<Check> {
     let present = list_entries(run.dir(), "")?;
     let mut unclaimed: HashMap<&str, Option<Kind>> =
         present.iter().map(|(path, kind)| (path.as_str(), Some(*kind))).collect();
@@ -18,7 +18,7 @@ pub fn check(run: &StoredRun, listing: &Listing, is_format_1: bool, threads: Opt
         .canonicalize()
         .ok()
         .and_then(|path| Some(format!("/{}/", path.file_name()?.to_str()?)))
-        .filter(|_| !is_format_1);
+        .filter(|_| !is_ours);
     let (mut problems, mut to_hash) = (Vec::new(), Vec::new());
     for listed in &listing.files {
         let Some(normal) = layout::normalize(&listed.path) else {
@@ -37,7 +37,7 @@ pub fn check(run: &StoredRun, listing: &Listing, is_format_1: bool, threads: Opt
                     if kind == Kind::Link { "is a link, which is not followed" } else { "is listed as a link" }
                 ));
             }
-            Some(Some(_)) if is_format_1 && listed.bytes.is_none() => {
+            Some(Some(_)) if is_ours && listed.bytes.is_none() => {
                 problems.push(format!("listed without a size: {path}"))
             }
             Some(Some(kind)) => to_hash.push((path.to_owned(), kind, listed)),
@@ -56,7 +56,7 @@ pub fn check(run: &StoredRun, listing: &Listing, is_format_1: bool, threads: Opt
 
     // The Python runner leaves out every file of that name, at any depth.
     let is_exempt = |path: &str| {
-        path == layout::MANIFEST || path == layout::SIGNATURE || !is_format_1 && path.ends_with("/manifest.json")
+        path == layout::MANIFEST || path == layout::SIGNATURE || !is_ours && path.ends_with("/manifest.json")
     };
     let unlisted: Vec<&String> = present
         .iter()

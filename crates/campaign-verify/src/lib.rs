@@ -2,17 +2,19 @@
 
 mod agreement;
 mod audit;
+mod compare;
 mod discover;
 mod files;
+mod format_1;
+mod format_2;
 mod listing;
 mod origin;
-mod receipts;
 mod report;
-mod transcript;
-mod verdict;
+mod signs;
+mod stored_verdict;
 
-pub use audit::audit;
+pub use audit::{audit, audit_in_full};
 pub use discover::{Target, discover};
 pub use listing::{Listed, Listing};
 pub use origin::Trust;
-pub use report::{Audit, Check, Conclusion, State};
+pub use report::{Audit, Check, Conclusion, FullAudit, State};

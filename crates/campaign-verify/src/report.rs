@@ -101,3 +101,30 @@ impl Audit {
         ]
     }
 }
+
+/// An [`Audit`], with what it could not settle.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct FullAudit {
+    #[serde(flatten)]
+    pub audit: Audit,
+    /// The format of the evidence. `None` for a run of another tool.
+    pub format_version: Option<u64>,
+    /// What was taken on trust, and what else an auditor should know. None of it is damage.
+    pub notes: Vec<String>,
+}
+
+impl std::ops::Deref for FullAudit {
+    type Target = Audit;
+
+    fn deref(&self) -> &Audit {
+        &self.audit
+    }
+}
+
+/// The checks that only our own runs allow.
+pub(crate) struct DeepChecks {
+    pub receipts: Check,
+    pub verdict: Check,
+    pub notes: Vec<String>,
+}

@@ -11,6 +11,8 @@ use std::path::{Component, Path};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::files::{READ_FLAGS, regular};
+
 const DIR_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,15 @@ pub struct Dir(File);
 impl Dir {
     pub fn open(path: &Path) -> io::Result<Dir> {
         Ok(Dir(fs::open(path, DIR_FLAGS, Mode::empty())?.into()))
+    }
+
+    /// Another handle on the same folder, which shares its lock.
+    pub fn duplicate(&self) -> io::Result<Dir> {
+        self.0.try_clone().map(Dir)
+    }
+
+    pub(crate) fn into_file(self) -> File {
+        self.0
     }
 
     fn child(&self, name: &OsStr, create: bool) -> io::Result<Dir> {
@@ -88,9 +99,7 @@ impl Dir {
     }
 
     pub fn open_file(&self, path: impl AsRef<Path>) -> io::Result<File> {
-        self.at(path.as_ref(), false, |dir, name| {
-            super::regular(fs::openat(&dir.0, name, super::READ_FLAGS, Mode::empty()))
-        })
+        self.at(path.as_ref(), false, |dir, name| regular(fs::openat(&dir.0, name, READ_FLAGS, Mode::empty())))
     }
 
     /// Creates a file and its parents. Fails if the name is taken. Writes append, so that they never hide what something

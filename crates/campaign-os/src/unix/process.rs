@@ -1,12 +1,15 @@
 //! Child processes that cannot outlive the runner.
 
 use std::ffi::OsStr;
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
+use super::dir::Dir;
 
 /// Makes `command` start as the leader of a new process group. On Linux it also dies with the thread that starts it.
 pub fn isolate(command: &mut Command) {
@@ -30,8 +33,13 @@ pub struct ProcessGroup {
 
 impl ProcessGroup {
     pub fn led_by(pid: Option<u32>) -> ProcessGroup {
+        ProcessGroup::holding(pid, None)
+    }
+
+    /// As [`ProcessGroup::led_by`]. If the runner is killed, the lock on `locked` lasts until the group is gone.
+    pub fn holding(pid: Option<u32>, locked: Option<&Dir>) -> ProcessGroup {
         let leader = pid.and_then(|pid| i32::try_from(pid).ok()).and_then(Pid::from_raw);
-        ProcessGroup { leader, watchdog: pid.and_then(watchdog) }
+        ProcessGroup { leader, watchdog: pid.and_then(|group| watchdog(group, locked)) }
     }
 
     pub fn terminate(&self) {
@@ -66,12 +74,17 @@ impl Drop for ProcessGroup {
 
 /// A shell that kills the group when its stdin closes, which happens even if the runner gets SIGKILL. The parent-death
 /// signal reaches only the direct child, and under `npx` or `uvx` that is not the server.
-fn watchdog(group: u32) -> Option<Child> {
+fn watchdog(group: u32, locked: Option<&Dir>) -> Option<Child> {
+    // The wait is bounded, because a zombie stays in its group until init reaps it.
+    const SCRIPT: &str =
+        r#"read _; kill -s KILL -- "-$0"; for _ in 1 2 3 4 5; do kill -s 0 -- "-$0" || break; sleep 0.02; done"#;
+    // A lock belongs to the open folder, so any inherited handle on it will do.
+    let lock = locked.and_then(|dir| dir.duplicate().ok()).map_or_else(Stdio::null, |dir| dir.into_file().into());
     Command::new("/bin/sh")
-        .args(["-c", "read _; kill -s KILL -- \"-$0\"", &group.to_string()])
+        .args(["-c", SCRIPT, &group.to_string()])
         .env_clear()
         .stdin(Stdio::piped())
-        .stdout(Stdio::null())
+        .stdout(lock)
         .stderr(Stdio::null())
         .process_group(0)
         .spawn()
@@ -90,4 +103,14 @@ pub fn find_program(command: &str, base: &Path, search_path: Option<&OsStr>) -> 
     let executable = |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
     let search_path = search_path.unwrap_or(OsStr::new("/usr/local/bin:/usr/bin:/bin"));
     std::env::split_paths(search_path).map(|folder| base.join(folder).join(command)).find(executable)
+}
+
+/// Writes as much as a non-blocking pipe takes at once.
+pub fn write_now(pipe: impl AsFd, bytes: &[u8]) -> std::io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| rustix::io::write(&pipe, bytes))?)
+}
+
+/// How many bytes wait in a pipe, where the system tells.
+pub fn unread_bytes(pipe: impl AsFd) -> Option<u64> {
+    rustix::io::ioctl_fionread(pipe).ok()
 }

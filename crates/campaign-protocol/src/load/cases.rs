@@ -11,16 +11,14 @@ use campaign_wire::Decode;
 use serde_json::Value;
 
 use super::expressions::Place;
+use super::loader::{Loader, Origin};
 use super::nodes::{Field, Members};
-use super::syntax::to_value;
-use super::{Loader, Origin};
-use crate::model::{Call, Case, CaseOptions, CaseSpec, Requires, Rows, Rung, Step, Until};
+use super::syntax::{MAX_CASES, TOO_MANY_CASES};
+use super::tree::to_value;
+use crate::model::{Call, Case, CaseOptions, CaseSpec, MoreOptions, Requires, Rows, Rung, Step, Until};
 use crate::{keys, settings};
 
-pub const MAX_CASES: usize = 1_000_000;
-pub const TOO_MANY_CASES: &str = "the protocol has more cases than the limit of 1,000,000";
 const STEPS: [&str; 3] = ["sleep", "await", "restart"];
-const OPTIONS: [&str; 8] = ["description", "timeout", "when", "blocked_if", "until", "requires", "escalate", "answers"];
 
 impl Loader<'_> {
     pub(super) fn steps(&mut self, field: Option<Field<'_>>) -> Vec<Step> {
@@ -118,7 +116,16 @@ impl Loader<'_> {
         let item = members.get("for_each").is_some();
         let (input, reply) = (Place::Input { item }, Place::Reply { item, own: name.as_deref().unwrap_or_default() });
         let call = self.call(entry, members, &Action::NAMES, input);
-        let has_options = OPTIONS.iter().any(|key| members.get(key).is_some());
+        let answers = self.answers(members.get("answers"), item);
+        let more = match answers.rules.is_empty() {
+            true => self.no_more_options.clone(),
+            false => Arc::new(MoreOptions { answers: answers.rules }),
+        };
+        let options = CaseOptions {
+            elicitation: answers.elicitation,
+            sampling: answers.sampling,
+            ..self.options(members, call.action, input, reply)
+        };
         let spec = Arc::new(CaseSpec {
             line: self.line(entry.span().start),
             expect: self.clauses(members.get("expect"), reply),
@@ -128,11 +135,7 @@ impl Loader<'_> {
             }),
             decode: self.decode(members.get("decode")).unwrap_or(self.default_decode),
             background: self.setting(members.get("background"), settings::flag).unwrap_or(false),
-            options: if has_options {
-                Arc::new(self.options(members, call.action, input, reply))
-            } else {
-                self.no_options.clone()
-            },
+            options: if is_empty(&options) { self.no_options.clone() } else { Arc::new(options) },
             call,
         });
         let (name, at) = (name?, members.get("name")?.span());
@@ -149,6 +152,7 @@ impl Loader<'_> {
             self.add_case(name.clone(), &spec, None, &at);
         }
         let ids = first..self.protocol.cases.len();
+        self.protocol.more.resize(ids.end, more);
         self.running.extend(spec.background.then(|| (name, ids.clone())));
         Some(ids)
     }
@@ -177,12 +181,6 @@ impl Loader<'_> {
         let until = self.record(members.get("until"), &keys::UNTIL);
         let every = self.setting(until.get("every"), settings::pause).unwrap_or(Duration::from_millis(250));
         let attempts = self.setting(until.get("attempts"), settings::positive).unwrap_or(80);
-        let answers = self.record(members.get("answers"), &keys::ANSWERS);
-        let mut scripted = |key, read: fn(&Value) -> settings::Checked<Value>| -> Vec<Template> {
-            self.list(answers.get(key)).filter_map(|answer| self.checked(Some(answer), input, read)).collect()
-        };
-        let (elicitation, sampling) =
-            (scripted("elicitation", settings::elicitation_answer), scripted("sampling", settings::sampling_answer));
         let mut escalate = Vec::new();
         for rung in self.list(members.get("escalate")) {
             let rung = self.record(Some(rung), &keys::RUNG);
@@ -199,8 +197,7 @@ impl Loader<'_> {
             until: self.condition(until.get("check"), reply).map(|check| Until { check, every, attempts }),
             requires: self.requires(members.get("requires"), action),
             escalate,
-            elicitation,
-            sampling,
+            ..CaseOptions::default()
         }
     }
 
@@ -253,4 +250,22 @@ impl Loader<'_> {
             campaign_json::parse_unique(&text, limits)?
         })
     }
+}
+
+fn is_empty(options: &CaseOptions) -> bool {
+    // Every field is named, so that a new one cannot be dropped with the empty ones.
+    matches!(
+        options,
+        CaseOptions {
+            description: None,
+            timeout: None,
+            when: None,
+            blocked_if: None,
+            until: None,
+            requires: None,
+            escalate,
+            elicitation,
+            sampling,
+        } if escalate.is_empty() && elicitation.is_empty() && sampling.is_empty()
+    )
 }

@@ -3,8 +3,8 @@
 use campaign_redact::{Finder, MIN_DECLARED_CHARS, PATTERN, Secrets, is_secret_name, looks_generated};
 use regex::bytes::Regex;
 
+use super::loader::{Loader, Origin};
 use super::nodes::{Field, Members};
-use super::{Loader, Origin};
 use crate::{keys, settings};
 
 const WAY_OUT: &str =

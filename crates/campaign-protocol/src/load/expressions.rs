@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use campaign_evidence::{Catalog, Receipt};
+use campaign_evidence::{Catalog, FullReceipt};
 use campaign_expr::{Expression, Piece, Shape, Template, find_word, split_template};
 use campaign_json::did_you_mean;
 use jsonc_parser::ast::Value as Node;
 use serde_json::Value;
 
-use super::Loader;
-use super::nodes::{Field, span};
-use super::syntax::to_value;
+use super::loader::Loader;
+use super::nodes::Field;
+use super::tree::{span, to_value};
 use crate::settings::Checked;
 
 const EVERYWHERE: [&str; 2] = ["params", "run"];
@@ -30,6 +30,10 @@ pub enum Place<'c> {
     Reply {
         item: bool,
         own: &'c str,
+    },
+    /// When the server asks something during a call.
+    Request {
+        item: bool,
     },
     Gate,
 }
@@ -163,7 +167,7 @@ impl Loader<'_> {
     }
 
     fn check_variable(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
-        let groups: [(&[&str], bool, &str); 6] = [
+        let groups: [(&[&str], bool, &str); 7] = [
             (&EVERYWHERE, true, ""),
             (&AFTER_START, site.place != Place::Startup, "it exists only once the server has started"),
             (
@@ -171,6 +175,7 @@ impl Loader<'_> {
                 matches!(site.place, Place::Reply { .. }),
                 "it exists only in conditions on a case's own reply; use `cases.NAME`",
             ),
+            (&["request"], matches!(site.place, Place::Request { .. }), "it exists only in the `when` of an answer"),
             (&OF_GATE, site.place == Place::Gate, "it exists only in gates and `summary`"),
             (
                 &OF_TEMPLATE,
@@ -179,7 +184,10 @@ impl Loader<'_> {
             ),
             (
                 &["item"],
-                matches!(site.place, Place::Input { item: true } | Place::Reply { item: true, .. }),
+                matches!(
+                    site.place,
+                    Place::Input { item: true } | Place::Request { item: true } | Place::Reply { item: true, .. }
+                ),
                 "it needs `for_each`",
             ),
         ];
@@ -216,10 +224,7 @@ impl Loader<'_> {
             "run" => self.only_fields(site, "field of `run` outside a template", shape, &["id"]),
             "protocol" => self.only_fields(site, "field of `protocol`", shape, &["dir"]),
             "catalog" => self.only_fields(site, "field of the catalog", shape, &Catalog::FIELDS),
-            "receipts" => shape
-                .element()
-                .into_iter()
-                .for_each(|each| self.only_fields(site, "field of a receipt", each, &Receipt::FIELDS)),
+            "receipts" => shape.element().into_iter().for_each(|each| self.check_receipt(site, each)),
             "cases" => shape.names().for_each(|(name, shape)| self.check_case(site, name, shape)),
             "files" => shape.names().for_each(|(path, shape)| self.check_file(site, path, shape)),
             "params" | "artifacts" => {
@@ -247,8 +252,12 @@ impl Loader<'_> {
         }
     }
 
+    fn check_receipt(&mut self, site: &Site<'_>, shape: &Shape) {
+        self.only_fields(site, "field of a receipt", shape, &Vec::from_iter(FullReceipt::fields()));
+    }
+
     fn check_case(&mut self, site: &Site<'_>, name: &str, shape: &Shape) {
-        self.only_fields(site, "field of a receipt", shape, &Receipt::FIELDS);
+        self.check_receipt(site, shape);
         match self.protocol.case_id(name) {
             None if matches!(site.place, Place::Reply { own, item: false } if own == name) => {}
             None => self.unresolved.push((name.to_owned(), self.at_word(site, name))),

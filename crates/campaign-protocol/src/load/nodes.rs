@@ -5,17 +5,12 @@ use std::ops::Range;
 use campaign_evidence::layout;
 use campaign_json::did_you_mean;
 use jsonc_parser::ast::{ObjectProp, Value as Node};
-use jsonc_parser::common::Ranged;
 use serde_json::Value;
 
-use super::Loader;
-use super::syntax::to_value;
+use super::loader::Loader;
+use super::tree::{span, to_value};
 use crate::keys::Record;
 use crate::settings::Checked;
-
-pub fn span(node: &impl Ranged) -> Range<usize> {
-    node.start()..node.end()
-}
 
 /// A value, with the key that messages call it by.
 #[derive(Clone, Copy)]
@@ -117,11 +112,12 @@ impl Loader<'_> {
 
     /// A path in the run folder that the protocol may use.
     pub(super) fn run_path(&mut self, path: &str, at: Range<usize>) -> Option<String> {
+        let is_reserved = if self.is_of_old_run { layout::is_reserved_in_format_1 } else { layout::is_reserved };
         match layout::normalize(path) {
             None => {
                 self.error(at, format!("the path {path:?} leaves the run folder"), "use a relative path without `..`")
             }
-            Some(path) if layout::is_reserved(&path) => {
+            Some(path) if is_reserved(&path) => {
                 self.error(
                     at,
                     format!("the path {path:?} belongs to the runner"),

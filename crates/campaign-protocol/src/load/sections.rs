@@ -1,17 +1,19 @@
 //! The top-level sections, in the order in which later ones can name earlier ones.
 
-use campaign_evidence::{Action, FORMAT_VERSION, Summary, layout};
+use campaign_evidence::{Summary, layout};
 use campaign_expr::Template;
 use jsonc_parser::ast::Value as Node;
 use serde_json::Value;
 
 use super::expressions::Place;
-use super::nodes::{Field, Members, span};
-use super::syntax::to_value;
-use super::{Loader, Origin};
+use super::loader::{Loader, Origin};
+use super::nodes::Field;
+use super::tree::{span, to_value};
 use crate::keys;
 use crate::model::{ApprovalRule, Artifact, FileSource, Gate, Param, Parse};
-use crate::settings::{self, Checked};
+use crate::settings;
+
+const FORMAT_VERSION: u64 = 1;
 
 impl Loader<'_> {
     pub(super) fn read_protocol(&mut self, root: &Node<'_>) {
@@ -96,40 +98,6 @@ impl Loader<'_> {
             }
             let description = self.setting(members.get("description"), settings::text);
             self.protocol.params.insert(param.key.to_owned(), Param { description, default, secret });
-        }
-    }
-
-    fn server(&mut self, field: Option<Field<'_>>) {
-        type Check = fn(&Value) -> Checked<()>;
-        const SETTINGS: [(&str, Check); 10] = [
-            ("command", |value| settings::name(value).map(drop)),
-            ("args", |value| settings::words(value).map(drop)),
-            ("env", |value| settings::environment(value).map(drop)),
-            ("inherit_env", |value| settings::inheritance(value).map(drop)),
-            ("cwd", |value| settings::name(value).map(drop)),
-            ("era", |value| settings::choice(value, &settings::ERAS).map(drop)),
-            ("startup_timeout", |value| settings::timeout(value).map(drop)),
-            ("restarts", |value| settings::count(value).map(drop)),
-            ("max_message_bytes", |value| settings::positive(value).map(drop)),
-            ("roots", |value| settings::roots(value).map(drop)),
-        ];
-        let members = self.record(field, &keys::SERVER);
-        for (key, check) in SETTINGS {
-            let template = self.checked(members.get(key), Place::Startup, check);
-            self.protocol.server.settings.extend(template.map(|template| (key, template)));
-        }
-        if let Some(env) = members.get("env").and_then(|env| env.node.as_object()) {
-            self.refuse_secret_variables(Members(&env.properties));
-        }
-        let written =
-            ["command", "args"].into_iter().filter_map(|key| members.get(key)).map(|field| to_value(field.node));
-        let words = written.flat_map(|value| if let Value::Array(words) = value { words } else { vec![value] });
-        self.protocol.server.written =
-            words.map(|word| Template::text_of(&word).into_owned()).collect::<Vec<_>>().join(" ");
-        for entry in self.list(members.get("on_start")) {
-            let members = self.record(Some(entry), &keys::CALL);
-            let call = self.call(entry, members, &Action::NAMES[..4], Place::Startup);
-            self.protocol.server.on_start.push(call);
         }
     }
 

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use jsonc_parser::ast::Value as Node;
 use jsonc_parser::{CollectOptions, ParseOptions};
-use serde::{Serialize, Serializer};
-use serde_json::{Number, Value};
 
-use super::Loader;
-use super::nodes::span;
+use super::loader::Loader;
+use super::tree::span;
 
+pub const MAX_CASES: usize = 1_000_000;
+pub const TOO_MANY_CASES: &str = "the protocol has more cases than the limit of 1,000,000";
 const MAX_DEPTH: usize = 100;
 const TOO_DEEP: &str = "the protocol is nested deeper than the limit of 100 levels";
 /// A node takes about 100 bytes, so 64 MiB of tiny values would take gigabytes.
@@ -98,41 +98,9 @@ fn passed_limit(text: &str) -> Option<&'static str> {
             Token::Comma => values += 1,
             _ => {}
         }
-        if cases > super::cases::MAX_CASES {
-            return Some(super::cases::TOO_MANY_CASES);
+        if cases > MAX_CASES {
+            return Some(TOO_MANY_CASES);
         }
     }
     (values > MAX_VALUES).then_some("the protocol has more values than the limit of 12,000,000")
-}
-
-pub fn to_value(node: &Node<'_>) -> Value {
-    match node {
-        Node::NullKeyword(_) => Value::Null,
-        Node::BooleanLit(flag) => flag.value.into(),
-        Node::NumberLit(number) => number.value.parse::<Number>().map_or(Value::Null, Value::Number),
-        Node::StringLit(text) => text.value.as_ref().into(),
-        Node::Array(list) => list.elements.iter().map(to_value).collect(),
-        Node::Object(object) => {
-            object.properties.iter().map(|member| (member.name.as_str(), to_value(&member.value))).collect()
-        }
-    }
-}
-
-/// Serialises the tree itself: a copy as a `Value` would double the memory of a large protocol.
-pub fn to_plain_json(root: &Node<'_>) -> String {
-    struct Plain<'n, 'a>(&'n Node<'a>);
-
-    impl Serialize for Plain<'_, '_> {
-        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            match self.0 {
-                Node::Array(list) => serializer.collect_seq(list.elements.iter().map(Plain)),
-                Node::Object(object) => {
-                    serializer.collect_map(object.properties.iter().map(|m| (m.name.as_str(), Plain(&m.value))))
-                }
-                Node::StringLit(text) => serializer.serialize_str(&text.value),
-                scalar => to_value(scalar).serialize(serializer),
-            }
-        }
-    }
-    serde_json::to_string_pretty(&Plain(root)).unwrap_or_default() + "\n"
 }

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use campaign_evidence::{SigningKey, layout, parallel_map};
@@ -38,11 +38,9 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
 
     let several = share.len() > 1;
     let interrupt = progress::interrupt()?;
-    let share: Vec<_> = share.into_iter().map(|(file, loaded)| (file, Mutex::new(loaded))).collect();
     let results = parallel_map(&share, Some(args.jobs.get()), |(): &mut (), (file, loaded)| {
-        let mut loaded = loaded.lock().unwrap_or_else(PoisonError::into_inner);
         let prefix = if several { format!("{}: ", loaded.protocol.experiment) } else { String::new() };
-        run_one(file, &mut loaded, prefix, (args, &options), &interrupt, console)
+        run_one(file, loaded, prefix, (args, &options), &interrupt, console)
     });
 
     let exit_of = |result: &Result<Sealed>| match result {
@@ -92,7 +90,7 @@ fn refuse_shared_folders(files: &[PathBuf], loaded: &[Loaded]) -> Result<()> {
 
 fn run_one(
     file: &Path,
-    loaded: &mut Loaded,
+    loaded: &Loaded,
     prefix: String,
     (args, options): (&Run, &Options),
     interrupt: &Interrupt,
@@ -100,7 +98,7 @@ fn run_one(
 ) -> Result<Sealed> {
     let result = match interrupt.first_signal() {
         Some(_) => Err(Unable(format!("{} was not run, because of the signal", file.display())).into()),
-        None => campaign_runner::run(loaded, options, &progress::host(console, prefix, interrupt.clone()))
+        None => campaign_runner::run_protocol(loaded, options, &progress::host(console, prefix, interrupt.clone()))
             .map_err(anyhow::Error::from),
     };
     console.together(|| match &result {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use campaign_evidence::{SigningKey, StoredRun, layout};
-use campaign_verify::{State, Target, Trust, audit};
+use campaign_verify::{State, Target, Trust, audit_in_full};
 
 use crate::console::{Console, Style};
 use crate::exit::{Exit, Unable};
@@ -18,7 +18,7 @@ pub fn seal(path: &Path, console: &Console) -> Result<Exit> {
 
 pub fn sign(path: &Path, key: &Path, console: &Console) -> Result<Exit> {
     let (run, key) = (StoredRun::open(path)?, SigningKey::load(key)?);
-    let audit = audit(&Target::folder(run.path()), &Trust::default(), None);
+    let audit = audit_in_full(&Target::folder(run.path()), &Trust::default(), None);
     // A bad signature is no reason to refuse a new one.
     if audit.files.state != State::Holds || audit.checks()[..4].iter().any(|(_, check)| check.state == State::Broken) {
         super::verify::print_audit(&audit, console);

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use campaign_evidence::{AllowedSigners, parallel_map};
-use campaign_verify::{Audit, Conclusion, State, Trust, audit, discover};
+use campaign_verify::{Audit, Conclusion, FullAudit, State, Trust, audit_in_full, discover};
 
 use crate::args::Verify;
 use crate::console::{Console, Style};
@@ -27,7 +27,7 @@ pub fn verify(args: &Verify, console: &Console) -> Result<Exit> {
         console.err(&[Style::Dim.of(format!("verifying {} runs", targets.len()))]);
     }
     let audits = parallel_map(&targets, None, |(): &mut (), target| {
-        let audit = audit(target, &trust, (targets.len() > 4).then_some(1));
+        let audit = audit_in_full(target, &trust, (targets.len() > 4).then_some(1));
         bar.iter().for_each(|bar| bar.inc(1));
         audit
     });
@@ -43,7 +43,7 @@ pub fn verify(args: &Verify, console: &Console) -> Result<Exit> {
             print_table(&audits, console);
         }
     }
-    Ok(audits.iter().map(exit_of).fold(exit, Exit::max))
+    Ok(audits.iter().map(|audit| exit_of(audit)).fold(exit, Exit::max))
 }
 
 pub fn exit_of(audit: &Audit) -> Exit {
@@ -58,11 +58,12 @@ fn state_style(state: State) -> Style {
     [Style::Good, Style::Bad, Style::Dim][state as usize]
 }
 
-pub fn print_audit(audit: &Audit, console: &Console) {
+pub fn print_audit(audit: &FullAudit, console: &Console) {
     console.out(&[
         Style::Bold.of(&audit.run),
         Style::Plain.of(": "),
         conclusion_style(audit.conclusion).of(audit.conclusion),
+        Style::Dim.of(audit.format_version.map(|version| format!(" (evidence format {version})")).unwrap_or_default()),
     ]);
     for (name, check) in audit.checks() {
         console.out(&[
@@ -72,16 +73,20 @@ pub fn print_audit(audit: &Audit, console: &Console) {
         ]);
         check.problems.iter().for_each(|problem| console.out(&[Style::Plain.of(format!("    {problem}"))]));
     }
+    for note in &audit.notes {
+        console.out(&[Style::Warn.of("  note       "), Style::Plain.of(note)]);
+    }
 }
 
-fn print_table(audits: &[Audit], console: &Console) {
-    let heading = ["result", "status", "files", "agreement", "receipts", "verdict", "signature", "run"]
+fn print_table(audits: &[FullAudit], console: &Console) {
+    let heading = ["result", "status", "format", "files", "agreement", "receipts", "verdict", "signature", "run"]
         .map(|title| Style::Dim.of(title));
-    let row = |audit: &Audit| {
+    let row = |audit: &FullAudit| {
         let result = audit.conclusion.to_string();
         let mut row = vec![
             conclusion_style(audit.conclusion).of(result.split(',').next().unwrap_or_default()),
             audit.status.map_or(Style::Dim.of("-"), |status| Style::from(status).of(status)),
+            Style::Dim.of(audit.format_version.map_or("-".to_owned(), |version| version.to_string())),
         ];
         row.extend(audit.checks().map(|(_, check)| state_style(check.state).of(check.state)));
         row.push(Style::Plain.of(&audit.run));
@@ -94,6 +99,12 @@ fn print_table(audits: &[Audit], console: &Console) {
     let counts: Vec<String> =
         Conclusion::ALL.iter().filter_map(|conclusion| Some(format!("{} {conclusion}", count(*conclusion)?))).collect();
     console.out(&[Style::Bold.of(format!("{} runs: {}", audits.len(), counts.join("; ")))]);
+    let with_notes = audits.iter().filter(|audit| !audit.notes.is_empty()).count();
+    if with_notes > 0 {
+        let text =
+            format!("{with_notes} of them have notes on what was taken on trust; verify one alone, or give --json.");
+        console.out(&[Style::Dim.of(text)]);
+    }
     if audits.iter().all(|audit| audit.signature.state == State::NotChecked) {
         console.out(&[Style::Dim.of("The origin was not checked; give --signers or --manifest-sha256.")]);
     }

@@ -14,16 +14,6 @@ fn failed_run(sandbox: &Sandbox) -> Run {
     sandbox.run(&of_cases(json!([echo("right"), wrong])), &[])
 }
 
-/// Redoes every hash, as a forger would.
-fn rehash(folder: &Path) {
-    let listed = files_below(folder).into_iter().filter(|file| !file.ends_with("manifest.json")).map(|file| {
-        let bytes = fs::read(&file).unwrap();
-        json!({"path": file.strip_prefix(folder).unwrap(), "bytes": bytes.len(), "sha256": sha256(&bytes)})
-    });
-    let files: Value = listed.collect();
-    edit_json(folder.join("manifest.json"), |manifest| manifest["files"] = files);
-}
-
 /// Makes the summary whatever the folder now scores as, claims a pass, and redoes the hashes.
 fn claim_a_pass(sandbox: &Sandbox, run: &Run) {
     let mut summary = sandbox.campaign(&["score", run.path(), "--json"]).json();
@@ -59,17 +49,17 @@ fn a_forged_pass_is_caught_with_every_hash_redone() {
         (|_| (), "the summary says passed, but the evidence gives failed"),
         (
             |run| edit_json(run.join(RECEIPT), |receipt| receipt["payload"]["v"] = "good".into()),
-            "payload does not follow",
+            "payload.v is \"good\", but the record gives \"bad\"",
         ),
         (
             |run| {
                 fs::write(run.join(RECEIPT), fs::read_to_string(run.join(RECEIPT)).unwrap().replace("bad", "good"))
                     .unwrap()
             },
-            "differs from the transcript",
+            "arguments.v is \"good\"",
         ),
         (|run| edit_json(run.join(RECEIPT), |receipt| receipt["outcome"] = "skipped".into()), "wrong.json"),
-        (|run| fs::remove_file(run.join(RECEIPT)).unwrap(), "no receipt accounts for"),
+        (|run| fs::remove_file(run.join(RECEIPT)).unwrap(), "it is missing, and the record gives one"),
         (
             |run| edit_json(run.join("protocol.json"), |protocol| protocol["cases"][1]["expect"] = "true".into()),
             "not the protocol that run.json names",
@@ -81,7 +71,7 @@ fn a_forged_pass_is_caught_with_every_hash_redone() {
                         .unwrap()
                 })
             },
-            "its arguments are not the case's",
+            "the protocol calls for another message here",
         ),
     ];
     for (forge, problem) in forgeries {
@@ -157,7 +147,7 @@ fn other_manifests_get_their_hashes_checked_or_are_unsupported() {
     for (manifest, message) in [
         (json!({"hashes": {}}), "unsupported"),
         (json!({"files": []}), "unsupported"),
-        (json!({"format_version": 2, "files": [entry]}), "newer"),
+        (json!({"format_version": 3, "files": [entry]}), "newer"),
     ] {
         sandbox
             .write("run/manifest.json", manifest)

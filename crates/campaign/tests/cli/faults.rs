@@ -119,6 +119,7 @@ fn tampering_fails_the_run_and_names_the_file() {
         ("echo {} > protocol.json", "protocol.json"),
         ("rm run.json catalog.json", "catalog.json"),
         ("echo x >> transcript.jsonl", "transcript.jsonl"),
+        ("echo x >> run-events.jsonl", "run-events.jsonl"),
         ("echo {} > manifest.json; mkdir summary.json", "summary.json"),
         ("cp receipts/01_a.json receipts/09_a.json", "receipts/09_a.json"),
         ("rm -r receipts; ln -s ../../../elsewhere receipts", "receipts"),

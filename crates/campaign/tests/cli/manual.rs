@@ -60,3 +60,40 @@ fn help_has_examples_and_completions_know_the_flags() {
     Sandbox::new().campaign(&["run", "--help"]).exits(0).says("Examples:");
     Sandbox::new().campaign(&["completions", "bash"]).exits(0).says("--manifest-sha256");
 }
+
+/// A key that the schema lists but the loader forgets would take any value.
+#[test]
+fn every_key_is_read() {
+    let schema = schema();
+    let case = |more: Value| json!({"cases": [merged(json!({"name": "a", "tool": "t"}), &more)]});
+    let around = |record: &str, keys: Value| match record {
+        "protocol" => keys,
+        "server" => json!({"server": merged(json!({"command": "x"}), &keys)}),
+        "call" => json!({"server": {"command": "x", "on_start": [keys]}}),
+        "defaults" | "secrets" => json!({record: keys}),
+        "param" | "file" => json!({format!("{record}s"): {"a": keys}}),
+        "artifact" => json!({"artifacts": {"a": merged(json!({"from": "x"}), &keys)}}),
+        "gate" => json!({"gates": {"a": merged(json!({"check": "true"}), &keys)}}),
+        "approval" => json!({"approvals": [merged(json!({"tool": "t"}), &keys)]}),
+        "step" => json!({"teardown": [merged(json!({"sleep": 1}), &keys)]}),
+        "case" => case(keys),
+        "rows" => case(json!({"for_each": keys})),
+        "until" => case(json!({"until": merged(json!({"check": "true"}), &keys)})),
+        "rung" => case(json!({"escalate": [merged(json!({"when": "true"}), &keys)]})),
+        _ => case(json!({record: keys})),
+    };
+    let records = schema["definitions"].as_object().unwrap().iter().map(|(name, record)| (name.as_str(), record));
+    for (record, definition) in records.chain([("protocol", &schema)]) {
+        for (key, kind) in definition["properties"].as_object().unwrap() {
+            let takes_anything = kind.as_object().unwrap().len() == 1;
+            let is_label = record == "call" && ["name", "description"].contains(&key.as_str());
+            if takes_anything || is_label {
+                continue;
+            }
+            let base = json!({"experiment": "t", "server": {"command": "x"}, "gates": {"g": "true"}});
+            let sandbox = Sandbox::new();
+            sandbox.write("p.json", format!("{:#}", merged(base, &around(record, json!({key: null})))));
+            sandbox.campaign(&["check", "p.json"]).exits(2).says(&format!("\"{key}\": null"));
+        }
+    }
+}

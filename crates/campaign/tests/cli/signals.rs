@@ -133,3 +133,33 @@ fn seal_quarantines_everything_unless_it_has_the_declared_values() {
         );
     }
 }
+
+#[test]
+fn seal_recovers_a_reply_that_had_come_and_sets_forged_receipts_aside() {
+    let sandbox = Sandbox::new();
+    let mut child = sandbox.start(
+        &of_cases(json!([echo("a"), echo("b"), {"name": "c", "tool": "hang"}, echo("d")])),
+        &["--campaign-id", "r"],
+    );
+    wait_for_call(&sandbox, "hang");
+    child.kill().unwrap();
+    std::fs::remove_file(sandbox.path(&format!("{RUN}/receipts/02_b.json"))).unwrap();
+    edit_json(sandbox.path(&format!("{RUN}/receipts/01_a.json")), |receipt| receipt["payload"]["v"] = "forged".into());
+    // The killed runner has not even been waited for.
+    let run = sandbox.sealed(sandbox.campaign(&["seal", RUN]));
+    child.wait().unwrap();
+    run.ended("b", "ok").ended("c", "timeout").ended("d", "not_sent");
+    run.has("failed", &["case:c", "case:d", "run:complete", "run:tampered"]);
+    assert_eq!(run.receipt("a")["payload"]["v"], "a");
+}
+
+#[test]
+fn a_killed_run_whose_record_was_tampered_with_is_sealed_too() {
+    let sandbox = Sandbox::new();
+    let cases = json!([script("mischief", "echo junk >> run-events.jsonl"), {"name": "a", "tool": "hang"}]);
+    let mut child = sandbox.start(&of_cases(cases), &["--campaign-id", "r"]);
+    wait_for_call(&sandbox, "hang");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.sealed(sandbox.campaign(&["seal", RUN])).has("failed", &["case:a", "run:complete", "run:tampered"]);
+}

@@ -28,6 +28,12 @@ pub fn protocol(flags: &[&str], mut rest: Value) -> Value {
     rest
 }
 
+/// `base` with the keys of `more`.
+pub fn merged(mut base: Value, more: &Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
 pub fn of_cases(cases: Value) -> Value {
     protocol(&[], json!({"cases": cases}))
 }
@@ -71,6 +77,16 @@ pub fn copy_folder(from: &Path, to: &Path) {
         fs::create_dir_all(copy.parent().unwrap()).unwrap();
         fs::write(copy, fs::read(file).unwrap()).unwrap();
     }
+}
+
+/// Redoes every hash, as a forger would.
+pub fn rehash(folder: &Path) {
+    let listed = files_below(folder).into_iter().filter(|file| !file.ends_with("manifest.json")).map(|file| {
+        let bytes = fs::read(&file).unwrap();
+        json!({"path": file.strip_prefix(folder).unwrap(), "bytes": bytes.len(), "sha256": sha256(&bytes)})
+    });
+    let files: Value = listed.collect();
+    edit_json(folder.join("manifest.json"), |manifest| manifest["files"] = files);
 }
 
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {

@@ -1,0 +1,341 @@
+//! Takes each case from its `when` to its last receipt: polls, rungs, and what is heard meanwhile.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::ops::Range;
+use std::time::Duration;
+
+use campaign_evidence::events::{Decision, LocalEnding, RenderedCall};
+use campaign_evidence::{FullReceipt, Outcome, seconds};
+use campaign_expr::Expression;
+use campaign_protocol::CaseId;
+
+use super::attempt::{Attempt, Waiting};
+use super::prepare::{self, Halt};
+use crate::context::Context;
+use crate::contradiction::Contradiction;
+use crate::order::Order;
+use crate::receipt::{self, Cutoff, Draft};
+use crate::secrets::WithSecrets;
+use crate::session::{Ending, Exchange, Ticket};
+use crate::timers::Timers;
+
+type Heard = Result<(), Contradiction>;
+
+#[derive(Default)]
+pub struct Cases {
+    running: BTreeMap<CaseId, Attempt>,
+    by_ticket: HashMap<Ticket, CaseId>,
+    /// In the order in which they began to wait.
+    waiting_for_server: VecDeque<CaseId>,
+    waiting_for_operator: VecDeque<CaseId>,
+    with_operator: Option<CaseId>,
+    timers: Timers<CaseId>,
+    /// Tools whose `outputSchema` has been warned of.
+    warned_of: HashSet<String>,
+}
+
+impl Cases {
+    pub fn any_running(&self, cases: Range<CaseId>) -> bool {
+        self.running.range(cases).next().is_some()
+    }
+
+    /// Whether a case is on its way, or has ended without being sent.
+    pub fn has_departed(&self, case: CaseId) -> bool {
+        self.running.get(&case).is_none_or(|attempt| attempt.has_departed)
+    }
+
+    pub fn begin(&mut self, case: CaseId, run: &mut Context<'_>) {
+        let attempt = Attempt::first(case);
+        let when = run.protocol.cases[case].spec.options.when.as_ref();
+        match when.map_or(Ok(true), |when| run.scorer.test(when, case, None)) {
+            Ok(true) => self.advance(attempt, run),
+            Ok(false) => self.refuse(attempt, Outcome::Skipped, "its `when` is false", run),
+            Err(error) => {
+                run.order(Order::Explain { case, why: format!("its `when` failed: {error}") });
+                self.running.insert(case, attempt);
+            }
+        }
+    }
+
+    pub fn leave_unsent(&mut self, case: CaseId, why: &str, run: &mut Context<'_>) {
+        self.refuse(Attempt::first(case), Outcome::NotSent, why, run);
+    }
+
+    /// Goes on with one case whose wait is over. False if there is none.
+    pub fn resume_one(&mut self, run: &mut Context<'_>) -> bool {
+        let mut next = self.waiting_for_server.pop_front_if(|_| run.server.is_settled());
+        next = next.or_else(|| self.waiting_for_operator.pop_front_if(|_| self.with_operator.is_none()));
+        let Some(attempt) = next.and_then(|case| self.running.remove(&case)) else { return false };
+        self.advance(attempt, run);
+        true
+    }
+
+    /// Ends every case as soon as it can be ended.
+    pub fn cut_off(&mut self, cutoff: Cutoff, run: &mut Context<'_>) {
+        self.waiting_for_server.clear();
+        self.waiting_for_operator.clear();
+        for (case, mut attempt) in std::mem::take(&mut self.running) {
+            self.timers.cancel(case);
+            match attempt.waiting {
+                Waiting::Reply(ticket) => run.server.session.give_up(ticket, Ending::GivenUp, run.now),
+                Waiting::LocalStart | Waiting::LocalEnd { .. } => {
+                    attempt.cut_off.get_or_insert((cutoff, run.now));
+                    if cutoff == Cutoff::Kill {
+                        self.finish_local(attempt, LocalEnding::Nothing.into(), run.now, run);
+                        continue;
+                    }
+                    run.order(Order::Abort { case });
+                }
+                Waiting::Approval { .. } if cutoff != Cutoff::Kill => run.order(Order::EndConsultation),
+                // Its last receipt stands.
+                Waiting::NextPoll => continue,
+                _ => {
+                    self.refuse(attempt, Outcome::NotSent, &cutoff.reason(), run);
+                    continue;
+                }
+            }
+            self.running.insert(case, attempt);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        self.timers.earliest()
+    }
+
+    pub fn on_timer(&mut self, run: &mut Context<'_>) {
+        let due = self.deadline().unwrap_or(run.now);
+        let Some(mut attempt) = self.timers.pop().and_then(|case| self.running.remove(&case)) else { return };
+        if attempt.waiting == Waiting::NextPoll {
+            return self.advance(attempt, run);
+        }
+        attempt.cut_off = Some((Cutoff::Timeout(attempt.timeout()), due));
+        run.order(Order::Abort { case: attempt.case });
+        self.running.insert(attempt.case, attempt);
+    }
+
+    pub fn on_rendered(&mut self, case: CaseId, call: WithSecrets<RenderedCall>, run: &mut Context<'_>) -> Heard {
+        let mut attempt = self.take(case, |waiting| *waiting == Waiting::Rendering)?;
+        attempt.call = Some(call);
+        self.advance(attempt, run);
+        Ok(())
+    }
+
+    pub fn on_unusable(&mut self, case: CaseId, why: &str, run: &mut Context<'_>) -> Heard {
+        let attempt = self.take(case, |waiting| *waiting == Waiting::Rendering)?;
+        // A case that needs data from an `unsupported` or `denied` one is `unsupported` too.
+        match run.protocol.cases[case].spec.inputs().find_map(|input| run.scorer.unavailable_input(input)) {
+            Some(needed) => {
+                let why =
+                    format!("it needs data from the case {}, which could not run", run.protocol.cases[needed].name);
+                self.refuse(attempt, Outcome::Unsupported, &why, run);
+            }
+            None => self.refuse(attempt, Outcome::NotSent, why, run),
+        }
+        Ok(())
+    }
+
+    pub fn on_missing(&mut self, case: CaseId, more: Vec<String>, run: &mut Context<'_>) -> Heard {
+        let mut attempt = self.take(case, |waiting| matches!(waiting, Waiting::Surroundings(_)))?;
+        let Waiting::Surroundings(mut missing) = std::mem::take(&mut attempt.waiting) else { return Ok(()) };
+        missing.extend(more);
+        attempt.meets_requirements = missing.is_empty();
+        if missing.is_empty() {
+            self.advance(attempt, run);
+        } else {
+            self.halt(attempt, prepare::refusal_of_requirements(&missing), run);
+        }
+        Ok(())
+    }
+
+    pub fn on_decided(&mut self, decision: Decision, run: &mut Context<'_>) -> Heard {
+        let case = self.with_operator.take().ok_or(Contradiction::Unprompted)?;
+        let mut attempt = self.take(case, |waiting| matches!(waiting, Waiting::Approval { .. }))?;
+        let Waiting::Approval { scope } = std::mem::take(&mut attempt.waiting) else { return Ok(()) };
+        attempt.approval = run.approvals.decide(&scope, decision);
+        match (&attempt.approval, run.stopped_by) {
+            (None, _) => {
+                self.refuse(attempt, Outcome::Denied, &format!("not approved; allow it with --approve {scope}"), run)
+            }
+            (Some(_), Some(cutoff)) => self.refuse(attempt, Outcome::NotSent, &cutoff.reason(), run),
+            (Some(_), None) => self.advance(attempt, run),
+        }
+        Ok(())
+    }
+
+    pub fn on_began(&mut self, case: CaseId, time: Duration) -> Heard {
+        let mut attempt = self.take(case, |waiting| *waiting == Waiting::LocalStart)?;
+        attempt.waiting = Waiting::LocalEnd { began: time };
+        attempt.has_departed = true;
+        self.timers.set(case, time + attempt.timeout());
+        self.running.insert(case, attempt);
+        Ok(())
+    }
+
+    pub fn on_returned(
+        &mut self,
+        case: CaseId,
+        ending: WithSecrets<LocalEnding>,
+        time: Duration,
+        run: &mut Context<'_>,
+    ) -> Heard {
+        let attempt = self.take(case, |waiting| matches!(waiting, Waiting::LocalStart | Waiting::LocalEnd { .. }))?;
+        self.timers.cancel(case);
+        self.finish_local(attempt, ending, time, run);
+        Ok(())
+    }
+
+    /// A restart has failed. The case that asked for it bears that, and the next may try again.
+    pub fn on_start_failed(&mut self, why: &str, run: &mut Context<'_>) {
+        if let Some(attempt) = self.waiting_for_server.pop_front().and_then(|case| self.running.remove(&case)) {
+            self.refuse(attempt, Outcome::NotSent, why, run);
+        }
+    }
+
+    pub fn on_sent(&mut self, ticket: Ticket) {
+        if let Some(attempt) = self.by_ticket.get(&ticket).and_then(|case| self.running.get_mut(case)) {
+            attempt.has_departed = true;
+        }
+    }
+
+    pub fn on_exchange(&mut self, ticket: Ticket, exchange: Exchange, run: &mut Context<'_>) {
+        let Some(mut attempt) = self.by_ticket.remove(&ticket).and_then(|case| self.running.remove(&case)) else {
+            return;
+        };
+        let cutoff = match exchange.ending {
+            Ending::TimedOut => Cutoff::Timeout(attempt.timeout()),
+            _ => run.stopped_by.unwrap_or(Cutoff::Signal),
+        };
+        if matches!(exchange.ending, Ending::TimedOut | Ending::GivenUp | Ending::BadReply(_)) {
+            run.server.suspect();
+        }
+        if exchange.ids.is_empty() {
+            return match exchange.ending {
+                // The server never saw it, so it can go to the next one.
+                Ending::Gone(_) if run.stopped_by.is_none() => self.advance(attempt, run),
+                Ending::TimedOut => {
+                    self.refuse(attempt, Outcome::NotSent, "the server has stopped reading its input", run)
+                }
+                _ => self.refuse(attempt, Outcome::NotSent, &cutoff.reason(), run),
+            };
+        }
+        let case = &run.protocol.cases[attempt.case];
+        if !exchange.script.answers.is_empty() {
+            run.order(Order::Warn(format!("the server did not ask for all the `answers` of the case {}", case.name)));
+        }
+        attempt.call = None;
+        let span = exchange.began..exchange.ended;
+        let method = std::mem::take(&mut attempt.method);
+        let mut draft = receipt::of_exchange(case.spec.call.action, method, exchange, case.spec.decode, cutoff);
+        draft.edit(|receipt| receipt.base.server_generation = attempt.generation);
+        self.check_output(&case.name, &draft.redacted, run);
+        self.finish(attempt, draft, span, run);
+    }
+
+    fn check_output(&mut self, case: &str, receipt: &FullReceipt, run: &mut Context<'_>) {
+        let Some(tool) = receipt.tool.as_ref().filter(|_| receipt.outcome == Outcome::Ok) else { return };
+        if self.warned_of.contains(tool) {
+            return;
+        }
+        let warning = match run.server.tools.check_output(tool, &receipt.result) {
+            Ok(violations) if violations.is_empty() => return,
+            Ok(violations) => {
+                let broken: Vec<String> = violations.iter().map(ToString::to_string).collect();
+                format!("the reply to the case {case} breaks the outputSchema of {tool}: {}", broken.join("; "))
+            }
+            Err(why) => format!("the outputSchema of {tool} cannot be used: {why}"),
+        };
+        self.warned_of.insert(tool.clone());
+        run.order(Order::Warn(warning));
+    }
+
+    fn take(&mut self, case: CaseId, is_awaited: impl Fn(&Waiting) -> bool) -> Result<Attempt, Contradiction> {
+        let is_awaited = self.running.get(&case).is_some_and(|attempt| is_awaited(&attempt.waiting));
+        is_awaited.then(|| self.running.remove(&case)).flatten().ok_or(Contradiction::Unprompted)
+    }
+
+    fn advance(&mut self, mut attempt: Attempt, run: &mut Context<'_>) {
+        let halt = prepare::advance(&mut attempt, self.with_operator.is_some(), run);
+        self.halt(attempt, halt, run);
+    }
+
+    fn halt(&mut self, mut attempt: Attempt, halt: Halt, run: &mut Context<'_>) {
+        let case = attempt.case;
+        attempt.waiting = match halt {
+            Halt::Wait(waiting) => waiting,
+            Halt::Refuse(outcome, why) => return self.refuse(attempt, outcome, &why, run),
+        };
+        match attempt.waiting {
+            Waiting::Server => self.waiting_for_server.push_back(case),
+            Waiting::Operator => self.waiting_for_operator.push_back(case),
+            Waiting::Approval { .. } => self.with_operator = Some(case),
+            Waiting::Reply(ticket) => drop(self.by_ticket.insert(ticket, case)),
+            _ => {}
+        }
+        self.running.insert(case, attempt);
+    }
+
+    fn refuse(&mut self, mut attempt: Attempt, outcome: Outcome, why: &str, run: &mut Context<'_>) {
+        // What the course rendered itself has been redacted nowhere, since it never reached the transcript.
+        if attempt.was_rendered_here {
+            attempt.call = None;
+        }
+        let draft = receipt::without_result(attempt.take_draft(run), outcome, why);
+        self.finish(attempt, draft, run.now..run.now, run);
+    }
+
+    fn finish_local(
+        &mut self,
+        mut attempt: Attempt,
+        ending: WithSecrets<LocalEnding>,
+        time: Duration,
+        run: &mut Context<'_>,
+    ) {
+        let began = if let Waiting::LocalEnd { began } = attempt.waiting { began } else { time };
+        let (cutoff, ended) = attempt.cut_off.map_or((None, time), |(cutoff, time)| (Some(cutoff), time));
+        let draft = receipt::of_local(attempt.take_draft(run), ending, cutoff, run.server.setup().max_message_bytes);
+        self.finish(attempt, draft, began..ended, run);
+    }
+
+    /// Numbers and scores a receipt, and goes on to the next poll or rung if one is due.
+    fn finish(&mut self, attempt: Attempt, mut draft: Draft, span: Range<Duration>, run: &mut Context<'_>) {
+        let case = &run.protocol.cases[attempt.case];
+        draft.edit(|FullReceipt { base: receipt, .. }| {
+            receipt.case.clone_from(&case.name);
+            receipt.seq = run.scorer.receipt_count() + 1;
+            receipt.attempt = attempt.number;
+            receipt.rung = attempt.rung;
+            receipt.approval.clone_from(&attempt.approval);
+            receipt.transport = receipt.action.transport().to_owned();
+            receipt.mcp_result_is_error = receipt.outcome.is_error();
+            receipt.started_at = run.epoch.plus(span.start);
+            receipt.latency_seconds = seconds(span.end.saturating_sub(span.start));
+        });
+        let gate = run.scorer.add_fields(&draft.redacted);
+        let next = next_attempt(&attempt, &draft.redacted, run).filter(|_| run.stopped_by.is_none());
+        run.order(Order::Receipt { receipt: Box::new(draft), ends_case: next.is_none(), gate });
+        match (next, &case.spec.options.until) {
+            (None, _) => {}
+            (Some(poll), Some(until)) if poll.waiting == Waiting::NextPoll => {
+                self.timers.set(poll.case, run.now + until.every);
+                self.running.insert(poll.case, poll);
+            }
+            (Some(rung), _) => self.advance(rung, run),
+        }
+    }
+}
+
+fn next_attempt(attempt: &Attempt, receipt: &FullReceipt, run: &Context<'_>) -> Option<Attempt> {
+    let options = &run.protocol.cases[attempt.case].spec.options;
+    let holds =
+        |condition: &Expression| condition.test(&run.scorer.scope_of(Some(attempt.case), Some(receipt))) == Ok(true);
+    // A call that got no answer may still have had an effect, so a poll does not repeat it.
+    if let Some(until) = options.until.as_ref().filter(|_| receipt.outcome.was_answered())
+        && attempt.polls < until.attempts
+        && !holds(&until.check)
+    {
+        return Some(attempt.next_poll());
+    }
+    let was_sent = !receipt.request_ids.is_empty();
+    let rung = options.escalate.get(attempt.rung).filter(|rung| was_sent && holds(&rung.when));
+    rung.map(|_| attempt.next_on(attempt.rung + 1))
+}

@@ -1,0 +1,7 @@
+//! The cases that have begun and not ended.
+
+mod attempt;
+mod flow;
+mod prepare;
+
+pub use flow::Cases;

@@ -1,0 +1,16 @@
+/// Something was observed that cannot have happened at that point of the run.
+#[derive(Debug, thiserror::Error)]
+pub enum Contradiction {
+    #[error("nothing in the run calls for it at this point")]
+    Unprompted,
+    #[error("the protocol calls for another message here: {expected}")]
+    OtherMessage { expected: String },
+    #[error("no deadline had passed by then")]
+    EarlyTimer,
+    #[error("it is not the call that the protocol describes")]
+    OtherCall,
+    #[error("its start time cannot be read")]
+    NoStartTime,
+    #[error("its --only {0} matches no case of the protocol")]
+    NoSuchCase(String),
+}

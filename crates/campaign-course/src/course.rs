@@ -1,0 +1,450 @@
+//! The course of one run: its phases and steps, and where each thing that is observed goes.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall, ServerSetup};
+use campaign_evidence::{Epoch, RunRecord, whole_microseconds};
+use campaign_protocol::{CaseId, Protocol, Selection, Step};
+use campaign_redact::ANY;
+use campaign_score::Scorer;
+use serde_json::{Value, json};
+
+use crate::account;
+use crate::approvals::{Approvals, Permission};
+use crate::cases::Cases;
+use crate::context::Context;
+use crate::contradiction::Contradiction;
+use crate::order::Order;
+use crate::receipt::Cutoff;
+use crate::render::Rendering;
+use crate::secrets::WithSecrets;
+use crate::server::{Server, ServerReport};
+use crate::session::{Client, Incoming, Likeness, Session};
+use crate::startup::{ALL_LISTS, TOOLS};
+
+/// A run that is told to stop must be sealed soon, so only this many of a phase's remaining cases get a receipt.
+const MAX_UNSENT_RECEIPTS: usize = 1000;
+/// After this many steps that waited for nothing, the course pauses so that a signal or a reply can come in.
+const MAX_STEPS_IN_A_ROW: usize = 256;
+const EVERY_CASE: Range<CaseId> = 0..CaseId::MAX;
+
+/// What a live run knows and the evidence does not.
+#[derive(Default)]
+pub struct Private {
+    /// The real settings, where redaction changed them.
+    pub server: Option<ServerSetup>,
+    /// They are paths of this machine, so they reach the evidence only if the server asks for them.
+    pub roots: Option<Value>,
+    /// By set of rows: those that redaction changed, as the run stores them.
+    pub redacted_rows: Vec<Option<Vec<Value>>>,
+    /// Read prompts and resources too, whether or not the protocol needs them.
+    pub lists_everything: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    /// With the first of the `on_start` calls that is not yet approved.
+    Approving(usize),
+    Starting,
+    Cases,
+    Teardown,
+    Stopping,
+    Done,
+}
+
+/// What must happen before the next step.
+#[derive(PartialEq)]
+enum Wait {
+    Nothing,
+    Approval {
+        scope: String,
+    },
+    End(Range<CaseId>),
+    Departure(CaseId),
+    Until(Duration),
+    /// A `restart` step waits for a check or a restart that is under way.
+    TurnToRestart,
+    Restart,
+}
+
+/// How far the run has been told to stop.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    None,
+    /// After one signal: skip the cases, but run the teardown.
+    SkipCases,
+    SkipTeardown,
+    Killed,
+}
+
+pub struct Course<'p> {
+    run: Context<'p>,
+    cases: Cases,
+    record: RunRecord,
+    phase: Phase,
+    steps: std::vec::IntoIter<&'p Step>,
+    wait: Wait,
+    urgency: Urgency,
+    unsent_receipts: usize,
+    steps_in_a_row: usize,
+}
+
+impl<'p> Course<'p> {
+    pub fn new(protocol: &'p Protocol, opening: &Opening, private: Private) -> Result<Course<'p>, Contradiction> {
+        let epoch = Epoch::parse(&opening.started_at).ok_or(Contradiction::NoStartTime)?;
+        let selection =
+            Selection::new(protocol, &opening.only).map_err(|glob| Contradiction::NoSuchCase(glob.into()))?;
+        let setup = WithSecrets { redacted: opening.server.clone(), real: private.server };
+        let roots =
+            if protocol.server_spec.roots.is_some() || private.roots.is_some() { ANY.into() } else { json!([]) };
+        let client = Client {
+            version: opening.runner.version.clone(),
+            capabilities: setup.map(|setup| setup.capabilities.0.clone()),
+            roots: WithSecrets { redacted: roots, real: private.roots },
+        };
+        let reads_lists =
+            protocol.reads.names_in("catalog").any(|(field, _)| field == "prompts" || field == "resources");
+        let lists =
+            if private.lists_everything || protocol.snapshot.is_some() || reads_lists { ALL_LISTS } else { &[TOOLS] };
+        let mut scorer = Scorer::new(protocol, selection, &opening.campaign_id, opening.params.0.clone());
+        scorer.set_redacted_rows(private.redacted_rows);
+        let run = Context {
+            protocol,
+            epoch,
+            default_timeout: opening.default_timeout,
+            now: Duration::ZERO,
+            scorer,
+            server: Server::new(setup, client, lists, epoch),
+            approvals: Approvals::new(&protocol.approvals, &opening.approve),
+            orders: Default::default(),
+            stopped_by: None,
+        };
+        Ok(Course {
+            run,
+            cases: Cases::default(),
+            record: account::open(protocol, opening),
+            phase: Phase::Approving(0),
+            steps: Vec::new().into_iter(),
+            wait: Wait::Nothing,
+            urgency: Urgency::None,
+            unsent_receipts: 0,
+            steps_in_a_row: 0,
+        })
+    }
+
+    /// Whether the last step has been taken and the server has stopped.
+    pub fn is_done(&self) -> bool {
+        self.phase == Phase::Done
+    }
+
+    pub fn protocol(&self) -> &'p Protocol {
+        self.run.protocol
+    }
+
+    pub fn now(&self) -> Duration {
+        self.run.now
+    }
+
+    pub fn scorer(&self) -> &Scorer<'p> {
+        &self.run.scorer
+    }
+
+    pub fn into_scorer(self) -> Scorer<'p> {
+        self.run.scorer
+    }
+
+    pub fn rendering(&self, case: CaseId, rung: usize) -> Rendering<'p> {
+        Rendering { spec: &self.run.protocol.cases[case].spec, rung, default_timeout: self.run.default_timeout }
+    }
+
+    /// `run.json` as it stands.
+    pub fn record(&self) -> RunRecord {
+        let mut record = self.record.clone();
+        record.server.starts.clone_from(&self.run.server.starts);
+        record
+    }
+
+    /// Whether a `Warning` with this text would be kept.
+    pub fn is_new_warning(&self, text: &str) -> bool {
+        self.record.has_room_for_warning(text)
+    }
+
+    /// The conversation with the current process.
+    pub fn session(&self) -> &Session {
+        &self.run.server.session
+    }
+
+    /// The line to write next, and the process to write it to.
+    pub fn outgoing(&self) -> Option<(u64, &[u8])> {
+        self.session().outgoing().map(|line| (self.run.server.process(), line))
+    }
+
+    /// When an `Event::Timer` is next due.
+    pub fn deadline(&self) -> Option<Duration> {
+        let own = if let Wait::Until(time) = self.wait { Some(time) } else { None };
+        [self.run.server.deadline(), self.cases.deadline(), own].into_iter().flatten().min()
+    }
+
+    /// The line from [`Course::outgoing`] has been written, and the transcript has it as `line`.
+    pub fn on_sent(&mut self, process: u64, line: &[u8], time: Duration) -> Result<Likeness, Contradiction> {
+        self.observe(time);
+        self.server_of(process)?.session.on_sent(line, time)
+    }
+
+    pub fn on_received(&mut self, process: u64, line: Incoming, time: Duration) -> Result<(), Contradiction> {
+        self.observe(time);
+        self.server_of(process)?.session.on_line(line, time);
+        Ok(())
+    }
+
+    pub fn on_event(&mut self, event: WithSecrets<Event>, time: Duration) -> Result<(), Contradiction> {
+        self.observe(time);
+        let WithSecrets { redacted: event, real } = event;
+        let now = self.run.now;
+        account::note(&mut self.record, &event, self.run.epoch, time);
+        match event {
+            Event::Opened(_) => return Err(Contradiction::Unprompted),
+            Event::Started { process } => self.run.server.on_started(process, None, now)?,
+            Event::NotStarted { process, why } => self.run.server.on_started(process, Some(why), now)?,
+            Event::Listening { process } => self.server_of(process)?.on_listening(now),
+            Event::Ended(end) => self.server_of(end.process)?.on_ended(&end, time),
+            Event::Stopped(end) => self.server_of(end.process)?.on_stopped(&end, now)?,
+            Event::Timer => self.on_timer()?,
+            Event::Signal { .. } => self.on_signal(),
+            Event::Killed => self.on_killed(),
+            Event::Decided { decision } => self.on_decided(decision)?,
+            Event::Rendered { case, call } => {
+                let call = WithSecrets { redacted: call, real: real.and_then(rendered_call) };
+                self.cases.on_rendered(self.case_id(&case)?, call, &mut self.run)?;
+            }
+            Event::Unusable { case, why } => self.cases.on_unusable(self.case_id(&case)?, &why, &mut self.run)?,
+            Event::Missing { case, missing } => self.cases.on_missing(self.case_id(&case)?, missing, &mut self.run)?,
+            Event::Began { case } => self.cases.on_began(self.case_id(&case)?, time)?,
+            Event::Returned { case, ending } => {
+                let ending = WithSecrets { redacted: ending, real: real.and_then(local_ending) };
+                self.cases.on_returned(self.case_id(&case)?, ending, time, &mut self.run)?;
+            }
+            Event::Finished(_) | Event::Sealed { .. } if !self.is_done() => return Err(Contradiction::Unprompted),
+            Event::Warning { .. } | Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
+        }
+        Ok(())
+    }
+
+    /// The next thing to do. Call it until it gives `None` before anything else is fed in.
+    pub fn next_order(&mut self) -> Option<Order> {
+        loop {
+            if let Some(order) = self.run.orders.pop_front() {
+                return Some(order);
+            }
+            if let Some(report) = self.run.server.next_report(self.run.now) {
+                self.on_report(report);
+            } else if !self.cases.resume_one(&mut self.run) && !self.go_on() {
+                return None;
+            }
+        }
+    }
+
+    fn observe(&mut self, time: Duration) {
+        self.run.now = self.run.now.max(time);
+        self.steps_in_a_row = 0;
+    }
+
+    fn server_of(&mut self, process: u64) -> Result<&mut Server, Contradiction> {
+        let server = &mut self.run.server;
+        (server.process() == process && server.has_process()).then_some(server).ok_or(Contradiction::Unprompted)
+    }
+
+    fn case_id(&self, name: &str) -> Result<CaseId, Contradiction> {
+        self.run.protocol.case_id(name).ok_or(Contradiction::Unprompted)
+    }
+
+    fn on_timer(&mut self) -> Result<(), Contradiction> {
+        let due = Some(self.deadline().filter(|due| *due <= self.run.now).ok_or(Contradiction::EarlyTimer)?);
+        if self.run.server.deadline() == due {
+            self.run.server.on_timer(self.run.now);
+        } else if self.cases.deadline() == due {
+            self.cases.on_timer(&mut self.run);
+        } else {
+            self.wait = Wait::Nothing;
+        }
+        Ok(())
+    }
+
+    fn on_signal(&mut self) {
+        if self.urgency == Urgency::None {
+            self.raise(Urgency::SkipCases);
+        } else {
+            self.raise(Urgency::SkipTeardown);
+            self.run.order(Order::Hurry);
+        }
+    }
+
+    fn on_killed(&mut self) {
+        self.raise(Urgency::Killed);
+        self.run.server.lose_track();
+        if matches!(self.wait, Wait::Approval { .. }) {
+            self.wait = Wait::Nothing;
+        }
+    }
+
+    fn raise(&mut self, urgency: Urgency) {
+        self.urgency = self.urgency.max(urgency);
+        self.run.stopped_by = self.cutoff();
+        let Some(cutoff) = self.run.stopped_by else { return };
+        self.run.server.interrupt(self.run.now);
+        self.cases.cut_off(cutoff, &mut self.run);
+        match self.wait {
+            Wait::Until(_) | Wait::TurnToRestart => self.wait = Wait::Nothing,
+            Wait::Approval { .. } => self.run.order(Order::EndConsultation),
+            _ => {}
+        }
+    }
+
+    /// What stops the current phase, if anything does.
+    fn cutoff(&self) -> Option<Cutoff> {
+        match self.urgency {
+            Urgency::None => None,
+            Urgency::SkipCases if self.phase >= Phase::Teardown => None,
+            Urgency::SkipCases | Urgency::SkipTeardown => Some(Cutoff::Signal),
+            Urgency::Killed => Some(Cutoff::Kill),
+        }
+    }
+
+    fn on_decided(&mut self, decision: Decision) -> Result<(), Contradiction> {
+        let (Phase::Approving(index), Wait::Approval { scope }) = (self.phase, &self.wait) else {
+            return self.cases.on_decided(decision, &mut self.run);
+        };
+        if self.run.approvals.decide(scope, decision).is_some() {
+            self.phase = Phase::Approving(index + 1);
+        } else {
+            self.never_came_up(&format!("an on_start call is not approved; allow it with --approve {scope}"));
+            self.phase = Phase::Starting;
+        }
+        self.wait = Wait::Nothing;
+        Ok(())
+    }
+
+    fn never_came_up(&mut self, why: &str) {
+        self.record.incomplete.push(format!("the server never came up: {why}"));
+    }
+
+    fn on_report(&mut self, report: ServerReport) {
+        match report {
+            ServerReport::Order(order) => self.run.order(order),
+            ServerReport::Sent(ticket) => self.cases.on_sent(ticket),
+            ServerReport::Finished(ticket, exchange) => self.cases.on_exchange(ticket, *exchange, &mut self.run),
+            ServerReport::CameUp(catalog) if self.run.server.generation == 1 => {
+                self.run.scorer.set_catalog(catalog.redacted.clone());
+                self.run.order(Order::Catalog(catalog));
+            }
+            ServerReport::CameUp(_) => {}
+            ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(&why),
+            ServerReport::StartFailed(why) if self.wait == Wait::Restart => {
+                self.record.incomplete.push(format!("a `restart` step failed: {why}"));
+            }
+            ServerReport::StartFailed(why) => self.cases.on_start_failed(&why, &mut self.run),
+        }
+    }
+
+    /// Takes one step, if nothing is being waited for. False if it must wait, or the run is done.
+    fn go_on(&mut self) -> bool {
+        let is_settled = self.run.server.is_settled();
+        match &self.wait {
+            Wait::Nothing => {}
+            Wait::End(cases) if !self.cases.any_running(cases.clone()) => {}
+            Wait::Departure(case) if self.cases.has_departed(*case) => {}
+            Wait::Restart if is_settled => {}
+            Wait::TurnToRestart if is_settled => {
+                self.run.server.start(self.run.now);
+                self.wait = Wait::Restart;
+                return true;
+            }
+            _ => return false,
+        }
+        self.wait = Wait::Nothing;
+        match self.phase {
+            Phase::Approving(index) => self.approve_on_start(index),
+            Phase::Starting if is_settled => self.enter(Phase::Cases, &self.run.protocol.steps),
+            Phase::Cases | Phase::Teardown if self.steps.len() > 0 => self.take_step(),
+            Phase::Cases | Phase::Teardown if self.cases.any_running(EVERY_CASE) => self.wait = Wait::End(EVERY_CASE),
+            Phase::Cases => self.enter(Phase::Teardown, &self.run.protocol.teardown),
+            Phase::Teardown if is_settled => {
+                self.run.server.stop(self.run.now);
+                self.phase = Phase::Stopping;
+            }
+            Phase::Stopping if is_settled => self.phase = Phase::Done,
+            _ => return false,
+        }
+        true
+    }
+
+    fn approve_on_start(&mut self, index: usize) {
+        if let Some(cutoff) = self.run.stopped_by {
+            self.never_came_up(&cutoff.reason());
+            self.phase = Phase::Starting;
+            return;
+        }
+        let Some((method, params)) = self.run.server.setup().on_start.get(index) else {
+            self.run.server.start(self.run.now);
+            self.phase = Phase::Starting;
+            return;
+        };
+        match self.run.approvals.check("on_start", method, &params.0) {
+            Permission::NotNeeded | Permission::Granted(_) => self.phase = Phase::Approving(index + 1),
+            Permission::MustAsk(consultation) => {
+                self.wait = Wait::Approval { scope: consultation.scope.clone() };
+                self.run.order(Order::Consult(consultation));
+            }
+        }
+    }
+
+    fn enter(&mut self, phase: Phase, steps: &'p [Step]) {
+        self.phase = phase;
+        self.steps = self.run.scorer.selection().steps(steps).collect::<Vec<_>>().into_iter();
+        self.unsent_receipts = 0;
+        self.run.stopped_by = self.cutoff();
+    }
+
+    fn take_step(&mut self) {
+        let has_no_server = self.phase == Phase::Cases && self.run.server.generation == 0;
+        if self.run.stopped_by.is_some() || has_no_server {
+            return self.pass_over_step();
+        }
+        self.steps_in_a_row += 1;
+        if self.steps_in_a_row > MAX_STEPS_IN_A_ROW {
+            self.wait = Wait::Until(self.run.now);
+            return;
+        }
+        self.wait = match self.steps.next() {
+            Some(&Step::Case(case)) => {
+                self.cases.begin(case, &mut self.run);
+                let is_background = self.run.protocol.cases[case].spec.background;
+                if is_background { Wait::Departure(case) } else { Wait::End(case..case + 1) }
+            }
+            Some(Step::Sleep(time)) => Wait::Until(self.run.now + whole_microseconds(*time)),
+            Some(Step::Await(cases)) => Wait::End(cases.clone()),
+            Some(Step::Restart) => Wait::TurnToRestart,
+            None => Wait::Nothing,
+        };
+    }
+
+    fn pass_over_step(&mut self) {
+        if self.cases.any_running(EVERY_CASE) {
+            self.wait = Wait::End(EVERY_CASE);
+        } else if let Some(&Step::Case(case)) = self.steps.next()
+            && self.unsent_receipts < MAX_UNSENT_RECEIPTS
+        {
+            self.unsent_receipts += 1;
+            self.cases.leave_unsent(case, "the run ended first", &mut self.run);
+        }
+    }
+}
+
+fn rendered_call(event: Event) -> Option<RenderedCall> {
+    if let Event::Rendered { call, .. } = event { Some(call) } else { None }
+}
+
+fn local_ending(event: Event) -> Option<LocalEnding> {
+    if let Event::Returned { ending, .. } = event { Some(ending) } else { None }
+}

@@ -1,0 +1,36 @@
+//! The core of a run. It has no clock and touches nothing: what was observed goes in, and orders come out.
+//!
+//! The runner feeds a [`Course`] what happens, and carries out its orders. `verify` and `seal` feed it the stored
+//! record through [`replay`]. So there is one account of how a receipt follows from the wire.
+//!
+//! This crate is shared by the other crates of `campaign`, and is not meant for other programs. Any version may change
+//! it.
+
+#![doc(hidden)]
+
+pub mod account;
+mod approvals;
+mod cases;
+mod context;
+mod contradiction;
+mod course;
+pub mod handshake;
+pub mod listing;
+mod order;
+pub mod receipt;
+pub mod render;
+mod replay;
+pub mod schema;
+mod secrets;
+mod server;
+pub mod session;
+pub mod setup;
+mod startup;
+mod timers;
+mod tools;
+
+pub use contradiction::Contradiction;
+pub use course::{Course, Private};
+pub use order::{Consultation, Order};
+pub use replay::{Derived, Replayed, replay};
+pub use secrets::WithSecrets;

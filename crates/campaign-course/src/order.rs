@@ -1,0 +1,50 @@
+//! What a course asks of the world.
+
+use std::time::Duration;
+
+use campaign_evidence::{FullReceipt, Status};
+use campaign_protocol::CaseId;
+use serde_json::Value;
+
+use crate::secrets::WithSecrets;
+
+/// Each order names the event that answers it, if one does. Lines for the server are no orders: they wait in
+/// [`crate::Course::outgoing`] until the server can take them.
+pub enum Order {
+    /// `Started` or `NotStarted`.
+    Spawn { process: u64 },
+    /// `Stopped`. The process gets `patience` to leave once its input has ended.
+    Stop { process: u64, patience: Duration },
+    /// From now on, processes are killed without a grace period.
+    Hurry,
+    /// `Rendered` or `Unusable`.
+    Render { case: CaseId, rung: usize },
+    /// `Unusable`. The reason goes into the record, so that a later version may word it otherwise.
+    Explain { case: CaseId, why: String },
+    /// `Missing`.
+    LookFor { case: CaseId, variables: Vec<String>, programs: Vec<String> },
+    /// `Decided`.
+    Consult(Consultation),
+    /// Hastens `Decided`.
+    EndConsultation,
+    /// `Began`, and later `Returned`.
+    Exec { case: CaseId, argv: Vec<String> },
+    /// `Began`, and later `Returned`.
+    Ask { case: CaseId, question: String },
+    /// Hastens `Returned`.
+    Abort { case: CaseId },
+    /// `Warning`, unless it has been given before.
+    Warn(String),
+    /// Store `catalog.json`.
+    Catalog(WithSecrets<Value>),
+    /// Store a receipt. `gate` is the status of its case's own gate, if it has one.
+    Receipt { receipt: Box<WithSecrets<FullReceipt>>, ends_case: bool, gate: Option<Status> },
+}
+
+/// A request for approval. All of it is redacted.
+pub struct Consultation {
+    pub case: String,
+    pub scope: String,
+    pub arguments: String,
+    pub warning: Option<String>,
+}

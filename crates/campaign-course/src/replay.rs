@@ -1,0 +1,145 @@
+//! Feeds a stored record to a new course. This is how `verify` checks a run, and how `seal` recovers one.
+
+use std::collections::HashMap;
+
+use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::record::{Item, Passage, RecordReader};
+use campaign_evidence::{Direction, FullReceipt, Result, layout};
+use campaign_protocol::{CaseId, Protocol};
+use campaign_redact::has_finding_marker;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::contradiction::Contradiction;
+use crate::course::{Course, Private};
+use crate::order::Order;
+use crate::render::Expectation;
+use crate::session::{Incoming, Likeness};
+
+/// A file that follows from the record.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Derived {
+    Catalog(Value),
+    Receipt(Box<FullReceipt>),
+}
+
+impl Derived {
+    pub fn of(order: Order) -> Option<Derived> {
+        match order {
+            Order::Catalog(catalog) => Some(Derived::Catalog(catalog.redacted)),
+            Order::Receipt { receipt, .. } => Some(Derived::Receipt(Box::new(receipt.redacted))),
+            _ => None,
+        }
+    }
+
+    pub fn path(&self) -> String {
+        match self {
+            Derived::Catalog(_) => layout::CATALOG.to_owned(),
+            Derived::Receipt(receipt) => receipt.path(),
+        }
+    }
+
+    pub fn is_stored_as(&self, bytes: &[u8]) -> bool {
+        campaign_evidence::is_written_as(self, bytes)
+    }
+}
+
+pub struct Replayed<'p> {
+    /// As it was after the last item.
+    pub course: Course<'p>,
+    pub opening: Opening,
+    /// From the `Sealed` event, if the record ends with one.
+    pub wording_sha256: Option<String>,
+    /// Cases that read something which the evidence does not hold, so that their calls are taken on trust.
+    pub cases_taken_on_trust: Vec<CaseId>,
+    /// Lines that were sent, and of which a part is redacted or unknown.
+    pub lines_taken_on_trust: u64,
+    /// Cases whose `exec`, `ask` or `requires` looked at the machine or its operator.
+    pub observations: u64,
+    pub lines_with_finding_markers: u64,
+    expectations: HashMap<CaseId, Expectation>,
+}
+
+/// Calls `take` with each derived file, in the order in which the runner wrote them.
+pub fn replay<'p>(
+    protocol: &'p Protocol,
+    mut record: RecordReader,
+    mut take: impl FnMut(Derived) -> Result<()>,
+) -> Result<Replayed<'p>> {
+    let Some(Item::Event(_, Event::Opened(opening))) = record.read()? else {
+        return Err(record.invalid("the record does not begin with the opening of a run"));
+    };
+    let mut replayed = Replayed {
+        course: Course::new(protocol, &opening, Private::default()).map_err(|why| record.invalid(why))?,
+        opening: *opening,
+        wording_sha256: None,
+        cases_taken_on_trust: Vec::new(),
+        lines_taken_on_trust: 0,
+        observations: 0,
+        lines_with_finding_markers: 0,
+        expectations: HashMap::new(),
+    };
+    loop {
+        while let Some(order) = replayed.course.next_order() {
+            replayed.note(&order);
+            Derived::of(order).map(&mut take).transpose()?;
+        }
+        let fed = match record.read()? {
+            None => return Ok(replayed),
+            Some(Item::Line(passage, bytes)) => replayed.feed_line(passage, &bytes),
+            Some(Item::Event(time, event)) => {
+                replayed.check_event(protocol, &event).and_then(|()| replayed.course.on_event(event.into(), time))
+            }
+        };
+        fed.map_err(|why| record.invalid(why))?;
+    }
+}
+
+impl Replayed<'_> {
+    fn note(&mut self, order: &Order) {
+        if let Order::Render { case, rung } = *order {
+            let scope = self.course.scorer().scope(Some(case), None);
+            self.expectations.insert(case, self.course.rendering(case, rung).expectation(&scope));
+        }
+    }
+
+    fn feed_line(&mut self, passage: Passage, bytes: &[u8]) -> std::result::Result<(), Contradiction> {
+        self.wording_sha256 = None;
+        self.lines_with_finding_markers += u64::from(has_finding_marker(bytes));
+        if passage.direction == Direction::Received {
+            let cut_at = passage.cut.then_some(self.opening.server.max_message_bytes);
+            return self.course.on_received(passage.process, Incoming::parse(bytes, cut_at), passage.time);
+        }
+        let likeness = self.course.on_sent(passage.process, bytes, passage.time)?;
+        self.lines_taken_on_trust += u64::from(matches!(likeness, Likeness::Plausible(_)));
+        Ok(())
+    }
+
+    /// Checks what the course itself takes on trust from the driver.
+    fn check_event(&mut self, protocol: &Protocol, event: &Event) -> std::result::Result<(), Contradiction> {
+        self.wording_sha256 = None;
+        let mut expectation_of = |name| {
+            let case = protocol.case_id(name)?;
+            Some((case, self.expectations.remove(&case)?))
+        };
+        match event {
+            Event::Rendered { case, call } => {
+                let (case, expectation) = expectation_of(case).ok_or(Contradiction::Unprompted)?;
+                if !expectation.admits(call) {
+                    return Err(Contradiction::OtherCall);
+                }
+                if !expectation.is_certain && self.cases_taken_on_trust.last() != Some(&case) {
+                    self.cases_taken_on_trust.push(case);
+                }
+            }
+            Event::Unusable { case, .. } if expectation_of(case).is_some_and(|(_, expected)| expected.is_certain) => {
+                return Err(Contradiction::OtherCall);
+            }
+            Event::Returned { .. } | Event::Missing { .. } | Event::Decided { .. } => self.observations += 1,
+            Event::Sealed { wording_sha256 } => self.wording_sha256 = Some(wording_sha256.clone()),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::{Value, json};
+
+use super::{Patterns, Unusable, validate};
+
+fn check(schema: &Value, value: &Value) -> Result<Vec<String>, Unusable> {
+    Ok(validate(schema, value, &mut Patterns::default())?.iter().map(ToString::to_string).collect())
+}
+
+fn any_value() -> impl Strategy<Value = Value> {
+    let leaves = json!([null, true, 0, 1, 1.0, 2.5, -3, 6, "", "a", "ab1", "é"]);
+    select(leaves.as_array().unwrap().clone()).prop_recursive(2, 8, 3, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::Array),
+            prop::collection::vec((select(vec!["a", "b", "c1"]), inner), 0..3).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+fn any_schema() -> impl Strategy<Value = Value> {
+    let leaves = json!([
+        true, false, {"type": "integer"}, {"type": ["string", "null"]}, {"type": "object"}, {"type": "array"},
+        {"const": 1}, {"enum": ["a", [1], {"a": 0}]}, {"minimum": 1}, {"exclusiveMaximum": 2.5}, {"multipleOf": 1.5},
+        {"minLength": 1}, {"maxLength": 1}, {"pattern": "^\\w+$"}, {"pattern": "^(?!a)"}, {"required": ["a"]},
+        {"minItems": 2}, {"maxProperties": 1}, {"uniqueItems": true}, {"dependentRequired": {"a": ["b"]}},
+        {"items": {"$ref": "#"}}, {"properties": {"a": {"$ref": "#"}}},
+    ]);
+    select(leaves.as_array().unwrap().clone()).prop_recursive(3, 12, 3, |inner| {
+        let keyword = (0..15usize, inner.clone(), inner).prop_map(|(kind, a, b)| match kind {
+            0..3 => json!({(["allOf", "anyOf", "oneOf"][kind]): [a, b]}),
+            3 => json!({"if": a, "then": b}),
+            4 => json!({"if": a, "else": b}),
+            5 => json!({"properties": {"a": a, "b": b}}),
+            6 => json!({"patternProperties": {"\\d": a}, "additionalProperties": b}),
+            7 => json!({"prefixItems": [a], "items": b}),
+            8 => json!({"dependentSchemas": {"a": a}}),
+            _ => json!({(["not", "items", "contains", "propertyNames", "unevaluatedProperties", "unevaluatedItems"][kind - 9]): a}),
+        });
+        prop::collection::vec(keyword, 1..3)
+            .prop_map(|parts| parts.iter().flat_map(|part| part.as_object().unwrap().clone()).collect())
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1500, rng_seed: prop::test_runner::RngSeed::Fixed(8), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn agrees_with_the_jsonschema_crate(schema in any_schema(), values in prop::collection::vec(any_value(), 8)) {
+        let peer = jsonschema::validator_for(&schema).unwrap();
+        for value in values {
+            prop_assert_eq!(check(&schema, &value).unwrap().is_empty(), peer.is_valid(&value), "{} on {}", schema, value);
+        }
+    }
+}
+
+#[test]
+fn a_recursive_schema_is_checked_to_the_bottom() {
+    let branch = |op| json!({"properties": {"arg": {"$ref": "#"}, "op": {"const": op}}});
+    let schema = json!({"anyOf": (["neg", "not", "abs", "lit"].map(branch))});
+    let tree = |leaf| (0..90).fold(json!({"op": leaf}), |arg, _| json!({"op": "abs", "arg": arg}));
+    assert_eq!(check(&schema, &tree("lit")), Ok(vec![]));
+    assert_eq!(check(&schema, &tree("new")), Ok(vec![format!("{}/op: the value is not \"neg\"", "/arg".repeat(90))]));
+}
+
+#[test]
+fn work_without_end_is_refused() {
+    let doubling: Value = (0..60)
+        .map(|n| (n.to_string(), json!({"allOf": vec![json!({"$ref": format!("#/$defs/{}", n + 1)}); 2]})))
+        .chain([("60".into(), json!(true))])
+        .collect();
+    assert_eq!(check(&json!({"$ref": "#/$defs/0", "$defs": doubling}), &json!(1)), Err(Unusable::TooCostly));
+    assert_eq!(check(&json!({"$ref": "#"}), &json!({})), Err(Unusable::TooDeep));
+    assert_eq!(check(&json!({"pattern": "^((?=a)a+)+\\1$"}), &json!("a".repeat(50) + "!")), Err(Unusable::TooCostly));
+    assert!(matches!(check(&json!({"$ref": "https://example.invalid/x"}), &json!(1)), Err(Unusable::Reference(_))));
+}
+
+#[test]
+fn older_drafts_and_named_references_are_understood() {
+    let tuple = json!({"items": [{"type": "string"}], "additionalItems": false});
+    assert_eq!(check(&tuple, &json!(["a", 1])), Ok(vec!["/1: no value is allowed here".into()]));
+    assert_eq!(check(&json!({"minimum": 1, "exclusiveMinimum": true}), &json!(1)).unwrap().len(), 1);
+    let named = json!({"allOf": [{"$ref": "#n"}, {"$ref": "big.json"}], "$defs": {
+        "a": {"$anchor": "n", "type": "number"}, "b": {"$id": "https://example.invalid/big.json", "minimum": 9}}});
+    assert_eq!([json!(9), json!(1), json!("x")].map(|value| check(&named, &value).unwrap().len()), [0, 1, 1]);
+}
+
+#[test]
+fn a_redacted_value_is_not_a_wrong_one() {
+    let marker = json!("[REDACTED:declared:1]");
+    for schema in
+        [json!({"type": "integer"}), json!({"not": {"type": "string"}}), json!({"oneOf": [{"const": 1}, {"const": 2}]})]
+    {
+        assert_eq!(check(&schema, &marker), Ok(vec![]), "{schema}");
+    }
+}

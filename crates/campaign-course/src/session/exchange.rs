@@ -1,0 +1,67 @@
+//! A call as it is asked for, and as it turned out.
+
+use std::time::Duration;
+
+use campaign_evidence::events::ProcessEnd;
+use serde_json::Value;
+
+use super::script::Script;
+use crate::secrets::WithSecrets;
+
+/// Names a call for as long as it lasts. Each of its rounds has a JSON-RPC id of its own.
+pub type Ticket = u64;
+
+pub struct Request {
+    pub method: WithSecrets<String>,
+    pub params: WithSecrets<Value>,
+    /// Counted from when the call is written. It is also how long the call may wait to be written.
+    pub timeout: Option<Duration>,
+    /// A case has one, and the runner's own requests have none. A call with a script also asks for progress.
+    pub script: Option<Script>,
+}
+
+impl Request {
+    pub fn own(method: &str, params: impl Into<WithSecrets<Value>>) -> Request {
+        Request { method: method.to_owned().into(), params: params.into(), timeout: None, script: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Ending {
+    Result(WithSecrets<Value>),
+    Error(WithSecrets<Value>),
+    BadReply(String),
+    TimedOut,
+    /// The caller stopped waiting.
+    GivenUp,
+    Gone(ProcessEnd),
+}
+
+impl Ending {
+    pub fn is_answer(&self) -> bool {
+        matches!(self, Ending::Result(_) | Ending::Error(_))
+    }
+}
+
+pub struct Exchange {
+    pub ending: Ending,
+    /// The parameters as they went out, less what the session added.
+    pub params: WithSecrets<Value>,
+    /// The `_meta` of the first round, as it went out.
+    pub meta: WithSecrets<Value>,
+    /// Of the rounds that were written. If there is none, the call was never sent.
+    pub ids: Vec<u64>,
+    /// When the first round was written.
+    pub began: Duration,
+    pub ended: Duration,
+    pub script: Script,
+}
+
+/// Completes "the server …".
+pub fn describe_exit(end: &ProcessEnd) -> String {
+    match (end.code, end.signal) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (_, Some(signal)) => format!("was killed by signal {signal}"),
+        _ => "closed its stdout".to_owned(),
+    }
+}

@@ -1,0 +1,17 @@
+//! One server process's side of a run: lines in, finished exchanges out.
+
+mod client;
+mod exchange;
+mod incoming;
+mod outgoing;
+mod rounds;
+mod script;
+mod state;
+
+pub use client::{Client, MODERN};
+pub use exchange::{Ending, Exchange, Request, Ticket, describe_exit};
+pub use incoming::{Incoming, Weight};
+pub use outgoing::Likeness;
+pub use rounds::{MISSING_CAPABILITY, UNSUPPORTED_VERSION, flaw_of, offers, refusal_of_capabilities};
+pub use script::{Answer, ELICITATION, MAX_UNSCRIPTED_KEPT, SAMPLING, Script, refusal};
+pub use state::{Session, SessionReport};

@@ -1,0 +1,87 @@
+//! A receipt with the keys that format 2 adds.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use campaign_redact::{Pass, Redact};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::receipt::Receipt;
+
+/// What a file in `receipts/` holds. [`Receipt`] is the part that every format has.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct FullReceipt {
+    #[serde(flatten)]
+    pub base: Receipt,
+    /// Those of [`FullReceipt::ADDED_FIELDS`] that this receipt has.
+    #[serde(flatten)]
+    pub added: Map<String, Value>,
+}
+
+impl FullReceipt {
+    /// The `_meta` of the request, as it went out.
+    pub const META: &str = "_meta";
+    pub const ADDED_FIELDS: &[&str] = &[FullReceipt::META];
+
+    /// What an expression can read of a receipt.
+    pub fn fields() -> impl Iterator<Item = &'static str> + Clone {
+        Receipt::FIELDS.into_iter().chain(FullReceipt::ADDED_FIELDS.iter().copied())
+    }
+
+    /// As [`Receipt::from_json`].
+    pub(crate) fn from_json(mut json: Value, seq: u64) -> Result<FullReceipt, String> {
+        let take = |name: &&str| json.as_object_mut()?.shift_remove_entry(*name);
+        let added = FullReceipt::ADDED_FIELDS.iter().filter_map(take).collect();
+        Ok(FullReceipt { base: Receipt::from_json(json, seq)?, added })
+    }
+}
+
+impl From<Receipt> for FullReceipt {
+    fn from(base: Receipt) -> FullReceipt {
+        FullReceipt { base, added: Map::new() }
+    }
+}
+
+impl Deref for FullReceipt {
+    type Target = Receipt;
+
+    fn deref(&self) -> &Receipt {
+        &self.base
+    }
+}
+
+impl Redact for FullReceipt {
+    fn redact(&mut self, pass: Pass<'_>) {
+        let FullReceipt { base, added } = self;
+        base.redact(pass);
+        added.redact(pass);
+    }
+}
+
+/// A receipt of either kind, as expressions read it.
+pub trait ReceiptFields {
+    fn base(&self) -> &Receipt;
+
+    /// One of [`FullReceipt::fields`].
+    fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
+        self.base().field(name)
+    }
+}
+
+impl ReceiptFields for Receipt {
+    fn base(&self) -> &Receipt {
+        self
+    }
+}
+
+impl ReceiptFields for FullReceipt {
+    fn base(&self) -> &Receipt {
+        &self.base
+    }
+
+    fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
+        self.added.get(name).map(Cow::Borrowed).or_else(|| self.base.field(name))
+    }
+}

@@ -1,0 +1,74 @@
+//! Files with one JSON object a line, which grow as a run goes.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, IoContext, Result};
+use crate::hash::{Entry, Hashing};
+
+const MAX_ROW_BYTES: u64 = 1 << 30;
+
+pub struct RowWriter {
+    file: BufWriter<Hashing<File>>,
+    pub rows: u64,
+}
+
+impl RowWriter {
+    pub fn new(file: File) -> RowWriter {
+        RowWriter { file: BufWriter::with_capacity(64 << 10, Hashing::new(file)), rows: 0 }
+    }
+
+    /// The row is in the file when this returns, so it survives a `kill -9`.
+    pub fn append(&mut self, row: &impl Serialize) -> io::Result<()> {
+        self.rows += 1;
+        serde_json::to_writer(&mut self.file, row)?;
+        self.file.write_all(b"\n")?;
+        self.file.flush()
+    }
+
+    /// Copies the rows of `source`, but for half a row at its end, which a kill can leave.
+    pub fn copy_whole_rows(&mut self, source: File) -> io::Result<()> {
+        let mut source = BufReader::new(source);
+        let mut row = Vec::new();
+        while (&mut source).take(MAX_ROW_BYTES).read_until(b'\n', &mut row)? > 0 && row.ends_with(b"\n") {
+            self.file.write_all(&row)?;
+            self.rows += 1;
+            row.clear();
+        }
+        self.file.flush()
+    }
+
+    pub fn entry(&self, path: &str) -> Entry {
+        self.file.get_ref().entry(path)
+    }
+}
+
+pub struct RowReader {
+    file: BufReader<File>,
+    name: &'static str,
+    /// The number of the row that was read last.
+    pub row: u64,
+}
+
+impl RowReader {
+    pub fn new(file: File, name: &'static str) -> RowReader {
+        RowReader { file: BufReader::with_capacity(64 << 10, file), name, row: 0 }
+    }
+
+    pub fn read<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let mut text = Vec::new();
+        if (&mut self.file).take(MAX_ROW_BYTES).read_until(b'\n', &mut text).to("read", self.name)? == 0 {
+            return Ok(None);
+        }
+        self.row += 1;
+        serde_json::from_slice(&text).map(Some).map_err(|_| self.invalid("it is not an entry of this file"))
+    }
+
+    /// An error about the row that was read last.
+    pub fn invalid(&self, why: impl ToString) -> Error {
+        Error::invalid(format!("{} line {}", self.name, self.row), why)
+    }
+}

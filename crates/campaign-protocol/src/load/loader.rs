@@ -1,0 +1,71 @@
+//! What is known while a protocol is read. The other files of this module each teach it to read a part.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use campaign_evidence::StoredRun;
+use campaign_expr::Compiler;
+use campaign_wire::Decode;
+
+use crate::diagnostics::Diagnostic;
+use crate::model::{CaseId, CaseOptions, MoreOptions, Protocol};
+
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Folder(&'a Path),
+    Run(&'a StoredRun),
+}
+
+pub struct Loader<'a> {
+    pub text: &'a str,
+    pub line_starts: Vec<usize>,
+    pub origin: Origin<'a>,
+    pub protocol: Protocol,
+    pub diagnostics: Vec<Diagnostic>,
+    pub compiler: Compiler,
+    pub default_decode: Decode,
+    /// Shared by the cases that have no options, which matters at 100,000 cases.
+    pub no_options: Arc<CaseOptions>,
+    pub no_more_options: Arc<MoreOptions>,
+    /// The protocol is that of a run in evidence format 1, and means what it meant then.
+    pub is_of_old_run: bool,
+    /// Background cases that have not been awaited, by the name that `await` takes.
+    pub running: HashMap<String, Range<CaseId>>,
+    /// Names of cases that were not known where they were used. Only the end tells a typo from a later case.
+    pub unresolved: Vec<(String, Range<usize>)>,
+    /// Literals that stand where a secret belongs.
+    pub typed_secrets: Vec<String>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(text: &'a str, origin: Origin<'a>) -> Self {
+        Loader {
+            text,
+            line_starts: std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
+            origin,
+            protocol: Protocol::default(),
+            diagnostics: Vec::new(),
+            compiler: Compiler::default(),
+            default_decode: Decode::Auto,
+            no_options: Arc::default(),
+            no_more_options: Arc::default(),
+            is_of_old_run: matches!(origin, Origin::Run(run) if run.format_version() == Some(1)),
+            running: HashMap::new(),
+            unresolved: Vec::new(),
+            typed_secrets: Vec::new(),
+        }
+    }
+
+    pub fn error(&mut self, span: Range<usize>, message: impl Into<String>, help: impl Into<String>) {
+        // Suggestions are costly, and nobody reads this many.
+        if self.diagnostics.len() < 10_000 {
+            self.diagnostics.push(Diagnostic { span, message: message.into(), help: help.into() });
+        }
+    }
+
+    pub fn line(&self, offset: usize) -> usize {
+        self.line_starts.partition_point(|start| *start <= offset)
+    }
+}

@@ -1,0 +1,96 @@
+//! A run's account of the credentials that were taken out of it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use crate::finder::Match;
+use crate::marker::{self, DECLARED};
+
+const MAX_FINDINGS: usize = 100;
+
+/// Where a credential that nobody declared was first seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rule: String,
+    /// The `N` of its marker.
+    pub number: u64,
+    pub place: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    pub distinct_values: u64,
+    /// Replacements by rule.
+    pub redactions: BTreeMap<String, u64>,
+    pub findings: Vec<Finding>,
+}
+
+impl Ledger {
+    /// Takes in what [`crate::Redactor::news`] gave: the current counts, and the findings since the last news.
+    #[doc(hidden)]
+    pub fn update(&mut self, news: Ledger) {
+        self.distinct_values = news.distinct_values;
+        self.redactions = news.redactions;
+        self.findings.extend(news.findings);
+    }
+
+    /// Whether [`Ledger::update`] would change nothing.
+    #[doc(hidden)]
+    pub fn has(&self, news: &Ledger) -> bool {
+        self.distinct_values == news.distinct_values && self.redactions == news.redactions && news.findings.is_empty()
+    }
+}
+
+/// Gives each distinct value its number, and keeps the ledger.
+pub struct Numbering {
+    pub ledger: Ledger,
+    numbers: HashMap<[u8; 32], u64>,
+    /// How many values and findings the last news covered.
+    reported_values: u64,
+    reported_findings: usize,
+}
+
+impl Numbering {
+    pub fn resuming(ledger: Ledger) -> Numbering {
+        Numbering {
+            reported_values: ledger.distinct_values,
+            reported_findings: ledger.findings.len(),
+            numbers: HashMap::new(),
+            ledger,
+        }
+    }
+
+    /// Without a `place`, the replacement is not counted and is no finding.
+    pub fn marker_for(&mut self, found: &Match, place: Option<&str>) -> String {
+        let ledger = &mut self.ledger;
+        let number = *self.numbers.entry(found.identity).or_insert_with(|| {
+            ledger.distinct_values += 1;
+            ledger.distinct_values
+        });
+        if let Some(place) = place {
+            *ledger.redactions.entry(found.rule.to_owned()).or_default() += 1;
+            let is_new = ledger.findings.iter().all(|seen| seen.number != number);
+            if found.rule != DECLARED && is_new && ledger.findings.len() < MAX_FINDINGS {
+                ledger.findings.push(Finding { rule: found.rule.to_owned(), number, place: place.to_owned() });
+            }
+        }
+        marker::write(found.rule, number)
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.ledger.distinct_values > self.reported_values || self.ledger.findings.len() > self.reported_findings
+    }
+
+    pub fn take_news(&mut self) -> Ledger {
+        let news = Ledger {
+            distinct_values: self.ledger.distinct_values,
+            redactions: self.ledger.redactions.clone(),
+            findings: self.ledger.findings[self.reported_findings..].to_vec(),
+        };
+        self.reported_values = self.ledger.distinct_values;
+        self.reported_findings = self.ledger.findings.len();
+        news
+    }
+}

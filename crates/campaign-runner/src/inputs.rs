@@ -1,0 +1,50 @@
+//! The copies that a run keeps of its protocol, and of the files that the protocol reads.
+
+use campaign_evidence::{Error, Result, RunWriter, layout};
+use campaign_protocol::Loaded;
+use campaign_redact::{Redacted, Redactor};
+use campaign_snapshot::Snapshot;
+use serde_json::Value;
+
+/// They stay in memory, so that they can be put back if they are tampered with.
+pub struct Inputs<'a> {
+    loaded: &'a Loaded,
+    redactor: &'a Redactor,
+    /// By set of rows: those that redaction changed.
+    pub redacted_rows: Vec<Option<Vec<Value>>>,
+    snapshot: Option<Redacted<Value>>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(loaded: &'a Loaded, snapshot: Option<&Snapshot>, redactor: &'a Redactor) -> Self {
+        let redact = |rows: &campaign_protocol::Rows| {
+            let clean = rows.from_file.then(|| redactor.at(&layout::rows(&rows.case)).record(rows.values.clone()))?;
+            Some(clean.into_inner()).filter(|clean| *clean != rows.values)
+        };
+        Inputs {
+            loaded,
+            redactor,
+            redacted_rows: loaded.protocol.rows.iter().map(redact).collect(),
+            snapshot: snapshot.map(|snapshot| redactor.at(layout::SNAPSHOT).record(snapshot.to_json())),
+        }
+    }
+
+    pub fn write_missing(&self, writer: &mut RunWriter) -> Result<()> {
+        if !writer.has(layout::PROTOCOL) {
+            let holds_credential =
+                || Error::invalid(layout::PROTOCOL, "a credential is typed into it; `campaign check` shows where");
+            let text = self.redactor.vouch_for(self.loaded.json.clone()).ok_or_else(holds_credential)?;
+            writer.write_text(layout::PROTOCOL, &text)?;
+        }
+        for (rows, redacted) in self.loaded.protocol.rows.iter().zip(&self.redacted_rows) {
+            let path = layout::rows(&rows.case);
+            if rows.from_file && !writer.has(&path) {
+                writer.write_json(&path, &Redacted::derived(redacted.as_ref().unwrap_or(&rows.values)))?;
+            }
+        }
+        match &self.snapshot {
+            Some(snapshot) if !writer.has(layout::SNAPSHOT) => writer.write_json(layout::SNAPSHOT, snapshot),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use campaign_evidence::SigningKey;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub out: PathBuf,
+    pub campaign_id: Option<String>,
+    /// `--set`. Names that the protocol lacks are ignored here, since they may be another protocol's.
+    pub set: Vec<(String, String)>,
+    pub only: Vec<String>,
+    pub approve: Vec<String>,
+    pub sign: Option<Arc<SigningKey>>,
+}

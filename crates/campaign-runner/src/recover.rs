@@ -1,0 +1,148 @@
+//! Makes the derived files again from the record: after a kill, and after something else has changed one of them.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use campaign_course::{Course, Derived, account, replay};
+use campaign_evidence::events::Event;
+use campaign_evidence::record::{RecordReader, RecordWriter};
+use campaign_evidence::{Distrust, Epoch, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds};
+use campaign_protocol::Protocol;
+use campaign_redact::{Redacted, Redactor};
+
+use crate::error::Error;
+use crate::mailbox::Clock;
+use crate::provenance::declared_check;
+use crate::sealer::{Sealed, Sealer, Terms};
+
+/// Puts derived files in place, unless they are there already.
+struct Restorer<'w> {
+    run: StoredRun,
+    writer: &'w mut RunWriter,
+    derived: HashSet<String>,
+}
+
+impl<'w> Restorer<'w> {
+    fn new(writer: &'w mut RunWriter) -> campaign_evidence::Result<Self> {
+        Ok(Restorer { run: StoredRun::folder(writer.path())?, writer, derived: HashSet::new() })
+    }
+
+    fn replay<'p>(&mut self, protocol: &'p Protocol) -> campaign_evidence::Result<Course<'p>> {
+        let record = RecordReader::open(self.writer.dir())?;
+        replay(protocol, record, |derived| self.restore(&derived)).map(|replayed| replayed.course)
+    }
+
+    fn restore(&mut self, derived: &Derived) -> campaign_evidence::Result<()> {
+        let path = derived.path();
+        self.derived.insert(path.clone());
+        if self.run.has(&path) {
+            if self.writer.has(&path) && derived.is_stored_as(&self.run.read(&path)?) {
+                return Ok(());
+            }
+            self.writer.set_aside(&path)?;
+        }
+        self.writer.write_json(&path, &Redacted::derived(derived))
+    }
+
+    fn set_aside_the_rest(&mut self) -> campaign_evidence::Result<()> {
+        let stored = self.run.receipt_files()?.into_iter().map(|(_, path)| path).chain([layout::CATALOG.to_owned()]);
+        for path in stored.filter(|path| !self.derived.contains(path)) {
+            if self.writer.has(&path) {
+                self.writer.set_aside(&path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes the receipts and the catalog that were moved aside as tampered with.
+pub fn restore_derived(writer: &mut RunWriter) -> campaign_evidence::Result<()> {
+    let mut restorer = Restorer::new(writer)?;
+    // The stored protocol has its rows as they were redacted, which the live one has not.
+    let protocol =
+        campaign_protocol::load_stored(&restorer.run).map_err(|why| restorer.run.invalid(layout::PROTOCOL, why))?;
+    restorer.replay(&protocol).map(drop)
+}
+
+/// Seals what a killed run left behind, as failed.
+pub fn seal_killed(run: &StoredRun) -> Result<Sealed, Error> {
+    let refuse = |why: &dyn std::fmt::Display| Error::Usage(why.to_string());
+    if !run.has(layout::RUN) {
+        return Err(refuse(&format!("{} has no run.json, so it is not a run of campaign", run.path().display())));
+    }
+    let stored = run.record().map_err(|error| refuse(&error))?;
+    let mut writer = RunWriter::adopt(run, &stored).map_err(|error| match error {
+        campaign_evidence::Error::Io { .. } => error.into(),
+        refused => refuse(&refused),
+    })?;
+    let protocol = campaign_protocol::load_stored(run).map_err(|error| refuse(&error))?;
+    let secrets = protocol.secrets.in_environment();
+    let known: Vec<String> = secrets.declared.iter().map(|value| declared_check(&stored.campaign_id, value)).collect();
+    let knows_all = stored.declared_checks.iter().all(|check| known.contains(check));
+
+    let Recovered { record, events, last_seen } = recover(&protocol, stored, &mut writer)?;
+    let redactor = Redactor::resuming(secrets, record.credentials.clone());
+    let since_start = Epoch::parse(&record.started_at).map_or(Duration::ZERO, Epoch::elapsed);
+    let clock = (Clock::start(), whole_microseconds(since_start.max(last_seen)));
+    let terms = Terms {
+        scorer: None,
+        distrust: if knows_all { Distrust::FilesWithCredentials } else { Distrust::Everything },
+        signal: &|| None,
+        key: None,
+        pointer: if deserves_pointer(&writer, &record) { PointerUpdate::Move } else { PointerUpdate::Keep },
+    };
+    let warnings_heard = record.warnings.len();
+    let mut sealer = Sealer { protocol: &protocol, redactor: &redactor, writer, events, record, clock };
+    for name in protocol.artifacts.keys() {
+        sealer.record.artifacts.entry(name.clone()).or_default();
+    }
+    sealer.find_tampering()?;
+    let mut sealed = sealer.seal(terms, warnings_heard)?;
+    sealed.folder = run.path().to_owned();
+    Ok(sealed)
+}
+
+struct Recovered {
+    record: RunRecord,
+    events: Option<RecordWriter>,
+    last_seen: Duration,
+}
+
+/// Takes the run to its end, with a receipt for everything that it had received.
+fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -> campaign_evidence::Result<Recovered> {
+    account::note(&mut stored, &Event::Killed, Epoch::default(), Duration::ZERO);
+    if stored.format_version == 1 {
+        return Ok(Recovered { record: stored, events: None, last_seen: Duration::ZERO });
+    }
+    let mut events = RecordWriter::open(writer.dir())?;
+    let mut restorer = Restorer::new(writer)?;
+    let mut course = match restorer.replay(protocol) {
+        Ok(course) => course,
+        Err(error @ campaign_evidence::Error::Io { .. }) => return Err(error),
+        // The runner writes no such record, so something else has been at it.
+        Err(_) => {
+            writer.set_aside(layout::TRANSCRIPT)?;
+            writer.set_aside(layout::EVENTS)?;
+            return Ok(Recovered {
+                record: stored,
+                events: Some(RecordWriter::open(writer.dir())?),
+                last_seen: Duration::ZERO,
+            });
+        }
+    };
+    let last_seen = course.now();
+    events.event(last_seen, &Redacted::derived(&Event::Killed))?;
+    course.on_event(Event::Killed.into(), last_seen).map_err(|why| restorer.run.invalid(layout::EVENTS, why))?;
+    while let Some(order) = course.next_order() {
+        Derived::of(order).iter().try_for_each(|derived| restorer.restore(derived))?;
+    }
+    restorer.set_aside_the_rest()?;
+    Ok(Recovered { record: course.record(), events: Some(events), last_seen })
+}
+
+fn deserves_pointer(writer: &RunWriter, record: &RunRecord) -> bool {
+    let newest = StoredRun::through_pointer(&writer.path().with_file_name(layout::POINTER));
+    let newest = newest.and_then(|(newest, _)| newest.record());
+    let is_newest = !newest.is_ok_and(|newest| newest.started_at > record.started_at);
+    is_newest && record.only.is_empty() && writer.path().ends_with(&record.campaign_id)
+}

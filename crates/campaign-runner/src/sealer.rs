@@ -1,0 +1,148 @@
+//! The end of every run, whether it reached it or was killed: scan, score and seal.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use campaign_course::account;
+use campaign_evidence::events::Event;
+use campaign_evidence::record::RecordWriter;
+use campaign_evidence::{
+    Distrust, Epoch, PointerUpdate, Result, RunRecord, RunWriter, SigningKey, StoredRun, Summary, layout,
+};
+use campaign_protocol::Protocol;
+use campaign_redact::{Redacted, Redactor};
+use campaign_score::{Scorer, score_stored};
+
+use crate::mailbox::Clock;
+
+/// How many of the paths that the sweep dealt with get a warning, for each way of dealing with them.
+const MAX_PATHS_WARNED_OF: usize = 20;
+
+/// A sealed run.
+pub struct Sealed {
+    pub folder: PathBuf,
+    pub summary: Summary,
+    pub manifest_sha256: String,
+    pub server_came_up: bool,
+    pub quarantine: Option<PathBuf>,
+    warnings_heard: usize,
+}
+
+impl Sealed {
+    /// The warnings that came too late to be events.
+    pub fn late_warnings(&self) -> &[String] {
+        self.summary.warnings.get(self.warnings_heard..).unwrap_or_default()
+    }
+}
+
+pub struct Sealer<'a> {
+    pub protocol: &'a Protocol,
+    pub redactor: &'a Redactor,
+    pub writer: RunWriter,
+    /// Absent for a run of format 1.
+    pub events: Option<RecordWriter>,
+    /// As it follows from the events so far, with what has been found since the server stopped.
+    pub record: RunRecord,
+    /// A clock, and how far into the run it started.
+    pub clock: (Clock, Duration),
+}
+
+/// How a run is to be sealed.
+pub struct Terms<'a> {
+    /// One that has seen every receipt. Without it they are read back.
+    pub scorer: Option<Scorer<'a>>,
+    pub distrust: Distrust,
+    /// The first signal, if there has been one by the time that this is asked.
+    pub signal: &'a dyn Fn() -> Option<i32>,
+    pub key: Option<&'a SigningKey>,
+    pub pointer: PointerUpdate,
+}
+
+impl Sealer<'_> {
+    /// Moves aside whatever of the runner's files something else has changed. The record goes on without a lost part.
+    pub fn find_tampering(&mut self) -> Result<()> {
+        self.settle_record();
+        self.writer.find_tampering(&mut self.record)?;
+        if self.events.is_some() && account::is_record_lost(&self.record) {
+            self.events = Some(RecordWriter::open(self.writer.dir())?);
+        }
+        Ok(())
+    }
+
+    /// Adds an event to the record, and to `run.json`.
+    pub fn note(&mut self, event: Event) -> Result<()> {
+        let (clock, head_start) = self.clock;
+        let time = head_start + clock.now();
+        let event = self.redactor.at(layout::EVENTS).record(event).into_inner();
+        let epoch = Epoch::parse(&self.record.started_at).unwrap_or_default();
+        let news = Some(self.redactor.news()).filter(|news| !self.record.credentials.has(news)).map(Event::Redacted);
+        for event in news.iter().chain([&event]) {
+            if let Some(events) = &mut self.events {
+                events.event(time, &Redacted::derived(event))?;
+            }
+            account::note(&mut self.record, event, epoch, time);
+        }
+        Ok(())
+    }
+
+    pub fn warn(&mut self, text: String) -> Result<()> {
+        self.note(Event::Warning { text })
+    }
+
+    pub fn seal(mut self, terms: Terms<'_>, warnings_heard: usize) -> Result<Sealed> {
+        let quarantine = self.sweep(terms.distrust)?;
+        if let Some(number) = (terms.signal)().filter(|_| !account::was_interrupted(&self.record)) {
+            self.note(Event::Signal { number })?;
+        }
+        self.note(Event::Finished(Box::new(account::closing_of(&self.record))))?;
+        self.record.declared_checks.clear();
+        self.writer.write_json(layout::RUN, &Redacted::derived(&self.record))?;
+
+        let run = StoredRun::folder(self.writer.path())?;
+        let mut summary = match terms.scorer {
+            Some(scorer) => scorer.finish(&run, &self.record)?,
+            None => score_stored(self.protocol, &run, &self.record)?,
+        };
+        summary.generated_at = self.record.finished_at.clone().unwrap_or_default();
+        let summary = self.redactor.quiet().record(summary);
+        if let Some(events) = &mut self.events {
+            let sealed = Event::Sealed { wording_sha256: summary.wording_sha256() };
+            events.event(self.clock.1 + self.clock.0.now(), &Redacted::derived(&sealed))?;
+        }
+        self.settle_record();
+        let manifest_sha256 = self.writer.seal(&summary, terms.key, terms.pointer)?;
+        Ok(Sealed {
+            folder: self.writer.path().to_owned(),
+            summary: summary.into_inner(),
+            manifest_sha256,
+            server_came_up: self.record.server.starts.iter().any(|start| start.generation.is_some()),
+            quarantine,
+            warnings_heard,
+        })
+    }
+
+    fn settle_record(&mut self) {
+        self.events.iter().flat_map(RecordWriter::entries).for_each(|entry| self.writer.settle(entry));
+    }
+
+    fn sweep(&mut self, distrust: Distrust) -> Result<Option<PathBuf>> {
+        self.settle_record();
+        for stream in [layout::TRANSCRIPT, layout::STDERR] {
+            if !self.writer.has(stream) {
+                self.writer.write_text(stream, &Redacted::derived(String::new()))?;
+            }
+        }
+        let quarantine = self.writer.sweep(&mut self.record, self.redactor, distrust)?;
+        let tidied = [
+            ("moved to the quarantine", &self.record.quarantined),
+            ("removed, being no file", &self.record.removed),
+            ("renamed", &self.record.renamed),
+        ];
+        let mut warnings = Vec::new();
+        for (what, paths) in tidied {
+            warnings.extend(paths.iter().take(MAX_PATHS_WARNED_OF).map(|path| format!("{path} was {what}")));
+        }
+        warnings.into_iter().try_for_each(|warning| self.warn(warning))?;
+        Ok(quarantine)
+    }
+}

@@ -1,0 +1,17 @@
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+pub struct Server {
+    pub flags: HashMap<String, String>,
+    pub client_capabilities: Value,
+    pub calls: u64,
+    pub is_initialized: bool,
+    pub added_tools: Vec<Value>,
+}
+
+impl Server {
+    pub fn flag(&self, name: &str) -> &str {
+        self.flags.get(name).map_or("", String::as_str)
+    }
+}

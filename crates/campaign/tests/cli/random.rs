@@ -1,0 +1,154 @@
+//! Seeded random protocols that mix every feature. Whatever they do, the run must verify and `score` must agree.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::*;
+
+const TOOLS: &str =
+    r#"[{"name": "echo", "inputSchema": {"properties": {"v": {}}}, "outputSchema": {"type": "object"}}]"#;
+
+/// The part of a case that says what it does.
+fn actions() -> Vec<Value> {
+    let raw = |line: &str| json!({"tool": "raw", "arguments": {"before": "6c6f6720", "line": line, "after": "0a"}});
+    let elicit = "elicitation/create";
+    vec![
+        json!({"tool": "echo", "arguments": {"v": 1.50}, "expect": "payload.v > 1.0"}),
+        json!({"tool": "echo", "arguments": {"v": "${{ params.word }} ${{ run.id }}"}, "expect": "payload.v == 'no'"}),
+        json!({"tool": "echo", "arguments": {"v": "${{ env.SECRET }}", "where": "${{ run.workspace }}"}}),
+        json!({"tool": "echo", "arguments": {"seen": "${{ size(cases) }}", "first": "${{ cases.first.payload }}"}}),
+        json!({"tool": "echo", "arguments": {"v": "${{ cases.first.payload.absent }}"}}),
+        json!({"tool": "echo", "for_each": [1, 2], "arguments": {"v": "${{ item }}"}, "expect": "payload.v == item"}),
+        json!({"tool": "echo", "for_each": {"from": "rows.json"}, "arguments": "${{ item }}"}),
+        json!({"tool": "echo", "arguments": {"result": "{'ok': True}"}, "decode": "nested"}),
+        json!({"tool": "env", "arguments": {"name": "UNDECLARED"}}),
+        json!({"tool": "state", "until": {"check": "payload.calls % 3 == 0", "every": 0.001, "attempts": 3}}),
+        json!({"tool": "click", "arguments": {"replies": {"none": {"n": 0}, "fore": {"n": 1}}}, "escalate": [
+            {"when": "payload.n == 0", "arguments": {"delivery_mode": "fore"}}, {"when": "true", "requires": {"arguments": ["x"]}}]}),
+        json!({"tool": "later", "arguments": {"seconds": 0.02}}),
+        json!({"tool": "later", "arguments": {"seconds": 0.02}, "timeout": 0.02}),
+        json!({"tool": "hang", "timeout": 0.03, "outcome": "timeout"}),
+        json!({"tool": "exit", "arguments": {"stderr": "last words ${{ env.SECRET }}"}}),
+        json!({"tool": "refuse", "blocked_if": "true"}),
+        json!({"tool": "big", "arguments": {"bytes": 9000}}),
+        json!({"tool": "poll", "arguments": {"times": 1, "prefix": "SECRET"}}),
+        json!({"tool": "add_tool", "arguments": {"name": "late"}}),
+        json!({"tool": "sh", "arguments": {"script": "cd '${{ run.workspace }}'; echo $SECRET > made; echo noise"}}),
+        json!({"tool": "ask", "arguments": {"methods": [elicit, "roots/list", "sampling/createMessage"]}, "timeout": 1,
+            "answers": {"elicitation": [{"when": "request.method != ''", "defaults": true, "content": {"v": "${{ env.SECRET }}"}}]}}),
+        raw(r#"{"jsonrpc":"2.0","id":ID,"result":{"isError":true}}"#),
+        raw(r#"{"jsonrpc":"2.0","id":ID,"res"#),
+        json!({"resource": "test://note"}),
+        json!({"prompt": "greet", "arguments": {"who": "${{ params.word }}"}}),
+        json!({"method": "ping", "params": {"_meta": {"progressToken": "mine"}}}),
+        json!({"exec": ["sh", "-c", "echo $SECRET; exit $0", "${{ size(params.word) }}"]}),
+        json!({"exec": ["sleep", "5"], "timeout": 0.02}),
+        json!({"exec": ["no-such-program"]}),
+        json!({"ask": "Well?"}),
+    ]
+}
+
+/// Keys that any case can have. Most cases get none.
+fn options() -> Vec<Value> {
+    let mut options = vec![json!({}); 6];
+    options.extend([
+        json!({"background": true}),
+        json!({"background": true, "when": "cases.all(n, cases[n].outcome == 'ok')"}),
+        json!({"when": "false"}),
+        json!({"when": "cases.first.payload.absent"}),
+        json!({"requires": {"tools": ["late"]}}),
+        json!({"requires": {"env": ["SECRET"], "programs": ["sh"]}}),
+        json!({"requires": {"env": ["ABSENT"]}}),
+    ]);
+    options
+}
+
+fn steps(prefix: &'static str, count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Value>> {
+    prop::collection::vec((select(actions()), select(options()), 0..12), count).prop_map(move |parts| {
+        let mut steps = Vec::new();
+        for (number, (action, options, next)) in parts.into_iter().enumerate() {
+            let name = format!("{prefix}{number}");
+            steps.push(merged(merged(json!({"name": name}), &action), &options));
+            match next {
+                0 => steps.push(json!({"restart": true})),
+                1 => steps.push(json!({"sleep": 0.005})),
+                2..5 if options["background"] == true => steps.push(json!({"await": name})),
+                _ => {}
+            }
+        }
+        steps
+    })
+}
+
+fn any_protocol() -> impl Strategy<Value = Value> {
+    let flags = select(vec![
+        ["--era", "legacy"],
+        ["--era", "modern"],
+        ["--era", "dual"],
+        ["--discover", "die"],
+        ["--on-cancel", "die"],
+    ]);
+    let extras = select(vec![
+        json!({}),
+        json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
+        json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
+            "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
+    ]);
+    (flags, 0..3, extras, steps("c", 1..8), steps("t", 0..3)).prop_map(|(flags, restarts, extras, mut cases, teardown)| {
+        cases.insert(0, json!({"name": "first", "tool": "env", "arguments": {"name": "SECRET"}}));
+        let base = json!({
+            "params": {"word": {"default": "word"}},
+            "secrets": {"env": ["SECRET"]},
+            "server": {"restarts": restarts, "max_message_bytes": 8000, "roots": ["."], "on_start": [{"tool": "hello"}]},
+            "cases": cases,
+            "teardown": teardown,
+            "gates": {"all": "receipts.all(r, r.latency_seconds < 30.0 && r.outcome != 'rpc_error')", "listed": "size(catalog.prompts) == 1"},
+        });
+        protocol(&[&flags[..], &["--tools", TOOLS]].concat(), merged(base, &extras))
+    })
+}
+
+/// A signal, and after how many receipts it is sent.
+fn any_stop() -> impl Strategy<Value = Option<(Signal, usize)>> {
+    prop::option::weighted(0.3, (select(vec![Signal::TERM, Signal::KILL]), 0..5usize))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 80, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(10), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_run_verifies_and_scores_alike(
+        protocol in any_protocol(),
+        flags in select(vec![&[][..], &["--approve", "click"], &["--approve", "all"], &["--only", "c0*"]]),
+        stop in any_stop(),
+    ) {
+        let secret = sha256(b"secret");
+        let sandbox = Sandbox::new().with_env("SECRET", &secret).with_env("UNDECLARED", &fake_token());
+        sandbox.write("rows.json", json!([{"v": "plain"}, {"v": secret}]));
+        let folder = sandbox.path("validation/experiment_t/r");
+        let mut child = sandbox.start(&protocol, &[&["--campaign-id", "r"], flags].concat());
+        if let Some((signal, receipts)) = stop {
+            let has_enough = || folder.exists() && std::fs::read_dir(folder.join("receipts")).map_or(0, Iterator::count) >= receipts;
+            wait_until("it is time for the signal", || has_enough() || child.try_wait().unwrap().is_some());
+            if child.try_wait().unwrap().is_none() {
+                kill_process(Pid::from_child(&child), signal).unwrap();
+            }
+        }
+        let mut finished = Finished::from(child.wait_with_output().unwrap());
+        if finished.code == -1 && !folder.join("manifest.json").exists() {
+            finished = sandbox.campaign(&["seal", folder.to_str().unwrap()]);
+        } else if finished.code == -1 {
+            finished.stdout = folder.display().to_string();
+        }
+        let run = sandbox.sealed(finished);
+        let mut scored = sandbox.campaign(&["score", run.path(), "--json"]).json();
+        scored["generated_at"] = run.summary["generated_at"].clone();
+        prop_assert_eq!(&scored, &run.summary);
+        prop_assert!(run.summary["gates"].get("run:tampered").is_none());
+        for file in files_below(&run.folder) {
+            let text = std::fs::read_to_string(&file).unwrap() + &run.stderr;
+            prop_assert!(!text.contains(&secret) && !text.contains(&fake_token()), "{:?}", file);
+        }
+    }
+}
