@@ -10,6 +10,10 @@ test:
 ci:
     bash .ci/run
 
+# Check that programs written against the libraries' last release still build. Needs cargo-semver-checks.
+api:
+    cargo semver-checks --workspace --exclude campaign-course --baseline-rev 594f204 --release-type minor
+
 # Write docs/protocol.schema.json anew.
 schema:
     cargo run --quiet -- schema > docs/protocol.schema.json

@@ -73,7 +73,7 @@ impl Greeting {
 }
 
 pub enum Conclusion {
-    Greeted(WithSecrets<Greeting>),
+    Greeted(Box<WithSecrets<Greeting>>),
     /// This process is of no use. A new one should be greeted in `era`.
     StartAgain {
         era: Era,
@@ -234,7 +234,7 @@ impl Handshake {
         match (probe, initialize) {
             (Attempt::Answered(Ending::Result(result)), Attempt::NotMade | Attempt::Answered(Ending::Error(_))) => {
                 session.become_modern();
-                Conclusion::Greeted(result.map(Greeting::of_discovery))
+                Conclusion::Greeted(Box::new(result.map(Greeting::of_discovery)))
             }
             (Attempt::Declined | Attempt::NotMade | Attempt::Open(_), Attempt::Answered(ending)) => {
                 result_of(ending, "initialize")
@@ -262,5 +262,5 @@ fn become_legacy(result: &WithSecrets<Value>, session: &mut Session) -> Conclusi
         session.warn(format!("the server chose the unknown protocol version {version:?}"));
     }
     session.notify("notifications/initialized", json!({}));
-    Conclusion::Greeted(greeting)
+    Conclusion::Greeted(Box::new(greeting))
 }

@@ -36,7 +36,7 @@ pub const ALL_LISTS: &[List] = &[
 enum Stage {
     Greeting(Box<Handshake>),
     OnStart { method: String },
-    Listing { list: List, listing: Listing, deadline: Option<Duration> },
+    Listing { list: List, listing: Box<Listing>, deadline: Option<Duration> },
 }
 
 pub enum StartupEnd {
@@ -160,7 +160,7 @@ impl Startup {
             set_list(&mut self.catalog, list, Items::default());
             let is_declared = !self.catalog.redacted["capabilities"][list.capability].is_null();
             if is_declared || list == TOOLS {
-                let listing = Listing::begin(list.method, list.page_key, session, now);
+                let listing = Box::new(Listing::begin(list.method, list.page_key, session, now));
                 let deadline = (!is_declared).then(|| now + PATIENCE_FOR_UNDECLARED);
                 self.stage = Stage::Listing { list, listing, deadline };
                 return None;

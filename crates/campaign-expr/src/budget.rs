@@ -8,7 +8,7 @@ use cel::common::types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelStri
 use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError, IdedExpr};
 
-use crate::functions::METERED;
+use crate::names::METERED;
 use crate::path::{children, is_literal};
 
 const MAX_STEPS: usize = 10_000_000;

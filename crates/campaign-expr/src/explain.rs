@@ -5,8 +5,9 @@ use cel::common::ast::{Expr, operators};
 use cel::{ExecutionError, IdedExpr};
 use serde_json::Value;
 
-use crate::expression::{EvalError, Failure, Scope, value_of};
+use crate::evaluate::{Failure, value_of};
 use crate::path::{Step, binary, children, conjuncts, is_literal, is_optional, path_of, spell};
+use crate::scope::{EvalError, Scope};
 use crate::shape::Shape;
 
 const MAX_VALUES_SHOWN: usize = 4;

@@ -6,20 +6,25 @@
 mod budget;
 mod compile;
 mod convert;
+mod evaluate;
 mod explain;
 mod expression;
 mod functions;
 mod lint;
+mod names;
+mod parse;
 mod path;
 mod regexes;
+mod scope;
 mod shape;
 mod template;
 
 pub use compile::Compiler;
-pub use expression::{EvalError, Expression, Scope};
+pub use expression::Expression;
 pub use lint::{Mistake, find_word};
 #[doc(hidden)]
 pub use regexes::{WordBoundary, with_ascii_classes};
+pub use scope::{EvalError, Scope};
 pub use shape::Shape;
 pub use template::{Piece, Template, split_template};
 

@@ -6,7 +6,7 @@ use campaign_json::did_you_mean;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 
-use crate::functions::{GLOBALS, METHODS};
+use crate::names::{GLOBALS, METHODS};
 use crate::path::{Step, binary, children, is_optional, path_of};
 
 /// Evaluation recurses, so depth is what bounds its stack.

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use crate::expression::{EvalError, Expression, Scope};
+use crate::expression::Expression;
+use crate::scope::{EvalError, Scope};
 
 const OPEN: &str = "${{";
 

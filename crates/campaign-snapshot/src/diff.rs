@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use campaign_json::{preview, shorten};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::Snapshot;
+use crate::detail::{Detail, differing_keys, from_to};
 use crate::schema_diff::compare_schemas;
+use crate::snapshot::Snapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,12 +16,6 @@ pub enum ChangeKind {
     Added,
     Removed,
     Changed,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Detail {
-    pub what: String,
-    pub breaking: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -56,22 +50,6 @@ pub fn diff(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
         }
     }
     changes
-}
-
-/// The keys of two objects whose values differ.
-pub(crate) fn differing_keys<'v>(old: &'v Value, new: &'v Value) -> impl Iterator<Item = &'v str> {
-    let keys: BTreeSet<&String> = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-    keys.into_iter().filter(move |key| old.get(key) != new.get(key)).map(String::as_str)
-}
-
-pub(crate) fn from_to(key: &str, old: &Value, new: &Value) -> String {
-    // A description steers a model, so its end matters as much as its start.
-    let show = |value: &Value| match value {
-        Value::Null => "nothing".to_owned(),
-        Value::String(text) if key == "description" => Value::from(shorten(text, 4000)).to_string(),
-        other => preview(other),
-    };
-    format!("{key} changed from {} to {}", show(&old[key]), show(&new[key]))
 }
 
 fn compare_items(old: &Value, new: &Value) -> Vec<Detail> {

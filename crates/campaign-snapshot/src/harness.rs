@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::{Invalid, Snapshot, check_version, record};
+use crate::invalid::{Invalid, check_version, record};
+use crate::snapshot::Snapshot;
 
 const RESERVED: [&str; 11] = [
     "create_tool",

@@ -70,7 +70,9 @@ fn work_without_end_is_refused() {
         .chain([("60".into(), json!(true))])
         .collect();
     assert_eq!(check(&json!({"$ref": "#/$defs/0", "$defs": doubling}), &json!(1)), Err(Unusable::TooCostly));
-    assert_eq!(check(&json!({"$ref": "#"}), &json!({})), Err(Unusable::TooDeep));
+    // A debug build needs as much stack as the program's threads have.
+    let endless = std::thread::Builder::new().stack_size(8 << 20).spawn(|| check(&json!({"$ref": "#"}), &json!({})));
+    assert_eq!(endless.unwrap().join().unwrap(), Err(Unusable::TooDeep));
     assert_eq!(check(&json!({"pattern": "^((?=a)a+)+\\1$"}), &json!("a".repeat(50) + "!")), Err(Unusable::TooCostly));
     assert!(matches!(check(&json!({"$ref": "https://example.invalid/x"}), &json!(1)), Err(Unusable::Reference(_))));
 }

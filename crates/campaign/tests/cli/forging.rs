@@ -138,7 +138,9 @@ fn passing_a_run_off_as_format_1_hides_no_edit_that_the_transcript_contradicts()
         let is_on_the_wire = ["tool", "arguments", "outcome", "payload", "result", "request_ids", "interactions"]
             .contains(&key)
             || key == "error" && file["outcome"] == "rpc_error";
-        let changes_nothing = place.ends_with(" removed") && place.matches('/').count() == 1 && file[key].is_null();
+        let changes_nothing = place.ends_with(" removed")
+            && place.matches('/').count() == 1
+            && (file[key].is_null() || file[key] == "ok");
         let is_extra_key = place.strip_prefix("/interactions/").is_some_and(|rest| !rest.contains('/'));
         file.get("schemas").is_some()
             || file["request_ids"] != json!([]) && is_on_the_wire && !changes_nothing && !is_extra_key

@@ -12,7 +12,7 @@ macro_rules! passes {
     )*};
 }
 
-passes!(filesystem git time python_1_2 python_1_30 python_2);
+passes!(filesystem git time python_1_2 python_1_30 python_2 typescript);
 
 #[test]
 #[ignore = "needs scripts/install-servers"]
@@ -29,8 +29,21 @@ fn everything() {
 
 #[test]
 #[ignore = "needs scripts/install-servers"]
-fn python_2_in_the_old_era() {
-    Sandbox::new().run_file("protocols/servers/python_2.json", &["--set", "era=legacy"]).passed();
+fn servers_of_both_eras_in_the_old_one() {
+    for name in ["python_2", "typescript"] {
+        Sandbox::new().run_file(&format!("protocols/servers/{name}.json"), &["--set", "era=legacy"]).passed();
+    }
+}
+
+/// A wrapper such as `docker run -i` reads the probe at once, long before the server behind it does.
+#[test]
+#[ignore = "needs scripts/install-servers"]
+fn typescript_behind_a_wrapper_is_started_again_in_the_new_era() {
+    let mut protocol = read_json(repository("protocols/servers/typescript.json"));
+    protocol["server"]["cwd"] = json!(repository("protocols/servers"));
+    protocol["server"]["command"] = "sh".into();
+    protocol["server"]["args"] = json!(["-c", "cat | node typescript/server.cjs 2"]);
+    assert_eq!(Sandbox::new().run(&protocol, &[]).passed().sent("initialize").len(), 1);
 }
 
 #[test]

@@ -7,12 +7,8 @@ use campaign_json::shorten;
 use serde_json::{Value, json};
 
 use super::example::example;
+use super::literal::literal;
 use super::server::Written;
-
-/// Text that no template is read in. What a server wrote must never be expanded.
-pub fn literal(text: &str) -> String {
-    text.replace("${{", "${{ '${{' }}")
-}
 
 fn identifier(text: &str) -> String {
     let name: String = text.chars().take(56).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::draft::literal;
+use super::literal::literal;
 
 /// Schemas can refer to themselves.
 const MAX_VALUES: usize = 500;

@@ -2,6 +2,7 @@
 
 mod draft;
 mod example;
+mod literal;
 mod server;
 
 use std::fs;

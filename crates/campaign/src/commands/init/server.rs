@@ -7,7 +7,7 @@ use campaign_json::{Limits, did_you_mean};
 use campaign_redact::{Finder, MIN_DECLARED_CHARS, Secrets, is_secret_name};
 use serde_json::{Map, Value, json};
 
-use super::draft::literal;
+use super::literal::literal;
 
 pub struct ServerCommand {
     pub argv: Vec<String>,

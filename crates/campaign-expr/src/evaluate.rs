@@ -1,0 +1,57 @@
+//! Runs a syntax tree, within the budget.
+
+use std::borrow::Cow;
+
+use cel::{Context, IdedExpr};
+use serde_json::Value;
+
+use crate::convert::{to_cel, to_json};
+use crate::path::children;
+use crate::scope::Scope;
+use crate::shape::Shape;
+use crate::{budget, functions};
+
+pub enum Failure {
+    Cel(cel::ExecutionError),
+    Other(String),
+}
+
+/// The value of a part of an expression.
+pub fn value_of(part: &IdedExpr, scope: &dyn Scope) -> Option<Value> {
+    run(part.clone(), &Shape::of(part), scope).ok()
+}
+
+fn depth(expr: &IdedExpr) -> usize {
+    1 + children(expr).into_iter().map(depth).max().unwrap_or(0)
+}
+
+pub fn run(tree: IdedExpr, reads: &Shape, scope: &dyn Scope) -> Result<Value, Failure> {
+    /// `cel` can use 100 KiB of stack for each level, so a deeper tree gets a stack of its own.
+    const SHALLOW: usize = 12;
+    let variables: Vec<_> = reads.names().filter_map(|(name, shape)| Some((name, shape, scope.get(name)?))).collect();
+    if depth(&tree) <= SHALLOW {
+        return resolve(tree, &variables);
+    }
+    std::thread::scope(|threads| {
+        let thread =
+            std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(threads, || resolve(tree, &variables));
+        let thread =
+            thread.map_err(|error| Failure::Other(format!("there is no memory for the evaluation: {error}")))?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn resolve(mut tree: IdedExpr, variables: &[(&str, &Shape, Cow<'_, Value>)]) -> Result<Value, Failure> {
+    let mut context = Context::with_env(functions::environment().map_err(|error| Failure::Other(error.to_string()))?);
+    for (name, shape, value) in variables {
+        context.add_variable_as_val(*name, to_cel(value, shape));
+    }
+    budget::meter(&mut tree);
+    budget::reset();
+    let result = cel::Value::resolve_val(&tree, &context);
+    if let Some(limit) = budget::exceeded() {
+        return Err(Failure::Other(limit.to_owned()));
+    }
+    to_json(result.map_err(Failure::Cel)?.as_ref())
+        .map_err(|kind| Failure::Other(format!("the result, {kind}, has no JSON form")))
+}
