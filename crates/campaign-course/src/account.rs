@@ -53,6 +53,7 @@ pub fn closing_of(record: &RunRecord) -> Closing {
     Closing {
         executable_sha256: record.server.executable_sha256.clone(),
         artifacts: record.artifacts.clone(),
+        files: record.files.clone(),
         tampered: record.tampered.clone(),
         quarantined: record.quarantined.clone(),
         removed: record.removed.clone(),
@@ -72,6 +73,7 @@ fn close(record: &mut RunRecord, closing: Closing, finished_at: String) {
     let Closing {
         executable_sha256,
         artifacts,
+        files,
         tampered,
         quarantined,
         removed,
@@ -82,6 +84,7 @@ fn close(record: &mut RunRecord, closing: Closing, finished_at: String) {
     } = closing;
     record.server.executable_sha256 = executable_sha256;
     record.artifacts = artifacts;
+    record.files = files;
     record.tampered = tampered;
     record.quarantined = quarantined;
     record.removed = removed;

@@ -7,7 +7,7 @@ use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedC
 use campaign_evidence::{Epoch, RunRecord, whole_microseconds};
 use campaign_protocol::{CaseId, Protocol, Selection, Step};
 use campaign_redact::ANY;
-use campaign_score::Scorer;
+use campaign_score::{OLD_ARITHMETIC, Scorer};
 use serde_json::{Value, json};
 
 use crate::account;
@@ -103,8 +103,10 @@ impl<'p> Course<'p> {
             capabilities: setup.map(|setup| setup.capabilities.0.clone()),
             roots: WithSecrets { redacted: roots, real: private.roots },
         };
-        let reads_lists =
-            protocol.reads.names_in("catalog").any(|(field, _)| field == "prompts" || field == "resources");
+        let reads_lists = protocol
+            .reads
+            .named("catalog")
+            .is_some_and(|reads| ALL_LISTS[1..].iter().any(|list| reads.field(list.catalog_key).is_some()));
         let lists =
             if private.lists_everything || protocol.snapshot.is_some() || reads_lists { ALL_LISTS } else { &[TOOLS] };
         let mut scorer = Scorer::new(protocol, selection, &opening.campaign_id, opening.params.0.clone());
@@ -210,6 +212,7 @@ impl<'p> Course<'p> {
             Event::Listening { process } => self.server_of(process)?.on_listening(now),
             Event::Ended(end) => self.server_of(end.process)?.on_ended(&end, time),
             Event::Stopped(end) => self.server_of(end.process)?.on_stopped(&end, now)?,
+            Event::Stderr { text } => self.run.server.session.on_stderr(&text),
             Event::Timer => self.on_timer()?,
             Event::Signal { .. } => self.on_signal(),
             Event::Killed => self.on_killed(),
@@ -240,7 +243,7 @@ impl<'p> Course<'p> {
             if let Some(report) = self.run.server.next_report(self.run.now) {
                 self.on_report(report);
             } else if !self.cases.resume_one(&mut self.run) && !self.go_on() {
-                return None;
+                return self.run.scorer.take_met_old_arithmetic().then(|| Order::Warn(OLD_ARITHMETIC.to_owned()));
             }
         }
     }
@@ -339,6 +342,15 @@ impl<'p> Course<'p> {
                 self.run.order(Order::Catalog(catalog));
             }
             ServerReport::CameUp(_) => {}
+            ServerReport::Crashed(how) => {
+                let crash = format!("the server {how}, between calls or at its end");
+                match self.run.protocol.is_strict() {
+                    true => {
+                        self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"))
+                    }
+                    false => self.run.order(Order::Warn(crash)),
+                }
+            }
             ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(&why),
             ServerReport::StartFailed(why) if self.wait == Wait::Restart => {
                 self.record.incomplete.push(format!("a `restart` step failed: {why}"));

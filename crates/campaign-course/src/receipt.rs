@@ -60,7 +60,7 @@ pub fn without_result(mut draft: Draft, outcome: Outcome, message: &str) -> Draf
     draft
 }
 
-pub fn with_result(receipt: &mut Receipt, method: &str, result: Value, decode: Decode) {
+fn with_result(receipt: &mut Receipt, method: &str, result: Value, decode: Decode) {
     receipt.outcome = if is_tool_error(&result) { Outcome::ToolError } else { Outcome::Ok };
     receipt.payload = payload_of(method, &result, decode);
     receipt.result = result;
@@ -92,7 +92,12 @@ pub fn of_exchange(
         receipt.added.insert(FullReceipt::META.to_owned(), meta);
     });
     draft.absorb(exchange.script.interactions, |receipt, interactions| receipt.base.interactions = interactions);
-    draft.edit(|receipt| receipt.base.request_ids.clone_from(&exchange.ids));
+    draft.edit(|receipt| {
+        receipt.base.request_ids.clone_from(&exchange.ids);
+        if !exchange.stderr.is_empty() {
+            receipt.added.insert(FullReceipt::STDERR.to_owned(), exchange.stderr.as_str().into());
+        }
+    });
     match exchange.ending {
         Ending::Result(result) => {
             draft.absorb(result, |receipt, result| with_result(&mut receipt.base, &method.redacted, result, decode));

@@ -113,6 +113,15 @@ pub fn request(action: Action, target: &Value, arguments: &Value) -> Option<(Str
     }
 }
 
+/// The tool and its arguments, if that is what a call is, by `tool` or by `method`.
+pub fn tool_call<'v>(action: Action, target: &'v Value, arguments: &'v Value) -> Option<(&'v str, Option<&'v Value>)> {
+    match action {
+        Action::Tool => Some((target.as_str()?, Some(arguments))),
+        Action::Method if target == "tools/call" => Some((arguments["name"].as_str()?, arguments.get("arguments"))),
+        _ => None,
+    }
+}
+
 /// One attempt at a case. Rung 0 is the first call.
 #[derive(Clone, Copy)]
 pub struct Rendering<'p> {
@@ -186,8 +195,8 @@ impl<'p> Rendering<'p> {
 
 /// What a rendered call must look like.
 pub struct Expectation {
-    target: Value,
-    arguments: Value,
+    pub target: Value,
+    pub arguments: Value,
     timeout: Option<Duration>,
     answers: Option<Vec<Json>>,
     /// Whether nothing about it is unknown.

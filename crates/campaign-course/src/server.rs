@@ -12,7 +12,7 @@ use crate::contradiction::Contradiction;
 use crate::listing::Listing;
 use crate::order::Order;
 use crate::secrets::WithSecrets;
-use crate::session::{Client, Ending, Exchange, Request, Session, SessionReport, Ticket};
+use crate::session::{Client, Ending, Exchange, Request, Session, SessionReport, Ticket, describe_exit};
 use crate::startup::{List, Startup, StartupEnd, TOOLS};
 use crate::tools::Tools;
 
@@ -24,11 +24,16 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const LINGER: Duration = Duration::from_millis(100);
 /// How long lines that wait to be written, such as a cancellation, may hold up a stop.
 const FLUSH: Duration = Duration::from_millis(100);
+const RACE_WITH_STOP: Duration = Duration::from_millis(200);
+/// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS, as Linux numbers them.
+const FAULT_SIGNALS: [i32; 7] = [4, 5, 6, 7, 8, 11, 31];
 
 pub enum ServerReport {
     Order(Order),
     CameUp(WithSecrets<Value>),
     StartFailed(String),
+    /// It died while no case was waiting for it. With how.
+    Crashed(String),
     Sent(Ticket),
     Finished(Ticket, Box<Exchange>),
 }
@@ -79,6 +84,10 @@ pub struct Server {
     restarts_left: u64,
     /// A call was cancelled or garbled, which kills some servers.
     is_suspect: bool,
+    /// When the process went by itself, if no case was waiting for it then.
+    left_idle_at: Option<Duration>,
+    /// Whether a case has found it gone.
+    was_missed: bool,
     reports: VecDeque<ServerReport>,
 }
 
@@ -105,6 +114,8 @@ impl Server {
             generation: 0,
             tools: Tools::default(),
             is_suspect: false,
+            left_idle_at: None,
+            was_missed: false,
             reports: VecDeque::new(),
         }
     }
@@ -154,7 +165,10 @@ impl Server {
             let method = self.session.health_check();
             let ticket = self.session.call(Request::own(method, json!({})), now);
             self.enter(State::Pinging(ticket), Some(now + PATIENCE));
-        } else if self.restarts_left > 0 {
+            return Readiness::Busy;
+        }
+        self.was_missed = true;
+        if self.restarts_left > 0 {
             self.replace(now);
         } else if self.has_process() {
             self.stop_and(AfterStop::Nothing, Duration::ZERO, now);
@@ -262,6 +276,8 @@ impl Server {
     }
 
     pub fn on_ended(&mut self, end: &ProcessEnd, time: Duration) {
+        self.left_idle_at = Some(time).filter(|_| !self.session.has_cases_waiting());
+        self.was_missed = matches!(self.state, State::Pinging(_) | State::Lingering | State::Refreshing(_));
         self.session.on_end(end, time);
         if matches!(self.state, State::Lingering) {
             self.enter(State::Ready, None);
@@ -271,11 +287,30 @@ impl Server {
     pub fn on_stopped(&mut self, end: &ProcessEnd, now: Duration) -> Result<(), Contradiction> {
         let State::Stopping { then } = &mut self.state else { return Err(Contradiction::Unprompted) };
         let then = std::mem::replace(then, AfterStop::Nothing);
+        if self.has_crashed(end, now) {
+            self.reports.push_back(ServerReport::Crashed(describe_exit(end)));
+        }
         self.session.on_end(end, now);
         let exit = Exit { at: self.epoch.plus(now), code: end.code, signal: end.signal };
         self.amend_start(|start| start.exit = Some(exit));
         self.after_stop(then, &end.stderr, now);
         Ok(())
+    }
+
+    /// Whether the process, now stopped, died in a way that no receipt shows.
+    fn has_crashed(&mut self, end: &ProcessEnd, now: Duration) -> bool {
+        let left_idle_at = self.left_idle_at.take();
+        let was_missed = std::mem::take(&mut self.was_missed);
+        let came_up = self.starts.last().is_some_and(|start| start.generation.is_some());
+        // A shell or `npx` passes its child's signal on as an exit status.
+        let is_fault =
+            end.signal.or(end.code.map(|code| code - 128)).is_some_and(|signal| FAULT_SIGNALS.contains(&signal));
+        match left_idle_at {
+            _ if !came_up => false,
+            // An exit just before the stop is a race with it, and whether it counts must not be.
+            Some(time) => is_fault || was_missed || end.code != Some(0) && now > time + RACE_WITH_STOP,
+            None => is_fault && self.session.is_alive() && !self.session.has_cases_waiting(),
+        }
     }
 
     /// The next thing that the course must know.
@@ -359,7 +394,7 @@ impl Server {
                 self.era = era;
                 self.generation += 1;
                 self.is_suspect = false;
-                self.tools.replace(catalog.redacted["schemas"].as_array().cloned().unwrap_or_default());
+                self.tools = Tools::of_catalog(&catalog.redacted);
                 let (generation, first_case_request) = (self.generation, self.session.next_id());
                 self.amend_start(|start| {
                     start.generation = Some(generation);

@@ -23,7 +23,7 @@ pub struct List {
     method: &'static str,
     /// Its key in a page, and in the catalog.
     page_key: &'static str,
-    catalog_key: &'static str,
+    pub catalog_key: &'static str,
 }
 
 pub const TOOLS: List = List { capability: "tools", method: "tools/list", page_key: "tools", catalog_key: "schemas" };
@@ -31,7 +31,15 @@ pub const ALL_LISTS: &[List] = &[
     TOOLS,
     List { capability: "prompts", method: "prompts/list", page_key: "prompts", catalog_key: "prompts" },
     List { capability: "resources", method: "resources/list", page_key: "resources", catalog_key: "resources" },
+    TEMPLATES,
 ];
+/// Many servers with resources lack this list, and some do not even refuse it.
+const TEMPLATES: List = List {
+    capability: "resources",
+    method: "resources/templates/list",
+    page_key: "resourceTemplates",
+    catalog_key: Catalog::RESOURCE_TEMPLATES,
+};
 
 enum Stage {
     Greeting(Box<Handshake>),
@@ -161,7 +169,7 @@ impl Startup {
             let is_declared = !self.catalog.redacted["capabilities"][list.capability].is_null();
             if is_declared || list == TOOLS {
                 let listing = Box::new(Listing::begin(list.method, list.page_key, session, now));
-                let deadline = (!is_declared).then(|| now + PATIENCE_FOR_UNDECLARED);
+                let deadline = (!is_declared || list == TEMPLATES).then(|| now + PATIENCE_FOR_UNDECLARED);
                 self.stage = Stage::Listing { list, listing, deadline };
                 return None;
             }

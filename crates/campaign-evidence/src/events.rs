@@ -63,6 +63,10 @@ pub enum Event {
     Ended(ProcessEnd),
     /// The runner has stopped it, and everything that it started.
     Stopped(ProcessEnd),
+    /// The last lines of what it has written to stderr while calls were out.
+    Stderr {
+        text: String,
+    },
     /// The earliest of the run's deadlines has passed: a timeout, a pause or a `sleep`.
     Timer,
     Signal {
@@ -225,6 +229,8 @@ pub enum LocalEnding {
 pub struct Closing {
     pub executable_sha256: Option<String>,
     pub artifacts: BTreeMap<String, ArtifactRecord>,
+    /// The starting hashes of `files`, put in terms of the files as the sweep left them.
+    pub files: BTreeMap<String, String>,
     pub tampered: Vec<String>,
     pub quarantined: Vec<String>,
     pub removed: Vec<String>,
@@ -242,6 +248,7 @@ impl Redact for Event {
             Event::Opened(opening) => opening.redact(pass),
             Event::NotStarted { process: _, why: text }
             | Event::Unusable { case: _, why: text }
+            | Event::Stderr { text }
             | Event::Warning { text } => text.redact(pass),
             Event::Ended(end) | Event::Stopped(end) => {
                 let ProcessEnd { process: _, code: _, signal: _, stderr } = end;
@@ -320,6 +327,8 @@ impl Redact for Closing {
             quarantined,
             removed,
             renamed,
+            // The keys are those of the opening.
+            files: _,
             executable_sha256: _,
             lines_quoting_markers: _,
             dropped_lines: _,

@@ -7,7 +7,7 @@ use campaign_redact::{Pass, Redact};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::receipt::Receipt;
+use crate::receipt::{Action, Receipt};
 
 /// What a file in `receipts/` holds. [`Receipt`] is the part that every format has.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -23,11 +23,25 @@ pub struct FullReceipt {
 impl FullReceipt {
     /// The `_meta` of the request, as it went out.
     pub const META: &str = "_meta";
-    pub const ADDED_FIELDS: &[&str] = &[FullReceipt::META];
+    /// How the call breaks the catalog.
+    pub const CALL_FLAW: &str = "call_flaw";
+    /// How the reply breaks a schema.
+    pub const REPLY_FLAW: &str = "reply_flaw";
+    /// The last lines that the server wrote to stderr during the call.
+    pub const STDERR: &str = "stderr";
+    pub const ADDED_FIELDS: &[&str] =
+        &[FullReceipt::META, FullReceipt::CALL_FLAW, FullReceipt::REPLY_FLAW, FullReceipt::STDERR];
 
     /// What an expression can read of a receipt.
     pub fn fields() -> impl Iterator<Item = &'static str> + Clone {
         Receipt::FIELDS.into_iter().chain(FullReceipt::ADDED_FIELDS.iter().copied())
+    }
+
+    /// What the program of an `exec`, or the server during this call, wrote to stderr.
+    pub fn stderr(&self) -> Option<&str> {
+        let own = Some(&self.result["stderr"]).filter(|_| self.action == Action::Exec);
+        let texts = own.into_iter().chain([&self.error["stderr"]]).chain(self.added.get(FullReceipt::STDERR));
+        texts.filter_map(Value::as_str).map(str::trim_end).find(|text| !text.is_empty())
     }
 
     /// As [`Receipt::from_json`].

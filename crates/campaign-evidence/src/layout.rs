@@ -59,3 +59,8 @@ pub fn is_campaign_id(id: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
     (1..=128).contains(&id.len()) && id.chars().all(allowed) && !id.starts_with(['.', '-']) && id != POINTER
 }
+
+/// Whether macOS puts such a file into folders that it copies or shows.
+pub fn is_left_by_macos(path: &str) -> bool {
+    path.split('/').any(|name| name == ".DS_Store" || name == "__MACOSX" || name.starts_with("._"))
+}

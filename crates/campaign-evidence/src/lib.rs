@@ -20,6 +20,7 @@ mod rows;
 mod run_record;
 mod sealing;
 mod signature;
+mod signers;
 mod stderr_log;
 mod stored;
 mod sweep;
@@ -41,7 +42,8 @@ pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summ
 pub use replace::{folder_of, replace_file};
 pub use run_record::{ArtifactRecord, Exit, RunRecord, ServerRecord, Start, Tool};
 pub use sealing::PointerUpdate;
-pub use signature::{AllowedSigners, Signature, SigningKey};
+pub use signature::{Signature, SigningKey};
+pub use signers::AllowedSigners;
 pub use stderr_log::StderrLog;
 pub use stored::StoredRun;
 pub use sweep::Distrust;

@@ -51,6 +51,11 @@ impl Outcome {
         self.has_result() || self == Outcome::RpcError
     }
 
+    /// Whether the call went out, or the local action began.
+    pub fn was_sent(self) -> bool {
+        !matches!(self, Outcome::NotSent | Outcome::Skipped | Outcome::Unsupported | Outcome::Denied)
+    }
+
     /// Whether the surroundings stood in the way, which blocks a gate rather than failing it.
     pub fn is_unavailable(self) -> bool {
         matches!(self, Outcome::Unsupported | Outcome::Denied)

@@ -64,6 +64,14 @@ impl Catalog {
         "resources",
     ];
 
+    /// The key of `catalog.json` that evidence format 2 adds. It is there whenever `resources` is.
+    pub const RESOURCE_TEMPLATES: &str = "resource_templates";
+
+    /// What an expression can read of a catalog.
+    pub fn fields() -> impl Iterator<Item = &'static str> + Clone {
+        Catalog::FIELDS.into_iter().chain([Catalog::RESOURCE_TEMPLATES])
+    }
+
     pub fn schema_hash(schemas: &Value) -> String {
         sha256_hex(campaign_json::python_dumps(schemas).as_bytes())
     }

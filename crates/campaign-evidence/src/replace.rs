@@ -31,8 +31,9 @@ pub(crate) fn create_if_absent(path: &Path, bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Replaces a file atomically and durably. If that fails, the old one is left.
+/// Replaces a file atomically and durably, and creates its folder if need be. If that fails, the old one is left.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    std::fs::create_dir_all(folder_of(path)).to("create", folder_of(path))?;
     let file = temporary_file(path, bytes)?;
     file.as_file().sync_all().to("write", path)?;
     file.persist(path).map_err(|refused| refused.error).to("replace", path)?;

@@ -126,6 +126,7 @@ impl StoredRun {
             (seq.unwrap_or(0), format!("{}/{name}", layout::RECEIPTS))
         };
         let mut files: Vec<_> = entries.iter().map(|(name, _)| numbered(&name.to_string_lossy())).collect();
+        files.retain(|(_, path)| !layout::is_left_by_macos(path));
         files.sort_unstable();
         Ok(files)
     }

@@ -39,6 +39,8 @@ impl RunWriter {
         fs::create_dir_all(parent).to("create", parent)?;
         // Keeps git from converting line ends, which would change every hash.
         create_if_absent(&parent.with_file_name(".gitattributes"), b"* -text\n")?;
+        // Keeps a rule such as `*.log` from leaving a file of the run out of a commit.
+        create_if_absent(&parent.join(".gitignore"), format!("!*\n/{PARTIAL}*\n").as_bytes())?;
         let staging = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(parent).to("create a folder in", parent)?;
         let dir = Dir::open(staging.path()).to("open", staging.path())?;
         dir.try_lock();
@@ -66,6 +68,11 @@ impl RunWriter {
 
     pub fn has(&self, path: &str) -> bool {
         self.settled.contains_key(path)
+    }
+
+    #[doc(hidden)]
+    pub fn settled_paths(&self) -> impl Iterator<Item = &str> {
+        self.settled.keys().map(String::as_str)
     }
 
     pub fn open_streams(&self) -> Result<(Transcript, StderrLog)> {

@@ -9,6 +9,7 @@ use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError, IdedExpr};
 
 use crate::names::METERED;
+use crate::operands::Outcome;
 use crate::path::{children, is_literal};
 
 const MAX_STEPS: usize = 10_000_000;
@@ -63,8 +64,6 @@ pub fn weight(value: &dyn Val) -> usize {
     };
     VALUE_BYTES + inner
 }
-
-pub type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub fn install(env: &mut Env) -> Result<(), DeclarationError> {
     env.add_overload("@copy", "@copy", vec![DYN_TYPE], pay_for_copy)?;
@@ -152,9 +151,11 @@ fn meter_call(call: &mut CallExpr) {
     let payment = match call.func_name.as_str() {
         // `cel` appends to a loop's accumulator in place, but only if it finds this form unchanged.
         operators::ADD if call.args.first().is_some_and(|left| is_named(left, "@")) => None,
-        operators::ADD => Some("@copy"),
+        operators::ADD | "@mixed" | "@unmixed" => Some("@copy"),
         operators::EQUALS | operators::NOT_EQUALS if call.args.iter().any(is_literal) => None,
-        operators::INDEX | operators::CONDITIONAL | operators::LOGICAL_AND | operators::LOGICAL_OR => None,
+        operators::INDEX | operators::CONDITIONAL | operators::LOGICAL_AND | operators::LOGICAL_OR | "@container" => {
+            None
+        }
         "size" => Some("@text"),
         _ => Some("@read"),
     };

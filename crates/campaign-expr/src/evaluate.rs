@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use crate::convert::{to_cel, to_json};
 use crate::path::children;
-use crate::scope::Scope;
+use crate::rewrite::{LISTED_FILES, rewrite};
+use crate::scope::Ruled;
 use crate::shape::Shape;
-use crate::{budget, functions};
+use crate::{arithmetic, budget, functions};
 
 pub enum Failure {
     Cel(cel::ExecutionError),
@@ -17,7 +18,7 @@ pub enum Failure {
 }
 
 /// The value of a part of an expression.
-pub fn value_of(part: &IdedExpr, scope: &dyn Scope) -> Option<Value> {
+pub fn value_of(part: &IdedExpr, scope: Ruled<'_>) -> Option<Value> {
     run(part.clone(), &Shape::of(part), scope).ok()
 }
 
@@ -25,20 +26,32 @@ fn depth(expr: &IdedExpr) -> usize {
     1 + children(expr).into_iter().map(depth).max().unwrap_or(0)
 }
 
-pub fn run(tree: IdedExpr, reads: &Shape, scope: &dyn Scope) -> Result<Value, Failure> {
+pub fn run(mut tree: IdedExpr, reads: &Shape, scope: Ruled<'_>) -> Result<Value, Failure> {
     /// `cel` can use 100 KiB of stack for each level, so a deeper tree gets a stack of its own.
     const SHALLOW: usize = 12;
-    let variables: Vec<_> = reads.names().filter_map(|(name, shape)| Some((name, shape, scope.get(name)?))).collect();
-    if depth(&tree) <= SHALLOW {
-        return resolve(tree, &variables);
+    let mut variables: Vec<_> =
+        reads.names().filter_map(|(name, shape)| Some((name, shape, scope.get(name)?))).collect();
+    if reads.named("files").is_some_and(Shape::is_open) {
+        let listed = scope.get(LISTED_FILES).or_else(|| scope.get("files"));
+        variables.extend(listed.map(|listed| (LISTED_FILES, Shape::whole(), listed)));
     }
-    std::thread::scope(|threads| {
-        let thread =
-            std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(threads, || resolve(tree, &variables));
-        let thread =
-            thread.map_err(|error| Failure::Other(format!("there is no memory for the evaluation: {error}")))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    rewrite(&mut tree, scope.rules);
+    let is_shallow = depth(&tree) <= SHALLOW;
+    let work = || (resolve(tree, &variables), arithmetic::take_met_old_rule());
+    let (value, met_old_rule) = if is_shallow {
+        work()
+    } else {
+        std::thread::scope(|threads| {
+            let thread = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(threads, work);
+            let thread =
+                thread.map_err(|error| Failure::Other(format!("there is no memory for the evaluation: {error}")))?;
+            Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?
+    };
+    if met_old_rule {
+        scope.note_old_arithmetic();
+    }
+    value
 }
 
 fn resolve(mut tree: IdedExpr, variables: &[(&str, &Shape, Cow<'_, Value>)]) -> Result<Value, Failure> {

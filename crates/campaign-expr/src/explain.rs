@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use crate::evaluate::{Failure, value_of};
 use crate::path::{Step, binary, children, conjuncts, is_literal, is_optional, path_of, spell};
-use crate::scope::{EvalError, Scope};
+use crate::scope::{EvalError, Ruled};
 use crate::shape::Shape;
 
 const MAX_VALUES_SHOWN: usize = 4;
 
-fn label(path: &[Step<'_>], scope: &dyn Scope) -> String {
+fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
     match path {
         [Step::Key(root), rest @ ..] => spell(&[&[Step::Key(&scope.label(root))], rest].concat()),
         _ => spell(path),
@@ -20,7 +20,7 @@ fn label(path: &[Step<'_>], scope: &dyn Scope) -> String {
 }
 
 /// Passes the value at `path` to `read`, or says where the path ends.
-fn follow<T>(path: &[Step<'_>], scope: &dyn Scope, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
+fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
     let root = if let Some(Step::Key(name)) = path.first() { scope.get(name) } else { None };
     let root = root.ok_or_else(|| format!("{} has no value", label(&path[..1], scope)))?;
     let mut value = &*root;
@@ -52,7 +52,7 @@ fn follow<T>(path: &[Step<'_>], scope: &dyn Scope, read: impl FnOnce(&Value) -> 
 }
 
 /// The value of `expr`, if it is a plain path.
-pub fn look_up(expr: &IdedExpr, scope: &dyn Scope) -> Option<Result<Value, String>> {
+pub fn look_up(expr: &IdedExpr, scope: Ruled<'_>) -> Option<Result<Value, String>> {
     path_of(expr).filter(|_| !is_optional(expr)).map(|path| follow(&path, scope, Value::clone))
 }
 
@@ -72,7 +72,7 @@ fn paths(expr: &IdedExpr) -> Vec<Vec<Step<'_>>> {
 }
 
 /// Each path in `expr` with its value. Only parts of a collection may have been kept, so those are shown by size.
-fn actual_values(expr: &IdedExpr, scope: &dyn Scope) -> Vec<String> {
+fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
     let reads = Shape::of(expr);
     let show = |path: &Vec<Step<'_>>| {
         let shape = path.iter().try_fold(&reads, |shape, step| match step {
@@ -90,7 +90,7 @@ fn actual_values(expr: &IdedExpr, scope: &dyn Scope) -> Vec<String> {
     paths(expr).iter().take(MAX_VALUES_SHOWN).map(show).collect()
 }
 
-pub fn error(failure: &Failure, tree: &IdedExpr, scope: &dyn Scope) -> EvalError {
+pub fn error(failure: &Failure, tree: &IdedExpr, scope: Ruled<'_>) -> EvalError {
     let error = match failure {
         Failure::Cel(error) => error,
         Failure::Other(message) => return EvalError(message.clone()),
@@ -118,6 +118,7 @@ pub fn error(failure: &Failure, tree: &IdedExpr, scope: &dyn Scope) -> EvalError
         ExecutionError::ValuesNotComparable(left, right) => {
             format!("{} cannot be compared with {}", left.type_of(), right.type_of())
         }
+        ExecutionError::FunctionError { function, message } if function == "@own" => message.clone(),
         // The value is left out: cut short, it could be half a credential.
         ExecutionError::FunctionError { function, .. } => format!("`{function}` cannot take this value"),
         ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".to_owned(),
@@ -128,7 +129,7 @@ pub fn error(failure: &Failure, tree: &IdedExpr, scope: &dyn Scope) -> EvalError
     EvalError([vec![cause], actual_values(tree, scope)].concat().join("; "))
 }
 
-pub fn falsehood(tree: &IdedExpr, scope: &dyn Scope) -> String {
+pub fn falsehood(tree: &IdedExpr, scope: Ruled<'_>) -> String {
     let parts = conjuncts(tree).into_iter().filter(|part| value_of(part, scope) == Some(Value::Bool(false)));
     let reasons: Vec<String> = parts
         .flat_map(|part| comparison(part, scope).map_or_else(|| actual_values(part, scope), |reason| vec![reason]))
@@ -137,7 +138,7 @@ pub fn falsehood(tree: &IdedExpr, scope: &dyn Scope) -> String {
 }
 
 /// How to name an operand: a path, or the size of one.
-fn subject(expr: &IdedExpr, scope: &dyn Scope) -> Option<String> {
+fn subject(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     match (&expr.expr, children(expr).as_slice()) {
         (Expr::Call(call), [operand]) if call.func_name == "size" => {
             Some(format!("size({})", subject(operand, scope)?))
@@ -146,7 +147,7 @@ fn subject(expr: &IdedExpr, scope: &dyn Scope) -> Option<String> {
     }
 }
 
-fn comparison(expr: &IdedExpr, scope: &dyn Scope) -> Option<String> {
+fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     if let Expr::Select(has) = &expr.expr
         && has.test
     {

@@ -7,7 +7,8 @@ use crate::evaluate::{run, value_of};
 use crate::explain;
 use crate::parse::parse;
 use crate::path::conjuncts;
-use crate::scope::{EvalError, Scope};
+use crate::rules::Rules;
+use crate::scope::{EvalError, Ruled, Scope};
 use crate::shape::Shape;
 
 /// An expression that is known to parse. It keeps no tree: parsing again takes a microsecond or two, and a tree for
@@ -16,11 +17,12 @@ use crate::shape::Shape;
 pub struct Expression {
     source: Arc<str>,
     reads: Arc<Shape>,
+    rules: Rules,
 }
 
 impl Expression {
-    pub(crate) fn new(source: &str, reads: Arc<Shape>) -> Expression {
-        Expression { source: source.into(), reads }
+    pub(crate) fn new(source: &str, reads: Arc<Shape>, rules: Rules) -> Expression {
+        Expression { source: source.into(), reads, rules }
     }
 
     pub fn source(&self) -> &str {
@@ -38,6 +40,7 @@ impl Expression {
 
     pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, EvalError> {
         let tree = self.tree()?;
+        let scope = Ruled { scope, rules: self.rules };
         // A plain path is looked up directly, which keeps the order of keys and the digits of numbers.
         match explain::look_up(&tree, scope) {
             Some(found) => found.map_err(EvalError),
@@ -57,7 +60,7 @@ impl Expression {
 
     /// Why a condition is false, in terms of the actual values.
     pub fn why_false(&self, scope: &dyn Scope) -> String {
-        self.tree().map_or_else(|error| error.0, |tree| explain::falsehood(&tree, scope))
+        self.tree().map_or_else(|error| error.0, |tree| explain::falsehood(&tree, Ruled { scope, rules: self.rules }))
     }
 
     /// What is read by each operand of the top `&&`s that is not true.
@@ -65,7 +68,7 @@ impl Expression {
         let Ok(tree) = self.tree() else { return vec![Shape::default()] };
         conjuncts(&tree)
             .into_iter()
-            .filter(|part| value_of(part, scope) != Some(Value::Bool(true)))
+            .filter(|part| value_of(part, Ruled { scope, rules: self.rules }) != Some(Value::Bool(true)))
             .map(Shape::of)
             .collect()
     }

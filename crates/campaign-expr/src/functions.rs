@@ -1,26 +1,32 @@
 //! The functions that expressions can call.
 
-use std::cell::RefCell;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
-use cel::common::types::{CelBool, CelBytes, CelInt, CelList, CelString, DYN_TYPE};
+use cel::common::types::{CelBytes, CelInt, CelList, CelString, DYN_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError};
-use regex::Regex;
 use sha2::{Digest, Sha256};
 
-use crate::budget::{self, Outcome, VALUE_BYTES, spend};
+use crate::budget::{self, VALUE_BYTES, spend};
+use crate::operands::{Outcome, items, text, unexpected};
+use crate::{arithmetic, lookups, matching};
 
 pub fn environment() -> Result<Arc<Env>, DeclarationError> {
     static ENV: LazyLock<Result<Arc<Env>, DeclarationError>> = LazyLock::new(|| {
         let mut env = Env::stdlib().with_optional_support(true);
         cel::extensions::strings(&mut env)?;
         budget::install(&mut env)?;
-        let ours: [(&str, RangeInclusive<usize>, cel::common::functions::Function); 5] = [
+        let ours: [(&str, RangeInclusive<usize>, cel::common::functions::Function); _] = [
             ("sha256", 1..=1, sha256),
             ("@join", 1..=2, join),
-            ("@matches", 2..=2, matches),
+            ("@matches", 2..=2, matching::as_first_released),
+            ("@matches_ascii", 2..=2, matching::with_ascii),
+            ("@matches_unicode", 2..=2, matching::with_unicode),
+            ("@mixed", 3..=3, arithmetic::mixed),
+            ("@unmixed", 3..=3, arithmetic::unmixed),
+            ("@container", 2..=2, lookups::container),
+            ("@file", 2..=2, lookups::file),
             ("@replace", 3..=4, replace),
             ("@split", 2..=3, split),
         ];
@@ -32,14 +38,6 @@ pub fn environment() -> Result<Arc<Env>, DeclarationError> {
         Ok(Arc::new(env))
     });
     ENV.clone()
-}
-
-fn unexpected(value: &dyn Val, want: &str) -> ExecutionError {
-    ExecutionError::UnexpectedType { got: value.get_type().name().to_owned(), want: want.to_owned() }
-}
-
-fn text<'a>(value: &'a (dyn Val + '_)) -> Result<&'a str, ExecutionError> {
-    value.downcast_ref::<CelString>().map(CelString::inner).ok_or_else(|| unexpected(value, "string"))
 }
 
 /// An optional count, where a negative one means no limit.
@@ -58,8 +56,7 @@ fn sha256<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 }
 
 fn join<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let list = args[0].downcast_ref::<CelList>().ok_or_else(|| unexpected(args[0].as_ref(), "list"))?;
-    let parts = list.inner().iter().map(|part| text(part.as_ref())).collect::<Result<Vec<_>, _>>()?;
+    let parts = items(args[0].as_ref())?.iter().map(|part| text(part.as_ref())).collect::<Result<Vec<_>, _>>()?;
     let separator = args.get(1).map_or(Ok(""), |separator| text(separator.as_ref()))?;
     spend(0, parts.iter().fold(0, |bytes: usize, part| bytes.saturating_add(part.len() + separator.len())))?;
     Ok(CowVal::owned(CelString::from(parts.join(separator))))
@@ -80,27 +77,4 @@ fn split<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let parts = parts.filter(|part| !(part.is_empty() && separator.is_empty()));
     let parts: Vec<Box<dyn Val>> = parts.map(|part| Box::new(CelString::from(part.to_owned())) as _).collect();
     Ok(CowVal::owned(CelList::from(parts)))
-}
-
-fn matches<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    const STEPS_TO_COMPILE: usize = 20_000;
-    const CACHED: usize = 32;
-    thread_local! {
-        static RECENT: RefCell<Vec<Regex>> = const { RefCell::new(Vec::new()) };
-    }
-    let (whole, pattern) = (text(args[0].as_ref())?, text(args[1].as_ref())?);
-    // The price must not depend on the cache, or a verdict would depend on what was evaluated before.
-    if budget::must_compile(pattern, CACHED) {
-        spend(STEPS_TO_COMPILE, 0)?;
-    }
-    RECENT.with_borrow_mut(|recent| {
-        let regex = match recent.iter().position(|regex| regex.as_str() == pattern) {
-            Some(position) => recent.remove(position),
-            None => Regex::new(pattern).map_err(|error| ExecutionError::function_error("matches", error))?,
-        };
-        let found = regex.is_match(whole);
-        recent.truncate(CACHED - 1);
-        recent.insert(0, regex);
-        Ok(CowVal::owned(CelBool::from(found)))
-    })
 }

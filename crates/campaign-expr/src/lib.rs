@@ -3,6 +3,7 @@
 //! The `cel` crate parses and evaluates. This crate adds what a verdict needs: a budget, a fixed order for maps,
 //! knowledge of what each expression reads, and messages that show actual values.
 
+mod arithmetic;
 mod budget;
 mod compile;
 mod convert;
@@ -11,22 +12,33 @@ mod explain;
 mod expression;
 mod functions;
 mod lint;
+mod lookups;
+mod matching;
 mod names;
+mod operands;
 mod parse;
 mod path;
 mod regexes;
+mod rewrite;
+mod rules;
 mod scope;
 mod shape;
 mod template;
+mod uses;
 
 pub use compile::Compiler;
 pub use expression::Expression;
 pub use lint::{Mistake, find_word};
 #[doc(hidden)]
 pub use regexes::{WordBoundary, with_ascii_classes};
+#[doc(hidden)]
+pub use rewrite::LISTED_FILES;
+pub use rules::Rules;
 pub use scope::{EvalError, Scope};
 pub use shape::Shape;
 pub use template::{Piece, Template, split_template};
+#[doc(hidden)]
+pub use uses::{ANY_MEMBER, Use};
 
 /// Recorded in `run.json`. It must follow the version that `Cargo.toml` pins.
 pub const EVALUATOR_VERSION: &str = "0.15.1";

@@ -8,6 +8,8 @@ use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 
 use crate::names::{GLOBALS, METHODS};
 use crate::path::{Step, binary, children, is_optional, path_of};
+use crate::regexes::{WordBoundary, with_ascii_classes};
+use crate::rules::Rules;
 
 /// Evaluation recurses, so depth is what bounds its stack.
 const MAX_DEPTH: usize = 64;
@@ -31,7 +33,7 @@ pub fn find_word(source: &str, word: &str) -> Range<usize> {
     source.match_indices(word).find(alone).map_or(0..source.len(), |(at, _)| at..at + word.len())
 }
 
-pub fn lint(tree: &IdedExpr, source: &str) -> Vec<Mistake> {
+pub fn lint(tree: &IdedExpr, source: &str, rules: Rules) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     let mut pending = vec![(tree, 0)];
     while let Some((expr, depth)) = pending.pop() {
@@ -41,7 +43,7 @@ pub fn lint(tree: &IdedExpr, source: &str) -> Vec<Mistake> {
         }
         let found = match &expr.expr {
             Expr::Call(call) if call.func_name.starts_with(char::is_alphabetic) => check_function(call),
-            Expr::Call(_) => check_operator(expr),
+            Expr::Call(_) => check_operator(expr, rules),
             Expr::Struct(message) => {
                 Some((message.type_name.clone(), "there are no message types".into(), "write a map".into()))
             }
@@ -76,7 +78,10 @@ fn check_function(call: &CallExpr) -> Found {
     }
     match call.args.last().map(|argument| &argument.expr) {
         Some(Expr::Literal(LiteralValue::String(pattern))) if name == "matches" => {
-            let error = regex::Regex::new(pattern.inner()).err()?.to_string();
+            let error = regex::Regex::new(pattern.inner())
+                .or_else(|_| regex::Regex::new(&with_ascii_classes(pattern.inner(), WordBoundary::Ascii)))
+                .err()?
+                .to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             found(
                 format!("invalid regular expression: {cause}"),
@@ -87,7 +92,7 @@ fn check_function(call: &CallExpr) -> Found {
     }
 }
 
-fn check_operator(expr: &IdedExpr) -> Found {
+fn check_operator(expr: &IdedExpr, rules: Rules) -> Found {
     let (operator, left, right) = binary(expr)?;
     let is_latency = |side| path_of(side).is_some_and(|path| path.last() == Some(&Step::Key("latency_seconds")));
     let is_int = |side: &IdedExpr| matches!(side.expr, Expr::Literal(LiteralValue::Int(_)));
@@ -102,7 +107,7 @@ fn check_operator(expr: &IdedExpr) -> Found {
             found("?", "an optional never equals a plain value", "add `.orValue(default)`".into()).filter(|_| !wrapped)
         }
         (operators::ADD | operators::SUBSTRACT | operators::MULTIPLY | operators::DIVIDE, _)
-            if is_latency(left) && is_int(right) || is_int(left) && is_latency(right) =>
+            if rules < Rules::Format2 && (is_latency(left) && is_int(right) || is_int(left) && is_latency(right)) =>
         {
             found("latency_seconds", "arithmetic cannot mix a double and an int", "write `1000.0` for `1000`".into())
         }

@@ -22,4 +22,4 @@ pub const METHODS: Table = &[
 ];
 
 /// Functions whose cost is not bounded by the size of their arguments. Ours replace `cel`'s, and pay first.
-pub const METERED: [&str; 4] = ["join", "matches", "replace", "split"];
+pub const METERED: [&str; 6] = ["join", "matches", "matches_ascii", "matches_unicode", "replace", "split"];

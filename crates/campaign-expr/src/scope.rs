@@ -2,6 +2,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::rules::Rules;
+
 /// The variables that an expression sees.
 pub trait Scope {
     fn get(&self, name: &str) -> Option<Cow<'_, Value>>;
@@ -10,6 +12,9 @@ pub trait Scope {
     fn label(&self, name: &str) -> String {
         name.to_owned()
     }
+
+    /// Hears that an evaluation met arithmetic which protocol format 2 does otherwise.
+    fn note_old_arithmetic(&self) {}
 }
 
 impl Scope for Value {
@@ -21,3 +26,18 @@ impl Scope for Value {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct EvalError(pub String);
+
+/// A scope, and the rules under which it is read.
+#[derive(Clone, Copy)]
+pub struct Ruled<'s> {
+    pub scope: &'s dyn Scope,
+    pub rules: Rules,
+}
+
+impl<'s> std::ops::Deref for Ruled<'s> {
+    type Target = dyn Scope + 's;
+
+    fn deref(&self) -> &Self::Target {
+        self.scope
+    }
+}

@@ -56,6 +56,11 @@ impl Shape {
         self.whole || self.each.is_some()
     }
 
+    /// The shape of an expression that can reach everything.
+    pub fn whole() -> &'static Shape {
+        &WHOLE
+    }
+
     pub(crate) fn is_whole(&self) -> bool {
         self.whole
     }

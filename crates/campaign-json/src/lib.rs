@@ -5,8 +5,11 @@ mod parse;
 mod show;
 mod strings;
 mod text;
+mod typed;
 
 pub use dumps::python_dumps;
-pub use parse::{Error, Limits, Problem, parse, parse_lines, parse_prefix, parse_python, parse_unique};
+pub use parse::{Error, Limits, Problem, parse, parse_lines, parse_prefix, parse_printed, parse_python, parse_unique};
 pub use show::{did_you_mean, plain, preview, shorten, type_name};
 pub use text::{TextError, decode_text, line_and_column, read_text};
+#[doc(hidden)]
+pub use typed::{TypedError, node_to_value, parse_typed, typed_options};

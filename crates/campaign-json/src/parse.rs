@@ -61,6 +61,13 @@ pub fn parse_python(text: &str, limits: Limits) -> Result<Value, Error> {
     Parser::new(text, limits, Dialect::Python).document()
 }
 
+/// Parses JSON or a Python literal, as Python prints either. A number that JSON lacks becomes the text `NaN`, `Infinity`
+/// or `-Infinity`, so that comparing it with a number is an error.
+pub fn parse_printed(text: &str, limits: Limits) -> Result<Value, Error> {
+    let parse = |dialect| Parser { takes_non_finite: true, ..Parser::new(text, limits, dialect) }.document();
+    parse(Dialect::Json).or_else(|_| parse(Dialect::Python))
+}
+
 /// Parses the JSON value at the start of `text`, and says where it ends.
 pub fn parse_prefix(text: &str, limits: Limits) -> Result<(Value, usize), Error> {
     let mut parser = Parser::new(text, limits, Dialect::Json);
@@ -84,11 +91,12 @@ pub(crate) struct Parser<'a> {
     pub dialect: Dialect,
     limits: Limits,
     values: usize,
+    takes_non_finite: bool,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, limits: Limits, dialect: Dialect) -> Self {
-        Parser { text, at: 0, dialect, limits, values: 0 }
+        Parser { text, at: 0, dialect, limits, values: 0, takes_non_finite: false }
     }
 
     fn error(&self, problem: Problem) -> Error {
@@ -125,6 +133,10 @@ impl<'a> Parser<'a> {
         if self.values > self.limits.values {
             return Err(Problem::TooManyValues(self.limits.values));
         }
+        // Alone, such a word is more likely just a word.
+        if let Some(name) = (self.takes_non_finite && depth > 0).then(|| self.non_finite()).flatten() {
+            return Ok(name.into());
+        }
         let python = self.dialect == Dialect::Python;
         match self.peek() {
             Some(b'{' | b'[' | b'(') if depth >= self.limits.depth => Err(Problem::TooDeep(self.limits.depth)),
@@ -140,6 +152,15 @@ impl<'a> Parser<'a> {
             Some(b'-' | b'0'..=b'9') => self.number(),
             _ => self.word(if python { ["None", "True", "False"] } else { ["null", "true", "false"] }),
         }
+    }
+
+    fn non_finite(&mut self) -> Option<&'static str> {
+        const SPELLINGS: [(&str, &str); 3] = [("NaN", "nan"), ("Infinity", "inf"), ("-Infinity", "-inf")];
+        self.peek();
+        let mut words = SPELLINGS.into_iter().flat_map(|(name, short)| [(name, name), (name, short)]);
+        let (name, written) = words.find(|(_, written)| self.rest().starts_with(written.as_bytes()))?;
+        self.at += written.len();
+        Some(name)
     }
 
     fn word(&mut self, spellings: [&str; 3]) -> Result<Value, Problem> {

@@ -9,7 +9,7 @@ mod selection;
 pub mod settings;
 
 pub use diagnostics::{Diagnostic, Refusal};
-pub use load::{Loaded, load_file, load_stored};
+pub use load::{Loaded, load_file, load_stored, load_stored_as_of_today};
 pub use model::*;
 pub use schema::json_schema;
 pub use selection::Selection;

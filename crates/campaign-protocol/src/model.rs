@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use campaign_evidence::{Action, Outcome};
-use campaign_expr::{Expression, Shape, Template};
+use campaign_expr::{Expression, Rules, Shape, Template};
 use campaign_redact::Secrets;
 use campaign_wire::Decode;
 use indexmap::IndexMap;
@@ -36,11 +36,13 @@ pub struct Protocol {
     /// What all expressions read, and what the templates among them read.
     pub reads: Shape,
     pub template_reads: Shape,
+    pub rules: Rules,
     /// The `server` section, of which `server` is the part that the first release knew.
     #[doc(hidden)]
     pub server_spec: ServerSpec,
     /// By case, shared as [`Case::spec`] is.
     pub(crate) more: Vec<Arc<MoreOptions>>,
+    pub(crate) main_cases: std::ops::Range<CaseId>,
     /// By lower-case name.
     pub(crate) case_ids: HashMap<Box<str>, CaseId>,
 }
@@ -53,6 +55,16 @@ impl Protocol {
     /// The cases that an expression of this shape names.
     pub fn named_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
         reads.names_in("cases").filter_map(|(name, _)| self.case_id(name))
+    }
+
+    /// Whether the protocol holds the server to its schemas, and to staying up between calls.
+    pub fn is_strict(&self) -> bool {
+        self.rules >= Rules::Format2 && !self.server_spec.is_lenient
+    }
+
+    /// Whether a case is one of `cases`, and does not merely prepare or tidy up.
+    pub fn is_main_case(&self, case: CaseId) -> bool {
+        self.main_cases.contains(&case)
     }
 
     pub fn more_options(&self, case: CaseId) -> &MoreOptions {
@@ -111,6 +123,8 @@ pub struct ServerSpec {
     pub max_message_bytes: Option<Template>,
     pub roots: Option<Template>,
     pub capabilities: Option<Template>,
+    pub env_file: Option<Template>,
+    pub is_lenient: bool,
 }
 
 #[derive(Debug)]
@@ -198,6 +212,14 @@ pub struct CaseOptions {
 pub struct MoreOptions {
     /// For each of [`CaseOptions::elicitation`] and then of [`CaseOptions::sampling`].
     pub answers: Vec<AnswerRule>,
+    /// The call breaks the catalog on purpose.
+    pub is_invalid: bool,
+}
+
+impl MoreOptions {
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(self, MoreOptions { answers, is_invalid: false } if answers.is_empty())
+    }
 }
 
 /// When an answer is given, and what is added to it.

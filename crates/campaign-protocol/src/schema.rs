@@ -8,7 +8,7 @@ use crate::keys::{PROTOCOL, RECORDS, Record};
 
 pub fn json_schema() -> Value {
     let mut schema =
-        json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "campaign protocol, format 1"});
+        json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "campaign protocol, formats 1 and 2"});
     for (key, value) in record_schema(&PROTOCOL) {
         schema[key] = value;
     }

@@ -6,6 +6,8 @@ use std::ops::Range;
 pub enum Escaping {
     Backslash,
     Percent,
+    /// Colours and the like, which stand for nothing. `grep` puts them inside the word that it matches.
+    Terminal,
 }
 
 impl Escaping {
@@ -13,6 +15,7 @@ impl Escaping {
         match self {
             Escaping::Backslash => b'\\',
             Escaping::Percent => b'%',
+            Escaping::Terminal => 0x1b,
         }
     }
 
@@ -20,8 +23,9 @@ impl Escaping {
     /// they stand, so those matter only when `any` is set.
     pub fn hides_something(self, text: &[u8], any: bool) -> bool {
         match self {
-            Escaping::Backslash => any || matches!(text.get(1), Some(b'u' | b'x' | b'/')),
+            Escaping::Backslash => any || matches!(text.get(1), Some(b'u' | b'U' | b'x' | b'/' | b'0'..=b'3')),
             Escaping::Percent => hex(text, 1..3).is_some(),
+            Escaping::Terminal => text.get(1) == Some(&b'['),
         }
     }
 
@@ -32,6 +36,19 @@ impl Escaping {
                 buffer[0] = u8::try_from(hex(text, 1..3)?).ok()?;
                 return Some((3, &buffer[..1]));
             }
+            (Escaping::Terminal, b'[') => {
+                let parameters = text[2..].iter().take(64).take_while(|byte| (0x20..0x40).contains(*byte)).count();
+                return text
+                    .get(2 + parameters)
+                    .filter(|last| (0x40..0x7f).contains(*last))
+                    .map(|_| (3 + parameters, &buffer[..0]));
+            }
+            (Escaping::Terminal, _) => return None,
+            (_, b'U') => (10, hex(text, 2..10)?),
+            (_, b'0'..=b'3') => (
+                4,
+                text.get(1..4)?.iter().try_fold(0, |code, digit| Some(code << 3 | char::from(*digit).to_digit(8)?))?,
+            ),
             (_, b'u') => match (hex(text, 2..6)?, hex(text, 8..12)) {
                 (high @ 0xD800..0xDC00, Some(low @ 0xDC00..0xE000)) => {
                     (12, 0x10000 + ((high - 0xD800) << 10) + low - 0xDC00)

@@ -12,10 +12,10 @@ use sha2::{Digest, Sha256};
 use crate::escapes::Escaping;
 use crate::marker::{self, DECLARED, ENVIRONMENT, PATTERN};
 use crate::rules::{self, RULES};
+use crate::variables::credentials_in;
 
 /// A declared value shorter than this cannot be told from other text.
 pub const MIN_DECLARED_CHARS: usize = 6;
-const MIN_AMBIENT_CHARS: usize = 8;
 /// JSON in a string in JSON in a transcript line is three layers.
 const MAX_LAYERS: usize = 4;
 
@@ -31,11 +31,6 @@ pub struct Secrets {
     pub allow: Vec<Regex>,
 }
 
-pub fn is_secret_name(variable: &str) -> bool {
-    let variable = variable.to_ascii_uppercase();
-    ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|suffix| variable.ends_with(suffix))
-}
-
 impl Secrets {
     /// The values of this process's variables that are named like credentials.
     pub fn from_environment() -> Secrets {
@@ -47,9 +42,7 @@ impl Secrets {
     }
 
     pub fn add_variable(&mut self, name: &str, value: &str) {
-        if is_secret_name(name) && value.chars().count() >= MIN_AMBIENT_CHARS {
-            self.ambient.push(value.to_owned());
-        }
+        self.ambient.extend(credentials_in(name, value).into_iter().map(str::to_owned));
     }
 }
 
@@ -114,7 +107,10 @@ impl Finder {
                 Some(last) => {
                     last.range.end = last.range.end.max(next.range.end);
                     // A declared token also matches its kind's rule, and must not become a finding by that.
-                    if next.rule == DECLARED {
+                    // Likewise, a variable's value has one rule wherever it stands.
+                    if next.rule == DECLARED
+                        || next.rule == ENVIRONMENT && next.range == last.range && last.rule == "url-password"
+                    {
                         (last.rule, last.identity) = (next.rule, next.identity);
                     }
                 }
@@ -129,7 +125,7 @@ impl Finder {
         if layers == 0 {
             return found;
         }
-        for escaping in [Escaping::Backslash, Escaping::Percent] {
+        for escaping in [Escaping::Backslash, Escaping::Percent, Escaping::Terminal] {
             let mut next = 0;
             while let Some(at) = memchr::memchr(escaping.lead(), &text[next..]).map(|at| next + at) {
                 next = at + 1;
@@ -230,6 +226,8 @@ fn find_by_rules(text: &[u8], add: &mut impl FnMut(&'static str, Range<usize>)) 
 /// The ways in which a known value can be written without escapes.
 fn spellings(value: &str) -> Vec<String> {
     let mut forms = vec![value.to_owned(), value.replace(' ', "+")];
+    // Its UTF-8 bytes, each taken for a character, as when the `\x` escapes of a bytes literal are read.
+    forms.push(value.bytes().map(char::from).collect());
     // A value pasted with a newline is usually trimmed before it is used.
     forms.extend(Some(value.trim().to_owned()).filter(|trimmed| trimmed.len() >= MIN_DECLARED_CHARS));
     for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {

@@ -1,8 +1,9 @@
 //! A run's account of the credentials that were taken out of it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::finder::Match;
 use crate::marker::{self, DECLARED};
@@ -43,10 +44,14 @@ impl Ledger {
     }
 }
 
-/// Gives each distinct value its number, and keeps the ledger.
+/// Gives each distinct text its number, and keeps the ledger.
 pub struct Numbering {
     pub ledger: Ledger,
     numbers: HashMap<[u8; 32], u64>,
+    /// Numbers of markers that came from outside. Ours must differ from those.
+    quoted: HashSet<u64>,
+    /// By the hash of a value: the variable that holds it.
+    pub variables: HashMap<[u8; 32], String>,
     /// How many values and findings the last news covered.
     reported_values: u64,
     reported_findings: usize,
@@ -58,22 +63,36 @@ impl Numbering {
             reported_values: ledger.distinct_values,
             reported_findings: ledger.findings.len(),
             numbers: HashMap::new(),
+            quoted: HashSet::new(),
+            variables: HashMap::new(),
             ledger,
         }
     }
 
-    /// Without a `place`, the replacement is not counted and is no finding.
-    pub fn marker_for(&mut self, found: &Match, place: Option<&str>) -> String {
+    /// Whether a marker with this number, in text from outside, can be told from ours. If so, it always will.
+    pub fn admits_quoted(&mut self, number: u64) -> bool {
+        if number > self.ledger.distinct_values {
+            self.quoted.insert(number);
+        }
+        number == 0 || self.quoted.contains(&number)
+    }
+
+    /// The marker for `text`, which `found` matched. Equal texts get equal markers and different ones different markers,
+    /// so that redaction changes no comparison. Without a `place`, it is not counted and is no finding.
+    pub fn marker_for(&mut self, found: &Match, text: &[u8], place: Option<&str>) -> String {
         let ledger = &mut self.ledger;
-        let number = *self.numbers.entry(found.identity).or_insert_with(|| {
-            ledger.distinct_values += 1;
+        let number = *self.numbers.entry(Sha256::digest(text).into()).or_insert_with(|| {
+            ledger.distinct_values =
+                (ledger.distinct_values + 1..).find(|number| !self.quoted.contains(number)).unwrap_or_default();
             ledger.distinct_values
         });
         if let Some(place) = place {
             *ledger.redactions.entry(found.rule.to_owned()).or_default() += 1;
             let is_new = ledger.findings.iter().all(|seen| seen.number != number);
             if found.rule != DECLARED && is_new && ledger.findings.len() < MAX_FINDINGS {
-                ledger.findings.push(Finding { rule: found.rule.to_owned(), number, place: place.to_owned() });
+                let variable = self.variables.get(&found.identity);
+                let place = variable.map_or(place.to_owned(), |name| format!("{place} (the value of {name})"));
+                ledger.findings.push(Finding { rule: found.rule.to_owned(), number, place });
             }
         }
         marker::write(found.rule, number)

@@ -11,8 +11,10 @@ mod redactor;
 mod rewrite;
 mod rules;
 mod stream;
+mod variables;
+mod words;
 
-pub use finder::{Finder, MIN_DECLARED_CHARS, Match, Secrets, is_secret_name};
+pub use finder::{Finder, MIN_DECLARED_CHARS, Match, Secrets};
 pub use ledger::{Finding, Ledger};
 #[doc(hidden)]
 pub use marker::{ANY, could_be_same, holds_marker};
@@ -20,3 +22,6 @@ pub use marker::{DECLARED, PATTERN, has_finding_marker, has_marker, same_but_for
 pub use redactor::{Pass, Redact, Redacted, Redactor};
 pub use rules::{built_in_patterns, looks_generated};
 pub use stream::Pieces;
+#[doc(hidden)]
+pub use variables::credentials_in;
+pub use variables::{is_secret_name, is_too_ordinary};

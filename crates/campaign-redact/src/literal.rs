@@ -31,12 +31,12 @@ impl Syntax {
         if is_json(text) {
             return Some(Syntax::Json);
         }
-        campaign_json::parse_python(str::from_utf8(text).ok()?, Limits::MESSAGE).ok().map(|_| Syntax::Python)
+        campaign_json::parse_printed(str::from_utf8(text).ok()?, Limits::MESSAGE).ok().map(|_| Syntax::Python)
     }
 
     /// The content of a quoted string.
     pub fn unquote(self, literal: &[u8]) -> Option<String> {
-        let parse = if self == Syntax::Json { campaign_json::parse } else { campaign_json::parse_python };
+        let parse = if self == Syntax::Json { campaign_json::parse } else { campaign_json::parse_printed };
         match parse(&String::from_utf8_lossy(literal), Limits::MESSAGE) {
             Ok(Value::String(text)) => Some(text),
             _ => None,

@@ -32,6 +32,15 @@ pub fn markers(text: &[u8]) -> impl Iterator<Item = (Range<usize>, &'static str)
     })
 }
 
+/// The `N` of a marker that [`markers`] found.
+pub fn number_of(marker: &[u8]) -> u64 {
+    String::from_utf8_lossy(marker)
+        .rsplit(':')
+        .next()
+        .and_then(|end| end.trim_end_matches(']').parse().ok())
+        .unwrap_or(0)
+}
+
 pub fn has_marker(text: &[u8]) -> bool {
     markers(text).next().is_some()
 }

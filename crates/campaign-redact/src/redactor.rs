@@ -5,15 +5,18 @@ use std::ops::Deref;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::finder::{Finder, Match, Secrets};
 use crate::ledger::{Ledger, Numbering};
 use crate::marker;
-use crate::rewrite::Rewriter;
+use crate::rewrite::{KeyedValues, Rewriter};
+use crate::variables::credentials_in;
 
 pub struct Redactor {
     finder: Finder,
     numbering: Mutex<Numbering>,
+    keyed: KeyedValues,
 }
 
 /// Data that has been through a redactor.
@@ -52,7 +55,27 @@ impl Redactor {
 
     /// Carries on the numbering and the counts of an earlier redactor.
     pub fn resuming(secrets: Secrets, ledger: Ledger) -> Redactor {
-        Redactor { finder: Finder::new(secrets), numbering: Mutex::new(Numbering::resuming(ledger)) }
+        let redactor = Redactor {
+            finder: Finder::new(secrets),
+            numbering: Mutex::new(Numbering::resuming(ledger)),
+            keyed: KeyedValues::default(),
+        };
+        for (name, value) in std::env::vars_os() {
+            redactor.name_variable(&name.to_string_lossy(), &value.to_string_lossy());
+        }
+        redactor
+    }
+
+    /// Lets a finding say that it is the value of this variable. This process's own are known already.
+    pub fn name_variable(&self, name: &str, value: &str) {
+        for credential in credentials_in(name, value) {
+            self.numbering().variables.entry(Sha256::digest(credential).into()).or_insert_with(|| name.to_owned());
+        }
+    }
+
+    /// The variable whose value was found, if it is one's.
+    pub fn variable_of(&self, found: &Match) -> Option<String> {
+        self.numbering().variables.get(&found.identity).cloned()
     }
 
     pub fn finder(&self) -> &Finder {
@@ -123,7 +146,25 @@ impl<'a> Pass<'a> {
 
     /// Redacts a line of JSON-RPC. Messages among other text stay readable, and an id below `next_id` is kept.
     pub fn line(self, line: &[u8], next_id: u64) -> Redacted<Cow<'_, [u8]>> {
-        Redacted(self.rewrite(|rewriter| rewriter.line(line, next_id)).map_or(Cow::Borrowed(line), Cow::Owned))
+        let unambiguous = self.without_our_markers(line);
+        let clean = self.rewrite(|rewriter| rewriter.line(unambiguous.as_deref().unwrap_or(line), next_id));
+        Redacted(clean.or(unambiguous).map_or(Cow::Borrowed(line), Cow::Owned))
+    }
+
+    /// A marker that a server writes itself must not pass for the credential that ours stands for. It gets a marker too.
+    fn without_our_markers(self, line: &[u8]) -> Option<Vec<u8>> {
+        let mut replaced = Vec::new();
+        let mut done = 0;
+        for (range, _) in marker::markers(line) {
+            let mut numbering = self.redactor.numbering();
+            if !numbering.admits_quoted(marker::number_of(&line[range.clone()])) {
+                let found = Match { range: range.clone(), rule: marker::DECLARED, identity: [0; 32] };
+                replaced.extend_from_slice(&line[done..range.start]);
+                replaced.extend_from_slice(numbering.marker_for(&found, &line[range.clone()], self.place).as_bytes());
+                done = range.end;
+            }
+        }
+        (done > 0).then(|| [&replaced, &line[done..]].concat())
     }
 
     pub fn text(self, text: &str) -> Cow<'_, str> {
@@ -134,8 +175,8 @@ impl<'a> Pass<'a> {
     }
 
     fn rewrite<T>(self, work: impl FnOnce(Rewriter<'_>) -> T) -> T {
-        let marker_for = |found: &Match| self.redactor.numbering().marker_for(found, self.place);
-        work(Rewriter::new(&self.redactor.finder, &marker_for))
+        let marker_for = |found: &Match, text: &[u8]| self.redactor.numbering().marker_for(found, text, self.place);
+        work(Rewriter::new(&self.redactor.finder, &self.redactor.keyed, &marker_for))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Puts markers in place of matches, without breaking JSON or a Python literal.
 
 use std::ops::Range;
+use std::sync::{PoisonError, RwLock};
 
 use crate::finder::{Finder, Match};
 use crate::literal::{self, Syntax, Token};
@@ -11,11 +12,31 @@ const MAX_ROUNDS: usize = 8;
 /// Data in a string in data, and so on. Deeper than this it is treated as plain text.
 const MAX_NESTING: usize = 16;
 
+const MAX_KEYED_VALUES: usize = 64;
+
+/// Texts that only their key marked as credentials, each with what it became. Under another key it must become the same.
+#[derive(Default)]
+pub struct KeyedValues(RwLock<Vec<(String, String)>>);
+
+impl KeyedValues {
+    fn read<T>(&self, look: impl FnOnce(&[(String, String)]) -> T) -> T {
+        look(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn add(&self, text: &str, clean: &str) {
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if known.len() < MAX_KEYED_VALUES {
+            known.push((text.to_owned(), clean.to_owned()));
+        }
+    }
+}
+
 /// Its methods return `None` for text that holds no credential.
 #[derive(Clone, Copy)]
 pub struct Rewriter<'a> {
     finder: &'a Finder,
-    marker_for: &'a dyn Fn(&Match) -> String,
+    keyed: &'a KeyedValues,
+    marker_for: &'a dyn Fn(&Match, &[u8]) -> String,
     nesting: usize,
 }
 
@@ -48,8 +69,8 @@ impl<'t> Edits<'t> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(finder: &'a Finder, marker_for: &'a dyn Fn(&Match) -> String) -> Self {
-        Rewriter { finder, marker_for, nesting: 0 }
+    pub fn new(finder: &'a Finder, keyed: &'a KeyedValues, marker_for: &'a dyn Fn(&Match, &[u8]) -> String) -> Self {
+        Rewriter { finder, keyed, marker_for, nesting: 0 }
     }
 
     pub fn text(self, text: &[u8]) -> Option<Vec<u8>> {
@@ -58,6 +79,14 @@ impl<'a> Rewriter<'a> {
 
     /// Rewrites each message in a line as JSON, and what is between them as text.
     pub fn line(self, line: &[u8], next_id: u64) -> Option<Vec<u8>> {
+        let known = self.keyed.read(<[_]>::len);
+        let clean = self.messages(line, next_id)?;
+        // A value that its key gave away may have stood under another key earlier in the line.
+        let again = (self.keyed.read(<[_]>::len) > known).then(|| self.messages(&clean, next_id)).flatten();
+        again.or(Some(clean))
+    }
+
+    fn messages(self, line: &[u8], next_id: u64) -> Option<Vec<u8>> {
         let found = self.find(line)?;
         let mut spans = literal::json_spans(line);
         // A credential that reaches into a span from outside could not be found in either part.
@@ -81,11 +110,21 @@ impl<'a> Rewriter<'a> {
     fn find(self, text: &[u8]) -> Option<Vec<Match>> {
         let found = self.finder.find(text);
         // A user's pattern may be anchored, and then matches a string's content but not the data around it.
-        (!found.is_empty() || self.finder.has_patterns()).then_some(found)
+        let has_keyed = || {
+            self.keyed
+                .read(|known| known.iter().any(|(value, _)| memchr::memmem::find(text, value.as_bytes()).is_some()))
+        };
+        (!found.is_empty() || self.finder.has_patterns() || has_keyed()).then_some(found)
     }
 
     fn keeping_ids(self, text: &[u8], next_id: u64) -> Option<Vec<u8>> {
         let found = self.find(text)?;
+        if let Some(clean) = self
+            .keyed
+            .read(|known| known.iter().find(|(value, _)| value.as_bytes() == text).map(|(_, clean)| clean.clone()))
+        {
+            return Some(clean.into_bytes());
+        }
         let Some(syntax) = Syntax::of(text).filter(|_| self.nesting < MAX_NESTING) else {
             return self.plain(text, found);
         };
@@ -118,7 +157,10 @@ impl<'a> Rewriter<'a> {
     fn splice(self, text: &[u8], found: &[Match], quote: &str) -> Vec<u8> {
         let mut edits = Edits::of(text);
         for found in found {
-            edits.replace(found.range.clone(), Some(format!("{quote}{}{quote}", (self.marker_for)(found)).into()));
+            edits.replace(
+                found.range.clone(),
+                Some(format!("{quote}{}{quote}", (self.marker_for)(found, &text[found.range.clone()])).into()),
+            );
         }
         edits.finish().unwrap_or_else(|| text.to_vec())
     }
@@ -143,7 +185,11 @@ impl<'a> Rewriter<'a> {
                 (!secret.is_empty() && !has_marker(secret)).then_some(Match { range, ..found })
             };
             let found: Vec<Match> = self.finder.find(context.as_bytes()).into_iter().filter_map(within_value).collect();
-            *value = String::from_utf8_lossy(&self.splice(value.as_bytes(), &found, "")).into_owned();
+            if !found.is_empty() {
+                let clean = String::from_utf8_lossy(&self.splice(value.as_bytes(), &found, "")).into_owned();
+                self.keyed.add(value, &clean);
+                *value = clean;
+            }
         }
     }
 

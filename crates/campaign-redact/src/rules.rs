@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 
 use regex::bytes::Regex;
 
+use crate::words::{is_label, is_ordinary, is_wordy};
+
 /// No rule matches more than this.
 pub const MAX_MATCH: usize = 16 << 10;
 
@@ -106,7 +108,30 @@ pub fn match_at(index: usize, text: &[u8], start: usize) -> Option<Range<usize>>
     let secret = found.as_bytes();
     // Key material is long enough to hold any word by chance.
     let harmless = rule.name != "private-key" && (is_placeholder(secret) || is_inside_base64(&text[..start], secret));
-    ((rule.accept)(secret) && !harmless).then(|| start + found.start()..start + found.end())
+    let range = start + found.start()..start + found.end();
+    ((rule.accept)(secret) && !harmless && !is_explained_by_its_place(rule.name, text, start, &range)).then_some(range)
+}
+
+/// Whether the text around a match shows it to be something else. The match began at `start`.
+fn is_explained_by_its_place(rule: &str, text: &[u8], start: usize, secret: &Range<usize>) -> bool {
+    let (lead, value, after) = (&text[start..secret.start], &text[secret.clone()], &text[secret.end..]);
+    match rule {
+        // An AWS account number and a resource's name.
+        "telegram-token" => text[..start]
+            .rsplit(|byte| !is_token_byte(byte) && *byte != b':')
+            .next()
+            .is_some_and(|word| word.starts_with(b"arn:")),
+        // An image's tag and digest.
+        "url-password" => after.starts_with(b"@sha256:") || after.starts_with(b"@sha512:"),
+        // Without a scheme such as `Bearer`, the word may be a variable in source code, or mean something else.
+        "authorization" if !has_scheme(lead) => after.starts_with(b"(") || is_wordy(value) || is_label(value),
+        _ => false,
+    }
+}
+
+/// Whether a word stands between `authorization:` and the value.
+fn has_scheme(lead: &[u8]) -> bool {
+    lead.trim_ascii_end().last().is_some_and(u8::is_ascii_alphabetic)
 }
 
 /// The rule and start to try around a `.` or `:`, for the tokens that have no fixed prefix.
@@ -129,13 +154,31 @@ pub fn is_token_byte(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
 }
 
-/// Whether a word can start after `before`. The letter of an escape or of a colour code does not continue one.
+/// Whether a word can start after `before`. The letter that ends an escape does not continue one.
 fn starts_word(before: &[u8]) -> bool {
     match before {
-        [.., b'\\', b'n' | b'r' | b't' | b'b' | b'f'] => true,
-        [rest @ .., b'm'] => rest.iter().rev().find(|byte| !byte.is_ascii_digit() && **byte != b';') == Some(&b'['),
-        [.., last] => !last.is_ascii_alphanumeric(),
-        [] => true,
+        [.., b'\\', b'n' | b'r' | b't' | b'b' | b'f' | b'a' | b'v'] => true,
+        [rest @ .., last] if last.is_ascii_alphanumeric() => is_inside_terminal_escape(rest, *last),
+        _ => true,
+    }
+}
+
+/// Whether `last` ends a terminal escape that began in `before`, such as `ESC [ 1 m`, `ESC ( B` or `ESC 7`.
+fn is_inside_terminal_escape(before: &[u8], last: u8) -> bool {
+    const SPELLINGS: [&[u8]; 7] = [b"\x1b", b"\\u001b", b"\\x1b", b"\\033", b"\\e", b"^[", "␛".as_bytes()];
+    let ends_with_escape = |text: &[u8]| {
+        SPELLINGS.iter().any(|escape| {
+            text.len().checked_sub(escape.len()).is_some_and(|at| text[at..].eq_ignore_ascii_case(escape))
+        })
+    };
+    let without = |bytes: Range<u8>| {
+        &before[..before.len() - before.iter().rev().take(64).take_while(|byte| bytes.contains(byte)).count()]
+    };
+    match without(0x20..0x40) {
+        // A log may have dropped the escape character of a colour.
+        [start @ .., b'['] if last == b'm' || ends_with_escape(start) => true,
+        [.., 0x9b] => true,
+        _ => ends_with_escape(without(0x20..0x30)),
     }
 }
 
@@ -180,7 +223,7 @@ pub fn looks_generated(secret: &[u8]) -> bool {
     let count = |class: fn(&u8) -> bool| secret.iter().filter(|byte| class(byte)).count();
     let mixed =
         count(u8::is_ascii_uppercase) >= 4 && count(u8::is_ascii_lowercase) >= 4 && has(secret, u8::is_ascii_digit);
-    (random_run || mixed && secret.len() >= 20) && !is_placeholder(secret)
+    (random_run || mixed && secret.len() >= 20) && !is_placeholder(secret) && !is_wordy(secret)
 }
 
 fn has_key_material(block: &[u8]) -> bool {
@@ -203,7 +246,12 @@ fn is_password(password: &[u8]) -> bool {
     let after_digits = password.iter().position(|byte| !byte.is_ascii_digit());
     let is_port = after_digits.is_some_and(|at| at > 0 && b"?#,".contains(&password[at]));
     let is_variable = matches!(password, [b'$', b'{' | b'(', ..] | [b'{', .., b'}'] | [b'[', .., b']'])
-        || password.starts_with(b"$") && password[1..].iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
+        || matches!(password, [b'%', b'(', .., b')', b's'] | [b'#', b'{', .., b'}'])
+        || matches!(password, [b'$' | b':', name @ ..] | [b'%', name @ .., b'%'] if is_variable_name(name));
     let is_mask = password.iter().all(|byte| b"*xX.".contains(byte));
     !(is_port || is_variable || is_mask || WORDS.iter().any(|word| password.eq_ignore_ascii_case(word)))
+}
+
+fn is_variable_name(name: &[u8]) -> bool {
+    name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_') || is_ordinary(name)
 }

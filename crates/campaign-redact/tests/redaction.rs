@@ -120,7 +120,7 @@ fn a_known_value_is_found_in_base64_and_in_urls() {
         forms.extend([STANDARD, URL_SAFE].map(|engine| engine.encode(format!("{prefix}{value}!"))));
     }
     for form in forms {
-        assert!(redact(&redactor, &form).contains("[REDACTED:declared:1]"), "{form}");
+        assert!(redact(&redactor, &form).contains("[REDACTED:declared:"), "{form}");
     }
     assert_eq!(redactor.ledger().findings, vec![]);
 }

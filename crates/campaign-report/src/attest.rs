@@ -28,11 +28,19 @@ pub fn sha256sums(run: &StoredRun) -> Result<String> {
 
 /// An in-toto Statement v1 about the manifest, with the test-result predicate.
 pub fn in_toto(run: &StoredRun, summary: &Summary) -> Result<Value> {
+    in_toto_by(run, summary, false)
+}
+
+/// As [`in_toto`]. Under `strict`, what would be a warning is a failure.
+pub fn in_toto_by(run: &StoredRun, summary: &Summary, strict: bool) -> Result<Value> {
+    let weigh = |status| if strict && status == Status::Blocked { Status::Failed } else { status };
     let describe =
         |name: &str| run.read(name).map(|bytes| json!({"name": name, "digest": {"sha256": sha256_hex(&bytes)}}));
-    let gates = |status| summary.gates.keys().filter(|gate| summary.status_of(gate) == status).collect::<Vec<_>>();
+    let gates =
+        |status| summary.gates.keys().filter(|gate| weigh(summary.status_of(gate)) == status).collect::<Vec<_>>();
     // A partial run has not shown that the rest would pass.
     let status = summary.status.max(if summary.partial { Status::Blocked } else { Status::Passed });
+    let status = if has_sent_a_case(run)? { weigh(status) } else { Status::Failed };
     let result = ["PASSED", "WARNED", "FAILED"][status as usize];
     Ok(json!({
         "_type": "https://in-toto.io/Statement/v1",
@@ -46,4 +54,19 @@ pub fn in_toto(run: &StoredRun, summary: &Summary) -> Result<Value> {
             "failedTests": gates(Status::Failed),
         },
     }))
+}
+
+/// A statement that something was tested needs a case that was, and one that tidies up does not count.
+fn has_sent_a_case(run: &StoredRun) -> Result<bool> {
+    let protocol = campaign_protocol::load_stored(run).ok();
+    for receipt in run.receipts()? {
+        let receipt = receipt?;
+        let is_main = protocol
+            .as_ref()
+            .is_none_or(|protocol| protocol.case_id(&receipt.case).is_some_and(|case| protocol.is_main_case(case)));
+        if is_main && receipt.outcome.was_sent() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

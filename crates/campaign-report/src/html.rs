@@ -10,7 +10,7 @@ use campaign_json::shorten;
 use campaign_redact::Pass;
 use campaign_verify::{Audit, Conclusion};
 
-use crate::{describe_server, duration};
+use crate::describe::{describe_server, duration};
 use chrono::DateTime;
 use sha2::{Digest, Sha256};
 
@@ -132,11 +132,11 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         server: pass.text(&describe_server(&catalog)).into_owned(),
         summary,
         audit,
-        gates: crate::gates_by_status(summary),
+        gates: crate::describe::gates_by_status(summary),
         rows,
         duration: duration(span),
         images,
         script_hash: STANDARD.encode(Sha256::digest(SCRIPT)),
     };
-    page.render().map_err(|error| run.invalid("", error))
+    page.render().map(|html| crate::inert::markup(&html)).map_err(|error| run.invalid("", error))
 }

@@ -8,7 +8,7 @@ const MAX_ROWS: usize = 200;
 /// Outside text as code, where nothing is markup, a mention or a link.
 fn code(text: &str) -> String {
     let text = shorten(&plain(text), 500).into_owned();
-    if !text.is_empty() && !text.contains(['`', '|', '\\', '<']) {
+    if !text.is_empty() && !text.contains(['`', '|', '\\', '<']) && !text.contains("##[") {
         return format!("`{text}`");
     }
     // Renderers disagree about these characters in a code span in a table, but not about entities.
@@ -30,9 +30,9 @@ pub fn markdown(summary: &Summary, audit: &Audit) -> String {
         ),
         "| gate | status | why |\n|---|---|---|".to_owned(),
     ];
-    let gates = crate::gates_by_status(summary);
+    let gates = crate::describe::gates_by_status(summary);
     for (name, status, clauses) in gates.iter().take(MAX_ROWS) {
-        let why: Vec<String> = crate::reasons(clauses).iter().take(5).map(|reason| code(reason)).collect();
+        let why: Vec<String> = crate::describe::reasons(clauses).iter().take(5).map(|reason| code(reason)).collect();
         lines.push(format!("| {} | {} {status} | {} |", code(name), mark(*status), why.join("<br>")));
     }
     if let Some(rest @ [_, ..]) = gates.get(MAX_ROWS..) {

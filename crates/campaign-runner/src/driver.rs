@@ -104,6 +104,9 @@ impl<'a, 'w> Driver<'a, 'w> {
             Order::Hurry => self.transport.iter_mut().for_each(|(_, transport)| transport.hurry()),
             Order::Render { case, rung } => {
                 let rendered = self.course.rendering(case, rung).call(&self.real.templates(Some(case)));
+                if self.real.met_old_arithmetic.take() {
+                    self.warn(campaign_score::OLD_ARITHMETIC);
+                }
                 let case = self.name_of(case);
                 self.answer(match rendered {
                     Ok(call) => Event::Rendered { case, call },
@@ -146,7 +149,7 @@ impl<'a, 'w> Driver<'a, 'w> {
         self.answers.push_back((self.mailbox.clock.now(), event));
     }
 
-    fn warn(&mut self, text: &str) {
+    pub fn warn(&mut self, text: &str) {
         let text = campaign_json::shorten(&self.journal.redactor.quiet().text(text), 600).into_owned();
         self.answer(Event::Warning { text });
     }
@@ -209,6 +212,7 @@ impl<'a, 'w> Driver<'a, 'w> {
         let Some(began) = transport.try_send(line) else { return Ok(false) };
         let time = self.mailbox.clock.at(began);
         let line = line.to_vec();
+        self.pass_on_stderr(time)?;
         let clean = self.record_line(Passage { time, process, direction: Direction::Sent, cut: false }, &line)?;
         expect_agreement(self.course.on_sent(process, &clean, time));
         Ok(true)
@@ -220,7 +224,11 @@ impl<'a, 'w> Driver<'a, 'w> {
         }
         let deadline = self.course.deadline();
         match self.mailbox.next(deadline) {
-            None => self.observe(self.mailbox.clock.now().max(deadline.unwrap_or_default()), Event::Timer),
+            None => {
+                let time = self.mailbox.clock.now().max(deadline.unwrap_or_default());
+                self.pass_on_stderr(time)?;
+                self.observe(time, Event::Timer)
+            }
             Some(Mail::Event(time, event)) => self.observe(self.mailbox.clock.at(time), event),
             Some(Mail::Server(process, arrival))
                 if self.transport.as_ref().is_some_and(|(current, _)| *current == process) =>
@@ -270,6 +278,7 @@ impl<'a, 'w> Driver<'a, 'w> {
             self.leave_out(weight, &real);
             return Ok(());
         }
+        self.pass_on_stderr(passage.time)?;
         let line = match self.record_line(passage, &bytes)?.into_inner() {
             Cow::Borrowed(_) => real,
             Cow::Owned(clean) => Incoming::parse(&clean, cut_at).with_real(real),
@@ -289,6 +298,17 @@ impl<'a, 'w> Driver<'a, 'w> {
             for answer in self.course.session().answer_off_the_record(line) {
                 transport.try_send(&answer);
             }
+        }
+    }
+
+    /// Gives what the server has written to stderr to the calls that are out. It leads to no order.
+    fn pass_on_stderr(&mut self, time: Duration) -> Result<()> {
+        if !self.journal.has_new_stderr() {
+            return Ok(());
+        }
+        match self.journal.take_new_stderr().filter(|_| self.course.session().has_cases_waiting()) {
+            Some(text) => self.observe(time, Event::Stderr { text }),
+            None => Ok(()),
         }
     }
 

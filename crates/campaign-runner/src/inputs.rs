@@ -3,7 +3,7 @@
 use campaign_evidence::{Error, Result, RunWriter, layout};
 use campaign_protocol::Loaded;
 use campaign_redact::{Redacted, Redactor};
-use campaign_snapshot::Snapshot;
+use campaign_snapshot::FullSnapshot;
 use serde_json::Value;
 
 /// They stay in memory, so that they can be put back if they are tampered with.
@@ -16,7 +16,7 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(loaded: &'a Loaded, snapshot: Option<&Snapshot>, redactor: &'a Redactor) -> Self {
+    pub fn new(loaded: &'a Loaded, snapshot: Option<&FullSnapshot>, redactor: &'a Redactor) -> Self {
         let redact = |rows: &campaign_protocol::Rows| {
             let clean = rows.from_file.then(|| redactor.at(&layout::rows(&rows.case)).record(rows.values.clone()))?;
             Some(clean.into_inner()).filter(|clean| *clean != rows.values)

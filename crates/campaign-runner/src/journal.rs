@@ -16,6 +16,8 @@ const MAX_LINES: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
 /// Enough of stderr that its last lines can be redacted whole.
 const STDERR_TAIL: usize = 64 << 10;
+const STDERR_OF_CALL: usize = 4000;
+const LEAD_IN: usize = 16 << 10;
 
 #[derive(Default)]
 struct Quota {
@@ -29,6 +31,9 @@ pub struct Journal {
     pub record: Option<RecordWriter>,
     pub stderr_log: Option<StderrLog>,
     stderr_tail: Vec<u8>,
+    /// How many bytes at the end of the tail no call has been given.
+    stderr_unclaimed: usize,
+    stderr_in_events: usize,
     routine: Quota,
     chatter: Quota,
     pub dropped_lines: u64,
@@ -42,6 +47,8 @@ impl Journal {
             record,
             stderr_log,
             stderr_tail: Vec::new(),
+            stderr_unclaimed: 0,
+            stderr_in_events: 0,
             routine: Quota::default(),
             chatter: Quota::default(),
             dropped_lines: 0,
@@ -91,6 +98,7 @@ impl Journal {
     pub fn stderr(&mut self, bytes: &[u8]) -> Result<()> {
         self.stderr_tail.extend_from_slice(bytes);
         self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL));
+        self.stderr_unclaimed = (self.stderr_unclaimed + bytes.len()).min(self.stderr_tail.len());
         self.stderr_log.as_mut().map_or(Ok(()), |log| log.append(bytes, &self.redactor)).to("write", layout::STDERR)
     }
 
@@ -104,5 +112,29 @@ impl Journal {
 
     pub fn forget_stderr(&mut self) {
         self.stderr_tail.clear();
+        self.stderr_unclaimed = 0;
+    }
+
+    pub fn has_new_stderr(&self) -> bool {
+        self.stderr_unclaimed > 0
+    }
+
+    /// The last of the whole lines that have come since this was last asked. Half a line could be half a credential.
+    pub fn take_new_stderr(&mut self) -> Option<String> {
+        let tail = &self.stderr_tail;
+        let end = memchr::memrchr(b'\n', tail)? + 1;
+        let start = Some(tail.len() - self.stderr_unclaimed).filter(|start| *start < end)?;
+        self.stderr_unclaimed = tail.len() - end;
+        if self.stderr_in_events > MAX_BYTES {
+            return None;
+        }
+        // What came before is redacted along with it, in case a credential spans lines.
+        let with_lead_in = &tail[start.max(end.saturating_sub(STDERR_OF_CALL)).saturating_sub(LEAD_IN)..end];
+        let clean = String::from_utf8_lossy(&self.redactor.quiet().bytes(with_lead_in)).into_owned();
+        let new_lines = memchr::memchr_iter(b'\n', &tail[start..end]).count();
+        let length: usize = clean.split_inclusive('\n').rev().take(new_lines).map(str::len).sum();
+        let text = &clean[clean.ceil_char_boundary(clean.len() - length.min(STDERR_OF_CALL))..];
+        self.stderr_in_events += text.len();
+        Some(text.to_owned())
     }
 }

@@ -1,17 +1,15 @@
 //! Starts a server only to read its catalog, for `init`, `check --live` and `snapshot save`.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use campaign_course::schema::{Patterns, validate};
 use campaign_course::{Course, Private};
 use campaign_evidence::events::{Opening, ServerSetup};
-use campaign_evidence::{Action, Catalog, IoContext};
-use campaign_expr::Template;
-use campaign_json::did_you_mean;
+use campaign_evidence::{Catalog, IoContext};
 use campaign_mcp::Launch;
 use campaign_protocol::{Loaded, Protocol};
-use campaign_redact::{ANY, Redacted, Redactor, Secrets};
-use serde_json::{Value, json};
+use campaign_redact::{Redacted, Redactor, Secrets};
+use serde_json::Value;
 
 use crate::driver::Driver;
 use crate::error::Error;
@@ -21,16 +19,35 @@ use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::scope::RealValues;
-use crate::server_plan::ServerPlan;
+use crate::server_plan::{ServerPlan, read_env_file};
 use crate::{provenance, workspace};
 
-/// The catalog of a protocol's server, started in a temporary run folder. `on_start` is not called.
+/// What a server offers, as `catalog.json` would have it, and the params that it was started with. Both are redacted.
+#[non_exhaustive]
+pub struct LiveCatalog {
+    pub catalog: Value,
+    pub params: Value,
+}
+
+impl LiveCatalog {
+    fn into_catalog(self) -> Redacted<Catalog> {
+        Redacted::derived(Catalog::of_json(&self.catalog))
+    }
+}
+
+/// As [`live_catalog`], without resource templates.
 pub fn catalog_of(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Redacted<Catalog>, Error> {
+    live_catalog(loaded, options, host).map(LiveCatalog::into_catalog)
+}
+
+/// The catalog of a protocol's server, started in a temporary run folder. `on_start` is not called.
+pub fn live_catalog(loaded: &Loaded, options: &Options, host: &Host) -> Result<LiveCatalog, Error> {
     let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
     let plan = Plan::new(loaded, options, scratch.path())?;
     let dir = campaign_os::Dir::open(scratch.path()).to("open", scratch.path())?;
     workspace::make_files(&loaded.protocol, &loaded.dir, scratch.path(), &dir)?;
-    read_catalog(&plan.server, plan.redactor, host)
+    let params = plan.redactor.quiet().record(plan.surroundings["params"].clone()).into_inner();
+    Ok(LiveCatalog { catalog: read_catalog(&plan.server, plan.redactor, host)?, params })
 }
 
 /// The catalog of a command, started here with `env` added to this environment.
@@ -40,15 +57,43 @@ pub fn catalog_of_command(
     secrets: Secrets,
     host: &Host,
 ) -> Result<Redacted<Catalog>, Error> {
-    let (command, args) = argv.split_first().ok_or(Error::Usage("the command is empty".into()))?;
     let here = std::env::current_dir().to("read", "the working folder")?;
-    let env = std::env::vars_os().chain(env.iter().map(|(name, value)| (name.into(), value.into()))).collect();
-    let launch = Launch { command: command.clone(), args: args.to_vec(), env, cwd: here.clone(), base: here };
-    read_catalog(&ServerPlan::with_defaults(launch), Arc::new(Redactor::new(secrets)), host)
+    let env = env.iter().map(|(name, value)| (name.clone(), Some(value.clone())));
+    catalog_of_command_in(&here, argv, None, env, secrets, host)
+}
+
+/// As [`catalog_of_command`], started in `cwd`, with the variables of a `.env` file. A `None` in `env` unsets one.
+pub fn catalog_of_command_in(
+    cwd: &Path,
+    argv: &[String],
+    env_file: Option<&Path>,
+    env: impl Iterator<Item = (String, Option<String>)>,
+    mut secrets: Secrets,
+    host: &Host,
+) -> Result<Redacted<Catalog>, Error> {
+    let (command, args) = argv.split_first().ok_or(Error::Usage("the command is empty".into()))?;
+    let from_file =
+        env_file.map(read_env_file).transpose().map_err(|why| Error::Usage(why.to_string()))?.unwrap_or_default();
+    from_file.iter().for_each(|(name, value)| secrets.add_variable(name, value));
+    let mut launch = Launch {
+        command: command.clone(),
+        args: args.to_vec(),
+        env: std::env::vars_os().collect(),
+        cwd: cwd.into(),
+        base: cwd.into(),
+    };
+    for (name, value) in from_file.into_iter().map(|(name, value)| (name, Some(value))).chain(env) {
+        match value {
+            Some(value) => launch.env.insert(name.into(), value.into()),
+            None => launch.env.remove(std::ffi::OsStr::new(&name)),
+        };
+    }
+    let catalog = read_catalog(&ServerPlan::with_defaults(launch), Arc::new(Redactor::new(secrets)), host)?;
+    Ok(Redacted::derived(Catalog::of_json(&catalog)))
 }
 
 /// Takes the course of a protocol that has no cases, and keeps no record of it.
-fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Result<Redacted<Catalog>, Error> {
+fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Result<Value, Error> {
     host.listener.hear(Event::Secrets(&redactor));
     let protocol = Protocol::default();
     let setup = ServerSetup { on_start: Vec::new(), ..server.setup.clone() };
@@ -62,42 +107,5 @@ fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Re
     driver.drive()?;
     let (course, _, real) = driver.into_parts();
     let catalog = real.catalog.ok_or_else(|| Error::Unable(course.record().incomplete.join("; ")))?;
-    Ok(Redacted::derived(Catalog::of_json(&catalog.redacted)))
-}
-
-/// Unknown tools and literal arguments that break a schema, each with the line of its case.
-pub fn check_against_catalog(protocol: &Protocol, catalog: &Catalog) -> Vec<(usize, String)> {
-    let mut warnings = Vec::new();
-    let mut patterns = Patterns::default();
-    for case in protocol.cases.iter().filter(|case| case.row.is_none_or(|(_, row)| row == 0)) {
-        let call = &case.spec.call;
-        let Some(name) = call.target.literal().and_then(Value::as_str).filter(|_| call.action == Action::Tool) else {
-            continue;
-        };
-        let mut warn = |what: String| warnings.push((case.spec.line, format!("the case {} {what}", case.name)));
-        let Some(tool) = catalog.schemas.iter().find(|tool| tool["name"] == name) else {
-            warn(format!(
-                "calls the unknown tool `{name}`; {}",
-                did_you_mean(name, catalog.schemas.iter().filter_map(|tool| tool["name"].as_str()))
-            ));
-            continue;
-        };
-        let arguments = call.arguments.as_ref().map_or_else(|| json!({}), literal_parts);
-        for violation in validate(&tool["inputSchema"], &arguments, &mut patterns).unwrap_or_default() {
-            warn(format!("has arguments that break the inputSchema of `{name}`: {violation}"));
-        }
-    }
-    warnings
-}
-
-/// With a value that fits any schema in place of each template.
-fn literal_parts(template: &Template) -> Value {
-    match template {
-        Template::Literal(value) => value.clone(),
-        Template::List(items) => items.iter().map(literal_parts).collect(),
-        Template::Object(members) => {
-            members.iter().map(|(key, member)| (key.as_str(), literal_parts(member))).collect()
-        }
-        Template::Expression(_) | Template::Joined(_) => ANY.into(),
-    }
+    Ok(catalog.redacted)
 }

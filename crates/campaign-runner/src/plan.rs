@@ -6,21 +6,24 @@ use std::time::Duration;
 
 use campaign_course::render::Renderer;
 use campaign_evidence::layout;
+use campaign_expr::Rules;
 use campaign_json::{Limits, type_name};
 use campaign_protocol::{Loaded, Param, Protocol, Selection};
 use campaign_redact::{Redactor, Secrets};
-use campaign_snapshot::Snapshot;
+use campaign_snapshot::FullSnapshot;
 use serde_json::Value;
 
 use crate::error::Error;
 use crate::options::Options;
 use crate::scope::{Templates, surroundings};
-use crate::server_plan::{PlanError, ServerPlan, declare, resolve_server};
+use crate::server_plan::{PlanError, ServerPlan, confine_git, declare, resolve_server};
 
 pub struct Plan {
     pub surroundings: Value,
     pub redactor: Arc<Redactor>,
     pub declared: Vec<String>,
+    /// Variables that are named like credentials, but whose values are too ordinary to redact.
+    pub unprotected: Vec<String>,
     pub server: ServerPlan,
     pub default_timeout: Duration,
 }
@@ -33,8 +36,8 @@ pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
     Plan::new(loaded, options, &folder).map(drop)
 }
 
-pub fn read_snapshot(loaded: &Loaded) -> Result<Option<Snapshot>, Error> {
-    let snapshot = loaded.protocol.snapshot.as_ref().map(|path| Snapshot::read(&loaded.dir.join(path)));
+pub fn read_snapshot(loaded: &Loaded) -> Result<Option<FullSnapshot>, Error> {
+    let snapshot = loaded.protocol.snapshot.as_ref().map(|path| FullSnapshot::read(&loaded.dir.join(path)));
     snapshot.transpose().map_err(|error| Error::Usage(error.to_string()))
 }
 
@@ -87,7 +90,10 @@ impl Plan {
             surroundings["params"][name] = value;
         }
         let templates = Templates::at_startup(&surroundings, &redactor);
-        let server = resolve_server(loaded, &templates, secrets)?;
+        let mut server = resolve_server(loaded, &templates, secrets)?;
+        if protocol.rules >= Rules::Format2 {
+            confine_git(&mut server.launch, &folder);
+        }
         let default_timeout = campaign_course::setup::default_timeout(protocol, &templates)?;
 
         if secrets.declared.len() + secrets.ambient.len() > known {
@@ -102,7 +108,19 @@ impl Plan {
         if options.only.iter().chain(&options.campaign_id).any(holds_credential) {
             return Err(PlanError::Other("--campaign-id or --only holds a credential; choose other names".into()));
         }
+        let variables = server.launch.env.iter().map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
+        let is_unprotected = |name: &str, value: &str| {
+            campaign_redact::is_too_ordinary(name, value)
+                && !protocol.secrets.env.iter().any(|declared| declared == name)
+        };
+        let unprotected = variables
+            .clone()
+            .filter(|(name, value)| is_unprotected(name, value))
+            .map(|(name, _)| name.into_owned())
+            .collect();
+        variables.for_each(|(name, value)| redactor.name_variable(&name, &value));
         Ok(Plan {
+            unprotected,
             surroundings,
             redactor: Arc::new(redactor),
             declared: secrets.declared.clone(),

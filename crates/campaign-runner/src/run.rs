@@ -100,6 +100,12 @@ impl Run<'_> {
         let hashing = provenance::hash_executable(&plan.server.launch);
         let mut driver =
             Driver::new(course, journal, real, &plan.server, Some(&mut writer), Mailbox::open(clock)?, host);
+        if !plan.unprotected.is_empty() {
+            let names = plan.unprotected.join(", ");
+            driver.warn(&format!(
+                "{names}: an ordinary word cannot be protected as a credential; if it is one, use a longer value"
+            ));
+        }
         driver.drive()?;
         let (course, mut journal, real) = driver.into_parts();
 

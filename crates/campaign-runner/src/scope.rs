@@ -1,6 +1,7 @@
 //! What templates see.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::path::Path;
 
 use campaign_course::WithSecrets;
@@ -34,11 +35,19 @@ pub struct RealValues<'a> {
     redactor: &'a Redactor,
     pub cases: CaseStore<'a>,
     pub catalog: Option<WithSecrets<Value>>,
+    pub met_old_arithmetic: Cell<bool>,
 }
 
 impl<'a> RealValues<'a> {
     pub fn new(protocol: &'a Protocol, surroundings: &'a Value, redactor: &'a Redactor) -> Self {
-        RealValues { protocol, surroundings, redactor, cases: CaseStore::new(&protocol.template_reads), catalog: None }
+        RealValues {
+            protocol,
+            surroundings,
+            redactor,
+            cases: CaseStore::under(&protocol.template_reads, protocol.rules),
+            catalog: None,
+            met_old_arithmetic: false.into(),
+        }
     }
 
     pub fn templates(&self, case: Option<CaseId>) -> Templates<'_> {
@@ -46,6 +55,7 @@ impl<'a> RealValues<'a> {
             cases: Some(self.cases.value()),
             catalog: self.catalog.as_ref().map(WithSecrets::real),
             item: case.and_then(|case| self.protocol.item(case)),
+            met_old_arithmetic: Some(&self.met_old_arithmetic),
             ..Templates::at_startup(self.surroundings, self.redactor)
         }
     }
@@ -56,6 +66,7 @@ pub struct Templates<'a> {
     cases: Option<&'a Value>,
     catalog: Option<&'a Value>,
     item: Option<&'a Value>,
+    met_old_arithmetic: Option<&'a Cell<bool>>,
     redactor: &'a Redactor,
 }
 
@@ -68,6 +79,10 @@ impl Scope for Templates<'_> {
             _ => self.surroundings.get(name),
         };
         value.map(Cow::Borrowed)
+    }
+
+    fn note_old_arithmetic(&self) {
+        self.met_old_arithmetic.iter().for_each(|met| met.set(true));
     }
 }
 
@@ -86,7 +101,7 @@ impl Scope for Masked<'_> {
 
 impl<'a> Templates<'a> {
     pub fn at_startup(surroundings: &'a Value, redactor: &'a Redactor) -> Self {
-        Templates { surroundings, cases: None, catalog: None, item: None, redactor }
+        Templates { surroundings, cases: None, catalog: None, item: None, met_old_arithmetic: None, redactor }
     }
 }
 

@@ -14,6 +14,7 @@ use campaign_redact::{Redacted, Redactor};
 use campaign_score::{Scorer, score_stored};
 
 use crate::mailbox::Clock;
+use crate::workspace;
 
 /// How many of the paths that the sweep dealt with get a warning, for each way of dealing with them.
 const MAX_PATHS_WARNED_OF: usize = 20;
@@ -132,13 +133,26 @@ impl Sealer<'_> {
                 self.writer.write_text(stream, &Redacted::derived(String::new()))?;
             }
         }
+        // In format 1 the starting hashes are part of what went in, and stay as they are.
+        let before = if self.events.is_some() {
+            workspace::find_unchanged(&self.record.files, self.writer.dir())
+        } else {
+            Vec::new()
+        };
+        let replaced = self.redactor.ledger().redactions;
         let quarantine = self.writer.sweep(&mut self.record, self.redactor, distrust)?;
+        let has_removed = [&self.record.quarantined, &self.record.removed, &self.record.renamed]
+            .iter()
+            .any(|paths| !paths.is_empty());
+        if has_removed || self.redactor.ledger().redactions != replaced {
+            workspace::restate(&mut self.record.files, &before, self.writer.dir());
+        }
         let tidied = [
             ("moved to the quarantine", &self.record.quarantined),
             ("removed, being no file", &self.record.removed),
             ("renamed", &self.record.renamed),
         ];
-        let mut warnings = Vec::new();
+        let mut warnings = workspace::obstacles_to_git(self.writer.settled_paths());
         for (what, paths) in tidied {
             warnings.extend(paths.iter().take(MAX_PATHS_WARNED_OF).map(|path| format!("{path} was {what}")));
         }

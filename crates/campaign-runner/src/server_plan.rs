@@ -109,7 +109,10 @@ fn environment(
     let inherits =
         |name: &OsString| inherited.as_ref().is_none_or(|names| names.iter().any(|kept| name == kept.as_str()));
     let mut env: BTreeMap<OsString, OsString> = std::env::vars_os().filter(|(name, _)| inherits(name)).collect();
-    for (name, value) in templates.read_if_given("server.env", &spec.env, settings::environment)?.unwrap_or_default() {
+    let from_file = templates.read_if_given("server.env_file", &spec.env_file, settings::name)?;
+    let from_file = from_file.map(|file| read_env_file(&loaded.dir.join(file))).transpose()?.unwrap_or_default();
+    let given = templates.read_if_given("server.env", &spec.env, settings::environment)?.unwrap_or_default();
+    for (name, value) in from_file.into_iter().map(|(name, value)| (name, Some(value))).chain(given) {
         let Some(value) = value else {
             env.remove(&OsString::from(name));
             continue;
@@ -123,6 +126,31 @@ fn environment(
         env.insert(name.into(), value.into());
     }
     Ok(env)
+}
+
+/// The variables of a `.env` file.
+pub fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, PlanError> {
+    let unreadable = |why: &dyn std::fmt::Display| PlanError::Other(format!("cannot read {}: {why}", path.display()));
+    let text = campaign_json::read_text(path).map_err(|error| unreadable(&error))?;
+    // The library's message quotes the line, which may be a credential.
+    let bad_line = |number: usize| {
+        unreadable(&format!("its variable number {number} is not NAME=VALUE; quote a value with spaces"))
+    };
+    dotenvy::from_read_iter(text.as_bytes())
+        .zip(1..)
+        .map(|(variable, number)| variable.map_err(|_| bad_line(number)))
+        .collect()
+}
+
+/// Keeps git, started in the run folder, from finding a repository above it.
+pub fn confine_git(launch: &mut Launch, run_dir: &Path) {
+    let ceilings = launch.env.entry("GIT_CEILING_DIRECTORIES".into()).or_default();
+    let mut ours = run_dir.parent().unwrap_or(run_dir).as_os_str().to_owned();
+    if !ceilings.is_empty() {
+        ours.push(":");
+        ours.push(&*ceilings);
+    }
+    *ceilings = ours;
 }
 
 fn root(base: &Path, place: String, name: Option<String>) -> Value {

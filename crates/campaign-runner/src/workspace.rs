@@ -87,3 +87,46 @@ pub fn copy_artifact(
     writer.write_copy(to, source, redactor)?;
     Ok(ArtifactRecord { found: true, error: None })
 }
+
+fn state_of(dir: &Dir, path: &str) -> Option<String> {
+    let digest = tree_digest(dir, path).ok()?;
+    Some(digest.map(|(kind, sha256)| RunRecord::file_state(kind, &sha256)).unwrap_or_default())
+}
+
+/// For each of the `starts`, in order: whether the server left it as it was.
+pub fn find_unchanged(starts: &BTreeMap<String, String>, dir: &Dir) -> Vec<bool> {
+    starts.iter().map(|(path, start)| state_of(dir, path).as_ref() == Some(start)).collect()
+}
+
+/// The sweep has redacted or removed something. Makes each start compare with the files now as it did before that.
+pub fn restate(starts: &mut BTreeMap<String, String>, was_unchanged: &[bool], dir: &Dir) {
+    for ((path, start), was_unchanged) in starts.iter_mut().zip(was_unchanged) {
+        match state_of(dir, path) {
+            Some(now) if *was_unchanged => *start = now,
+            Some(now) if now == *start => start.insert_str(0, "changed from "),
+            _ => {}
+        }
+    }
+}
+
+/// Warnings of files that keep a run from coming through `git add` and `git clone` whole.
+pub fn obstacles_to_git<'p>(paths: impl Iterator<Item = &'p str>) -> Vec<String> {
+    let mut obstacles = BTreeMap::new();
+    for path in paths.filter(|path| path.contains(".git")) {
+        let mut end = 0;
+        for name in path.split('/') {
+            end += name.len();
+            let trouble = match name {
+                ".git" => Some("is a repository's own, which git does not commit"),
+                ".gitignore" => Some("may make git leave files out"),
+                ".gitattributes" => Some("may make git convert files"),
+                _ => None,
+            };
+            obstacles.extend(trouble.map(|trouble| (&path[..end], trouble)));
+            end += 1;
+        }
+    }
+    let warn =
+        |(path, trouble)| format!("{path} {trouble}, so a clone of this run may not verify; pass it on as an archive");
+    obstacles.into_iter().take(5).map(warn).collect()
+}

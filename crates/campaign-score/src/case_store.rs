@@ -1,17 +1,24 @@
+use std::borrow::Cow;
+
 use campaign_evidence::{FullReceipt, Receipt, ReceiptFields};
-use campaign_expr::Shape;
+use campaign_expr::{Rules, Shape};
 use serde_json::{Map, Value};
 
 /// The value of `cases`: of each case's last receipt, only what some expression reads.
 pub struct CaseStore<'p> {
     reads: Option<&'p Shape>,
     cases: Value,
+    rules: Rules,
 }
 
 impl<'p> CaseStore<'p> {
     /// `reads` is what the expressions read, by variable.
     pub fn new(reads: &'p Shape) -> Self {
-        CaseStore { reads: reads.named("cases"), cases: Value::Object(Map::new()) }
+        CaseStore::under(reads, Rules::default())
+    }
+
+    pub fn under(reads: &'p Shape, rules: Rules) -> Self {
+        CaseStore { reads: reads.named("cases"), cases: Value::Object(Map::new()), rules }
     }
 
     pub fn add(&mut self, receipt: &Receipt) {
@@ -21,7 +28,7 @@ impl<'p> CaseStore<'p> {
     pub fn add_fields(&mut self, receipt: &dyn ReceiptFields) {
         let case = &receipt.base().case;
         if let Some(shape) = self.reads.and_then(|reads| reads.field(case)) {
-            self.cases[case] = view(receipt, shape);
+            self.cases[case] = view(receipt, shape, self.rules);
         }
     }
 
@@ -31,8 +38,16 @@ impl<'p> CaseStore<'p> {
 }
 
 /// The parts of `receipt` that `shape` reaches.
-pub(crate) fn view(receipt: &dyn ReceiptFields, shape: &Shape) -> Value {
-    // `text` repeats the result, so it is there only for those who ask by name.
-    let fields = FullReceipt::fields().filter(|name| *name != "text" || shape.named(name).is_some());
-    fields.filter_map(|name| Some((name, shape.field(name)?.project(&*receipt.get(name)?)))).collect()
+pub(crate) fn view(receipt: &dyn ReceiptFields, shape: &Shape, rules: Rules) -> Value {
+    // The first release showed `text` only to those who asked for it by name.
+    let is_hidden = |name: &str| rules == Rules::FirstRelease && name == "text" && shape.named(name).is_none();
+    let fields = FullReceipt::fields().filter(|name| !is_hidden(name));
+    fields.filter_map(|name| Some((name, shape.field(name)?.project(&*field(receipt, name, rules)?)))).collect()
+}
+
+/// One field of a receipt, as expressions see it under `rules`.
+pub(crate) fn field<'r>(receipt: &'r dyn ReceiptFields, name: &str, rules: Rules) -> Option<Cow<'r, Value>> {
+    let value = receipt.get(name)?;
+    let has_resources = name == "text" && rules >= Rules::Format2;
+    Some(if has_resources { campaign_wire::joined_text_with_resources(&receipt.base().result) } else { value })
 }

@@ -1,33 +1,54 @@
 //! What gates can know about the files and artifacts in a run folder.
 
-use campaign_evidence::{ArtifactFacts, Result, RunRecord, StoredRun, layout, sha256_of_reader, tree_digest};
+use std::collections::BTreeSet;
+
+use campaign_evidence::{
+    ArtifactFacts, Result, RunRecord, StoredRun, layout, list_entries, sha256_of_reader, tree_digest,
+};
+use campaign_expr::{LISTED_FILES, Rules};
 use campaign_json::Limits;
 use campaign_protocol::{Artifact, Parse, Protocol};
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 const MAX_PARSED_BYTES: u64 = 64 << 20;
 
-/// The value of `files`.
-pub fn files(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Value> {
-    let mut files = json!({});
-    let Some(reads) = protocol.reads.named("files") else { return Ok(files) };
+/// The variables behind `files`: one for the paths that are spelled out, and one for everything else.
+pub fn files(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Vec<(&'static str, Value)>> {
+    let Some(reads) = protocol.reads.named("files") else { return Ok(Vec::new()) };
+    let facts_of = |written: &str| {
+        Ok((written.to_owned(), file_facts(&layout::normalize(written).unwrap_or_default(), run, record)?))
+    };
     let declared = protocol.files.keys().map(String::as_str).filter(|_| reads.is_open());
-    for written in declared.chain(reads.names().map(|(path, _)| path)) {
-        let path = layout::normalize(written).unwrap_or_default();
-        let now = tree_digest(run.dir(), &path)?;
-        let mut facts = json!({"exists": now.is_some()});
-        if let Some(start) = record.files.get(&path) {
-            facts["unchanged"] =
-                (now.as_ref().map(|(kind, sha256)| RunRecord::file_state(kind, sha256)).unwrap_or_default() == *start)
-                    .into();
-        }
-        if let Some((_, sha256)) = now {
-            facts["sha256"] = sha256.into();
-        }
-        files[written] = facts;
+    let named: Value = declared.chain(reads.names().map(|(path, _)| path)).map(facts_of).collect::<Result<_>>()?;
+    if !reads.is_open() || protocol.rules == Rules::FirstRelease {
+        return Ok(vec![("files", named)]);
     }
-    Ok(files)
+    let present =
+        list_entries(run.dir(), "")?.into_iter().map(|(path, _)| path).filter(|path| !layout::is_reserved(path));
+    let at_the_start =
+        record.files.iter().filter(|(_, state)| state.starts_with("file:") || state.starts_with("link:"));
+    let paths: BTreeSet<String> =
+        present.chain(at_the_start.map(|(path, _)| path).chain(protocol.files.keys()).cloned()).collect();
+    let mut listed: Map<String, Value> = paths.iter().map(|path| facts_of(path)).collect::<Result<_>>()?;
+    for (path, facts) in listed.iter_mut().filter(|(_, facts)| facts.get("unchanged").is_none()) {
+        // It was not there at the start, so the server made it, unless it is the runner's copy of an artifact.
+        facts["unchanged"] = protocol.artifacts.values().any(|artifact| artifact.to == *path).into();
+    }
+    Ok(vec![("files", named), (LISTED_FILES, listed.into())])
+}
+
+fn file_facts(path: &str, run: &StoredRun, record: &RunRecord) -> Result<Value> {
+    let now = tree_digest(run.dir(), path)?;
+    let mut facts = json!({"exists": now.is_some()});
+    if let Some(start) = record.files.get(path) {
+        let state = now.as_ref().map(|(kind, sha256)| RunRecord::file_state(kind, sha256)).unwrap_or_default();
+        facts["unchanged"] = (state == *start).into();
+    }
+    if let Some((_, sha256)) = now {
+        facts["sha256"] = sha256.into();
+    }
+    Ok(facts)
 }
 
 /// The value of `artifacts`, and the same without the data for the summary.
@@ -44,7 +65,10 @@ pub fn artifacts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> (V
         scope[name] = json!({"found": false});
         if let Some((bytes, sha256)) = measured {
             scope[name] = json!({"found": true, "path": artifact.to, "bytes": bytes, "sha256": sha256});
-            let is_read = protocol.reads.named("artifacts").and_then(|all| all.field(name)?.named("data")).is_some();
+            let reads = protocol.reads.named("artifacts").and_then(|all| all.field(name));
+            let is_named = reads.is_some_and(|reads| reads.named("data").is_some());
+            let is_read =
+                is_named || protocol.rules > Rules::FirstRelease && reads.is_some_and(|reads| reads.is_open());
             let parsed = artifact
                 .parse
                 .or(is_read.then_some(Parse::Text))
@@ -55,7 +79,8 @@ pub fn artifacts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> (V
                 path: Some(artifact.to.clone()),
                 bytes: Some(bytes),
                 sha256: Some(sha256),
-                error: parsed.as_ref().err().cloned(),
+                // A file that merely could be reached as text need not be text.
+                error: parsed.as_ref().err().filter(|_| is_named || artifact.parse.is_some()).cloned(),
             };
             data = parsed.ok().flatten();
         }

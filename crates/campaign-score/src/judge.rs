@@ -56,7 +56,14 @@ impl Scorer<'_> {
         });
         let clauses =
             demand.into_iter().chain(own_clauses(spec).map(|clause| self.judge_clause(clause, &scope, Some(id))));
-        conclude(clauses.collect(), spec.options.blocked_if.as_ref(), &scope, &spec.options.description)
+        let mut gate = conclude(clauses.collect(), spec.options.blocked_if.as_ref(), &scope, &spec.options.description);
+        if let Some(flaw) = self.call_flaws.get(&id) {
+            let why = Some(format!("{flaw}; if that is the point of the case, give it \"invalid\": true"));
+            let check = "the call fits the catalog".to_owned();
+            gate.clauses.insert(0, ClauseDetail { check, met: false, why, receipts: self.receipt_paths([id]) });
+            gate.status = Status::Failed;
+        }
+        gate
     }
 
     /// The details of a case's own gate that is known to be met.

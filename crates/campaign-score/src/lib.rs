@@ -8,5 +8,7 @@ mod stored;
 mod verdict;
 
 pub use case_store::CaseStore;
+#[doc(hidden)]
+pub use scorer::OLD_ARITHMETIC;
 pub use scorer::Scorer;
 pub use stored::{record_for_scoring, score_stored};

@@ -1,13 +1,20 @@
 //! Takes receipts one at a time, so that none has to stay in memory.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use campaign_evidence::{FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields};
-use campaign_expr::{EvalError, Expression, Scope};
+use campaign_expr::{EvalError, Expression, Rules, Scope};
 use campaign_protocol::{CaseId, Protocol, Selection};
 use serde_json::{Value, json};
 
-use crate::case_store::{CaseStore, view};
+use crate::case_store::{CaseStore, field, view};
+
+/// What a protocol of format 1 is told when it meets arithmetic that format 2 does otherwise.
+pub const OLD_ARITHMETIC: &str = "whole numbers were divided and the remainder dropped, or were mixed with fractions; \
+    with \"format_version\": 2, `3 / 4` is 0.75 and the two mix";
+const MAX_REPLY_FLAWS: usize = 20;
 
 /// How a case's last receipt ended.
 #[derive(Clone)]
@@ -31,6 +38,11 @@ pub struct Scorer<'p> {
     /// By case: whether it has a gate of its own, and the details of that gate while it is unmet.
     pub(crate) has_own_gate: Vec<bool>,
     pub(crate) unmet_own_gates: Vec<Option<Box<GateDetail>>>,
+    /// By case: how one of its calls broke the catalog, where that makes it unmet.
+    pub(crate) call_flaws: HashMap<CaseId, String>,
+    /// How replies broke their schemas, where that fails the run; each with its receipt.
+    pub(crate) reply_flaws: Vec<(String, String)>,
+    met_old_arithmetic: AtomicBool,
 }
 
 impl<'p> Scorer<'p> {
@@ -48,13 +60,16 @@ impl<'p> Scorer<'p> {
             params,
             catalog: Value::Null,
             run: json!({"id": campaign_id}),
-            cases: CaseStore::new(&protocol.reads),
+            cases: CaseStore::under(&protocol.reads, protocol.rules),
             redacted_rows: Vec::new(),
             receipts: Vec::new(),
             receipt_count: 0,
             endings: vec![None; protocol.cases.len()],
             unmet_own_gates: vec![None; protocol.cases.len()],
             has_own_gate,
+            call_flaws: HashMap::new(),
+            reply_flaws: Vec::new(),
+            met_old_arithmetic: false.into(),
         }
     }
 
@@ -93,9 +108,20 @@ impl<'p> Scorer<'p> {
         self.receipt_count += 1;
         self.cases.add_fields(fields);
         let each_receipt = self.protocol.reads.named("receipts").and_then(|reads| reads.element());
-        self.receipts.extend(each_receipt.map(|shape| view(fields, shape)));
+        self.receipts.extend(each_receipt.map(|shape| view(fields, shape, self.protocol.rules)));
         let receipt = fields.base();
+        let flaw = |name| fields.get(name).and_then(|flaw| flaw.as_str().map(str::to_owned));
+        if self.protocol.is_strict() && self.reply_flaws.len() < MAX_REPLY_FLAWS {
+            self.reply_flaws.extend(flaw(FullReceipt::REPLY_FLAW).map(|flaw| (flaw, receipt.path())));
+        }
         let id = self.protocol.case_id(&receipt.case)?;
+        if self.protocol.rules >= Rules::Format2
+            && !self.protocol.more_options(id).is_invalid
+            && let Some(flaw) = flaw(FullReceipt::CALL_FLAW)
+        {
+            self.call_flaws.entry(id).or_insert(flaw);
+            self.has_own_gate[id] = true;
+        }
         self.endings[id] =
             Some(CaseEnding { outcome: receipt.outcome, seq: receipt.seq, trouble: receipt.trouble().map(Into::into) });
         Some(id)
@@ -103,6 +129,12 @@ impl<'p> Scorer<'p> {
 
     pub(crate) fn is_unavailable(&self, id: CaseId) -> bool {
         self.outcome(id).is_some_and(Outcome::is_unavailable)
+    }
+
+    /// Whether an expression has met what [`OLD_ARITHMETIC`] warns of, since this was last asked.
+    #[doc(hidden)]
+    pub fn take_met_old_arithmetic(&self) -> bool {
+        self.met_old_arithmetic.swap(false, Ordering::Relaxed)
     }
 
     pub fn outcome(&self, case: CaseId) -> Option<Outcome> {
@@ -149,8 +181,12 @@ impl Scope for Evidence<'_, '_> {
             "catalog" => Some(&scorer.catalog).filter(|catalog| !catalog.is_null())?,
             "run" => &scorer.run,
             "item" => scorer.item(self.case?)?,
-            _ => return self.reply?.get(name),
+            _ => return field(self.reply?, name, scorer.protocol.rules),
         }))
+    }
+
+    fn note_old_arithmetic(&self) {
+        self.scorer.met_old_arithmetic.store(true, Ordering::Relaxed);
     }
 
     fn label(&self, name: &str) -> String {

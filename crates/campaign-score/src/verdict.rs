@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 
 use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Result, RunRecord, Status, StoredRun, Summary, layout};
-use campaign_expr::Scope;
-use campaign_snapshot::Snapshot;
+use campaign_expr::{Rules, Scope};
+use campaign_snapshot::FullSnapshot;
 use serde_json::Value;
 
 use crate::facts;
-use crate::scorer::Scorer;
+use crate::scorer::{OLD_ARITHMETIC, Scorer};
 
 struct GateScope<'s> {
     evidence: &'s dyn Scope,
-    more: [(&'static str, Value); 3],
+    more: Vec<(&'static str, Value)>,
 }
 
 impl Scope for GateScope<'_> {
@@ -22,6 +22,10 @@ impl Scope for GateScope<'_> {
             .find(|(known, _)| *known == name)
             .map(|(_, value)| Cow::Borrowed(value))
             .or_else(|| self.evidence.get(name))
+    }
+
+    fn note_old_arithmetic(&self) {
+        self.evidence.note_old_arithmetic();
     }
 }
 
@@ -33,7 +37,8 @@ impl Scorer<'_> {
         let receipts = Value::Array(std::mem::take(&mut self.receipts));
         let unmet_own_gates = std::mem::take(&mut self.unmet_own_gates);
         let evidence = self.scope(None, None);
-        let more = [("receipts", receipts), ("artifacts", artifacts), ("files", facts::files(protocol, run, record)?)];
+        let mut more = vec![("receipts", receipts), ("artifacts", artifacts)];
+        more.extend(facts::files(protocol, run, record)?);
         let scope = GateScope { evidence: &evidence, more };
         let mut summary = Summary {
             experiment: protocol.experiment.clone(),
@@ -52,6 +57,7 @@ impl Scorer<'_> {
             .filter_map(|(name, facts)| Some(format!("the artifact {name}: {}", facts.error.as_ref()?)));
         summary.warnings.extend(unreadable);
 
+        let mut is_anything_judged = false;
         for (id, unmet) in unmet_own_gates.into_iter().enumerate().filter(|(id, _)| self.selection.has(*id)) {
             let name = &protocol.cases[id].name;
             let detail = match self.outcome(id) {
@@ -63,17 +69,22 @@ impl Scorer<'_> {
                 None => self.judge_case(id, None),
                 Some(_) => unmet.map_or_else(|| self.met_case(id), |detail| *detail),
             };
+            is_anything_judged |= protocol.is_main_case(id) || protocol.rules == Rules::FirstRelease;
             summary.gate_details.insert(format!("case:{name}"), detail);
         }
         for (name, gate) in protocol.gates.iter().filter(|(_, gate)| self.selection.covers(protocol, gate)) {
             summary.gate_details.insert(name.clone(), self.judge_gate(gate, &scope));
+            is_anything_judged = true;
         }
-        summary.gate_details.extend(self.runner_gates(run, record, summary.gate_details.is_empty()));
+        summary.gate_details.extend(self.runner_gates(run, record, !is_anything_judged));
         for (key, expression) in &protocol.summary {
             let value = expression
                 .evaluate(&scope)
                 .map_err(|error| summary.warnings.push(format!("the summary key {key} is null: {error}")));
             summary.extra.insert(key.clone(), value.unwrap_or_default());
+        }
+        if self.take_met_old_arithmetic() && !summary.warnings.iter().any(|warning| warning == OLD_ARITHMETIC) {
+            summary.warnings.push(OLD_ARITHMETIC.to_owned());
         }
 
         summary.gates =
@@ -102,9 +113,14 @@ impl Scorer<'_> {
             .tampered
             .iter()
             .map(|path| format!("something else changed {path}; what it left is in {}/", layout::TAMPERED));
+        let replies = self
+            .reply_flaws
+            .iter()
+            .map(|(flaw, receipt)| format!("{receipt}: {flaw}; \"lenient\": true in `server` lets that pass"));
         let gates = [
             ("run:complete", "the run reached its end", incomplete),
             ("run:credentials", "no undeclared credential turned up", findings.collect()),
+            ("run:replies", "every reply fits its schemas", replies.collect()),
             ("run:snapshot", "the catalog matches the snapshot", self.drift(run).unwrap_or_else(|why| vec![why])),
             ("run:tampered", "only the runner wrote the runner's files", tampered.collect()),
         ];
@@ -129,14 +145,18 @@ impl Scorer<'_> {
             return Err("there is no catalog to compare".into());
         }
         let stored = run.json(layout::SNAPSHOT).map_err(|_| "the run holds no snapshot")?;
-        let pinned = Snapshot::from_json(&stored).map_err(|error| error.to_string())?;
-        let live = Snapshot::of_catalog(self.catalog()).map_err(|error| format!("the catalog: {error}"))?;
+        let pinned = FullSnapshot::from_json(&stored).map_err(|error| error.to_string())?;
+        let live = FullSnapshot::of_catalog(self.catalog()).map_err(|error| format!("the catalog: {error}"))?;
         let describe = |change: &campaign_snapshot::Change| {
             std::iter::once(change.to_string())
                 .chain(change.details.iter().map(|detail| detail.what.clone()))
                 .collect::<Vec<_>>()
                 .join("; ")
         };
-        Ok(campaign_snapshot::diff(&pinned, &live).iter().map(describe).collect())
+        let mut drift: Vec<String> = pinned.diff(&live).iter().map(describe).collect();
+        if drift.is_empty() && self.protocol.rules == Rules::FirstRelease && pinned.base != live.base {
+            drift.push("a definition is spelled otherwise".to_owned());
+        }
+        Ok(drift)
     }
 }

@@ -12,13 +12,19 @@ use crate::snapshot::{Items, Snapshot};
 const KIND: &str = "campaign-snapshot";
 const FORMAT_VERSION: u64 = 1;
 
+pub const TEMPLATES: &str = "resource_templates";
+
+pub fn read_file<T>(path: &Path, from_json: fn(&Value) -> Result<T, Invalid>) -> Result<T, Invalid> {
+    let located = |why: String| Invalid(format!("{}: {why}", path.display()));
+    let text = campaign_json::read_text(path).map_err(|error| located(error.to_string()))?;
+    let json = campaign_json::parse_typed(&text, Limits::STORED).map_err(|error| located(error.to_string()))?;
+    from_json(&json).map_err(|error| located(error.0))
+}
+
 impl Snapshot {
     /// Reads a snapshot or a harness file.
     pub fn read(path: &Path) -> Result<Snapshot, Invalid> {
-        let located = |why: String| Invalid(format!("{}: {why}", path.display()));
-        let text = campaign_json::read_text(path).map_err(|error| located(error.to_string()))?;
-        let json = campaign_json::parse_unique(&text, Limits::STORED).map_err(|error| located(error.to_string()))?;
-        Snapshot::from_json(&json).map_err(|error| located(error.0))
+        read_file(path, Snapshot::from_json)
     }
 
     pub fn from_json(json: &Value) -> Result<Snapshot, Invalid> {
@@ -29,7 +35,7 @@ impl Snapshot {
             return Err(Invalid(format!("`kind` must be \"{KIND}\"")));
         }
         check_version(&json["format_version"], FORMAT_VERSION)?;
-        record(json, "the snapshot", &["format_version", "kind", "tools", "prompts", "resources"])?;
+        record(json, "the snapshot", &["format_version", "kind", "tools", "prompts", "resources", TEMPLATES])?;
         Snapshot::of_lists(&json["tools"], &json["prompts"], &json["resources"])
     }
 

@@ -1,121 +1,158 @@
-//! Compares two input schemas. A change breaks callers if arguments that were valid may no longer be.
+//! What differs between two JSON Schemas, and whether it breaks callers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use crate::detail::{Detail, differing_keys, from_to};
+use crate::detail::{Detail, from_to};
+use crate::nodes::{ALTERNATIVES, Keywords, Node, Sameness, as_list, is_annotation};
+use crate::subset::Subsets;
 
-const LOWER_BOUNDS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
-const UPPER_BOUNDS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
-/// Adding or changing one of these may refuse arguments that were valid.
-const CONSTRAINTS: [&str; 15] = [
-    "$ref",
-    "allOf",
-    "const",
-    "contains",
-    "dependentRequired",
-    "dependentSchemas",
-    "else",
-    "format",
-    "multipleOf",
-    "not",
-    "pattern",
-    "patternProperties",
-    "prefixItems",
-    "propertyNames",
-    "then",
-];
-const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
+const MAX_DEPTH: usize = 100;
 
-pub fn compare_schemas(old: &Value, new: &Value, details: &mut Vec<Detail>) {
-    compare("", old, new, details);
+/// Which way the values go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    /// A change breaks callers if arguments that were valid may no longer be.
+    In,
+    /// A change breaks callers if they may now get what the old schema ruled out.
+    Out,
 }
 
-fn alternatives(schema: &Value) -> Option<&Vec<Value>> {
-    schema["anyOf"].as_array().or(schema["oneOf"].as_array())
+pub fn compare_schemas(old: &Value, new: &Value, flow: Flow) -> Vec<Detail> {
+    let mut comparison = Comparison { flow, details: Vec::new(), lost_property: Vec::new(), visited: HashSet::new() };
+    let (old, new) = (Node::root(old), Node::root(new));
+    comparison.compare("", old, new, 0);
+    // One keyword can make up for another, or break only together with it. So the whole has the last word.
+    let is_safe = comparison.is_safe(old, new, None);
+    let Comparison { mut details, lost_property, .. } = comparison;
+    if is_safe {
+        details.iter_mut().enumerate().for_each(|(index, detail)| detail.breaking = lost_property.contains(&index));
+    } else if !details.iter().any(|detail| detail.breaking) {
+        details.push(Detail { what: "the changes together may refuse what was valid".into(), breaking: true });
+    }
+    details
 }
 
-fn types(schema: &Value) -> BTreeSet<&str> {
-    let mut allowed: BTreeSet<&str> = match (&schema["type"], alternatives(schema)) {
-        (Value::String(single), _) => [single.as_str()].into(),
-        (Value::Array(several), _) => several.iter().filter_map(Value::as_str).collect(),
-        (_, Some(alternatives)) => alternatives.iter().flat_map(types).collect(),
-        _ => TYPES.into(),
-    };
-    allowed.extend(allowed.contains("number").then_some("integer"));
-    allowed
+struct Comparison {
+    flow: Flow,
+    details: Vec<Detail>,
+    /// The details that tell of a removed property. That breaks callers even where the schema still lets it through.
+    lost_property: Vec<usize>,
+    visited: HashSet<(*const Value, *const Value)>,
 }
 
-fn compare(path: &str, old: &Value, new: &Value, details: &mut Vec<Detail>) {
-    let at = |what: String| if path.is_empty() { what } else { format!("argument {path}: {what}") };
-    let below = |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
-    let narrowed = !types(old).is_subset(&types(new));
-    for key in differing_keys(old, new) {
-        let (before, after) = (&old[key], &new[key]);
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let breaking = match key {
-            "required" => {
-                for name in list(after).iter().filter(|name| !list(before).contains(name)).filter_map(Value::as_str) {
-                    details.push(Detail { what: format!("new required argument {}", below(name)), breaking: true });
-                }
-                for name in list(before).iter().filter(|name| !list(after).contains(name)).filter_map(Value::as_str) {
-                    details.push(Detail {
-                        what: format!("argument {} is no longer required", below(name)),
-                        breaking: false,
-                    });
-                }
+impl Comparison {
+    fn noun(&self) -> &'static str {
+        if self.flow == Flow::In { "argument" } else { "output field" }
+    }
+
+    fn is_safe(&self, old: Node<'_>, new: Node<'_>, keyword: Option<&str>) -> bool {
+        let (narrow, wide) = if self.flow == Flow::In { (old, new) } else { (new, old) };
+        match keyword {
+            Some(keyword) => Subsets::default().satisfies(narrow, wide, keyword),
+            None => Subsets::default().is_subset(narrow, wide),
+        }
+    }
+
+    fn note(&mut self, path: &str, what: String, breaking: bool) {
+        let what = match (path, self.flow) {
+            ("", Flow::In) => what,
+            ("", Flow::Out) => format!("output: {what}"),
+            _ => format!("{} {path}: {what}", self.noun()),
+        };
+        self.details.push(Detail { what, breaking });
+    }
+
+    fn compare(&mut self, path: &str, old: Node<'_>, new: Node<'_>, depth: usize) {
+        if !self.visited.insert((old.address(), new.address())) || Sameness::new(false).schemas(old, new) {
+            return;
+        }
+        let (Some(before), Some(after), true) = (old.keywords(), new.keywords(), depth < MAX_DEPTH) else {
+            let what = format!(
+                "changed from {} to {}",
+                campaign_json::preview(old.schema),
+                campaign_json::preview(new.schema)
+            );
+            return self.note(path, what, !self.is_safe(old, new, None));
+        };
+        for name in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
+            let (was, is) = (before.get(name).copied(), after.get(name).copied());
+            if Sameness::new(false).keyword(name, was, is) {
                 continue;
             }
-            "properties" | "$defs" | "definitions" => {
-                for name in differing_keys(before, after) {
-                    let mut note = |what: &str, breaking| {
-                        details.push(Detail { what: format!("{what} {}", below(name)), breaking })
-                    };
-                    match (before.get(name), after.get(name)) {
-                        (Some(before), Some(after)) => compare(&below(name), before, after, details),
-                        (Some(_), None) => note("removed argument", key == "properties"),
-                        _ if list(&new["required"]).contains(&name.into())
-                            && !list(&old["required"]).contains(&name.into()) => {}
-                        _ => note("added argument", false),
+            match (name, was, is) {
+                ("required", ..) => self.compare_required(path, &before, &after),
+                ("properties", ..) => self.compare_properties(path, &before, &after, depth),
+                ("items" | "additionalProperties", Some(was), Some(is))
+                    if was.schema.is_object() && is.schema.is_object() =>
+                {
+                    self.compare(&format!("{path}[]"), was, is, depth + 1);
+                }
+                (_, Some(was), Some(is)) if holds_schemas_in_turn(name, was, is) => {
+                    for (position, (was, is)) in was.items().into_iter().zip(is.items()).enumerate() {
+                        let path =
+                            if ALTERNATIVES.contains(&name) { path.to_owned() } else { format!("{path}[{position}]") };
+                        self.compare(&path, was, is, depth + 1);
                     }
                 }
-                continue;
+                _ => {
+                    let alone =
+                        |node: Option<Node<'_>>| node.map(|node| (name, node.schema.clone())).into_iter().collect();
+                    let breaking = !is_annotation(name) && !self.is_safe(old, new, Some(name));
+                    self.note(path, from_to(name, &alone(was), &alone(is)), breaking);
+                }
             }
-            "items" if !before.is_array() && after.is_object() => {
-                compare(&format!("{path}[]"), before, after, details);
-                continue;
+        }
+    }
+
+    fn compare_required(&mut self, path: &str, before: &Keywords<'_>, after: &Keywords<'_>) {
+        let (was, is, noun) = (required(before), required(after), self.noun());
+        for name in is.difference(&was) {
+            let what = format!("new required {noun} {}", below(path, name));
+            self.details.push(Detail { what, breaking: self.flow == Flow::In });
+        }
+        for name in was.difference(&is) {
+            let what = format!("{noun} {} is no longer required", below(path, name));
+            self.details.push(Detail { what, breaking: self.flow == Flow::Out });
+        }
+    }
+
+    fn compare_properties(&mut self, path: &str, before: &Keywords<'_>, after: &Keywords<'_>, depth: usize) {
+        let [was, is] =
+            [before, after].map(|keywords| keywords.get("properties").map(|node| node.members()).unwrap_or_default());
+        for name in was.keys().chain(is.keys()).copied().collect::<BTreeSet<_>>() {
+            let (noun, path) = (self.noun(), below(path, name));
+            match (was.get(name), is.get(name)) {
+                (Some(was), Some(is)) => self.compare(&path, *was, *is, depth + 1),
+                (Some(_), None) => {
+                    self.lost_property.push(self.details.len());
+                    self.details.push(Detail { what: format!("removed {noun} {path}"), breaking: true });
+                }
+                _ if required(after).contains(name) && !required(before).contains(name) => {}
+                _ => self.details.push(Detail { what: format!("added {noun} {path}"), breaking: false }),
             }
-            "anyOf" | "oneOf" => narrowed || alternatives_narrowed(old, new),
-            "type" => narrowed,
-            "enum" => {
-                after.is_array()
-                    && (before.is_null() || list(before).iter().any(|choice| !list(after).contains(choice)))
-            }
-            "additionalProperties" | "unevaluatedProperties" => {
-                *after == false || after.as_object().is_some_and(|schema| !schema.is_empty()) && *before != false
-            }
-            "uniqueItems" => *after == true,
-            _ if CONSTRAINTS.contains(&key) => !after.is_null(),
-            _ if LOWER_BOUNDS.contains(&key) => after.as_f64() > before.as_f64(),
-            _ if UPPER_BOUNDS.contains(&key) => {
-                after.as_f64().is_some_and(|most| before.as_f64().is_none_or(|was| most < was))
-            }
-            _ => false,
-        };
-        details.push(Detail { what: at(from_to(key, old, new)), breaking });
+        }
     }
 }
 
-/// Whether some old alternative fits in none of the new ones.
-fn alternatives_narrowed(old: &Value, new: &Value) -> bool {
-    let options = |schema| alternatives(schema).map_or(std::slice::from_ref(schema), Vec::as_slice);
-    let fits = |old: &Value, new: &Value| {
-        let mut details = Vec::new();
-        compare("", old, new, &mut details);
-        details.iter().all(|detail| !detail.breaking)
+/// Whether both are lists of schemas that can be compared one by one.
+fn holds_schemas_in_turn(keyword: &str, was: Node<'_>, is: Node<'_>) -> bool {
+    let length = |node: Node<'_>| node.schema.as_array().map(Vec::len);
+    let types = |node: Node<'_>| -> Vec<Option<Value>> {
+        node.items().into_iter().map(|item| Some(item.keywords()?.get("type")?.schema.clone())).collect()
     };
-    options(old).iter().any(|old| !options(new).iter().any(|new| fits(old, new)))
+    let is_in_turn =
+        ["items", "prefixItems"].contains(&keyword) || ALTERNATIVES.contains(&keyword) && types(was) == types(is);
+    is_in_turn && length(was).is_some() && length(was) == length(is)
+}
+
+fn required<'s>(keywords: &Keywords<'s>) -> BTreeSet<&'s str> {
+    keywords.get("required").into_iter().flat_map(|names| as_list(names.schema)).filter_map(Value::as_str).collect()
+}
+
+fn below(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
 }
 
 #[cfg(test)]
@@ -125,8 +162,7 @@ mod tests {
     use super::*;
 
     fn breaks(old: &Value, new: &Value) -> bool {
-        let mut details = Vec::new();
-        compare_schemas(old, new, &mut details);
+        let details = compare_schemas(old, new, Flow::In);
         assert!(!details.is_empty());
         details.iter().any(|detail| detail.breaking)
     }
@@ -147,6 +183,47 @@ mod tests {
         }
         for harmless in [json!({"uniqueItems": false}), json!({"additionalProperties": {}}), json!({"title": "A"})] {
             assert!(!breaks(&json!({}), &harmless), "{harmless}");
+        }
+    }
+
+    #[test]
+    fn a_change_is_judged_by_its_meaning() {
+        let tagged =
+            |tag: &str| json!({"type": "object", "required": ["kind"], "properties": {"kind": {"const": tag}}});
+        let tree = |kind: &str| json!({"properties": {"n": {"type": kind}, "next": {"anyOf": [{"$ref": "#"}, {"type": "null"}]}}});
+        let defined = |name: &str, most: u8| json!({"properties": {"x": {"$ref": format!("#/$defs/{name}")}}, "$defs": {name: {"maximum": most}}});
+        for (narrow, wide) in [
+            (json!({"const": "a"}), json!({"enum": ["a", "b"]})),
+            (json!({"enum": ["a", "bc"]}), json!({"type": "string", "maxLength": 2})),
+            (json!({"type": "integer", "exclusiveMinimum": 0}), json!({"type": "integer", "minimum": 0})),
+            (json!({"type": "string"}), json!({"anyOf": [{"type": "string"}, {"type": "null"}]})),
+            (json!({"anyOf": [{"type": "integer"}, {"type": "null"}]}), json!({"type": ["number", "null"]})),
+            (
+                json!({"oneOf": [{"type": "integer"}, {"type": "number"}]}),
+                json!({"anyOf": [{"type": "integer"}, {"type": "number"}]}),
+            ),
+            (json!({"oneOf": [tagged("a"), tagged("b")]}), json!({"oneOf": [tagged("a"), tagged("b"), tagged("c")]})),
+            (json!({"additionalProperties": {"type": "integer"}}), json!({"additionalProperties": {"type": "number"}})),
+            (
+                json!({"items": [{"type": "integer"}], "additionalItems": false}),
+                json!({"prefixItems": [{"type": "number"}], "items": false}),
+            ),
+            (json!({"properties": {"x": false}}), json!({"properties": {"x": true}})),
+            (json!({"multipleOf": 4}), json!({"multipleOf": 2})),
+            (json!({"someNewRule": 1}), json!({})),
+            (tree("integer"), tree("number")),
+            (defined("A", 1), defined("B", 2)),
+        ] {
+            assert!(!breaks(&narrow, &wide) && breaks(&wide, &narrow), "{narrow} {wide}");
+            let breaks_readers = |old, new| compare_schemas(old, new, Flow::Out).iter().any(|detail| detail.breaking);
+            assert!(breaks_readers(&narrow, &wide) && !breaks_readers(&wide, &narrow), "{narrow} {wide}");
+        }
+        for (a, b) in [
+            (json!({"required": ["a", "b"], "enum": [1, 2]}), json!({"required": ["b", "a"], "enum": [2.0, 1]})),
+            (defined("A", 1), json!({"properties": {"x": {"maximum": 1}}, "required": []})),
+            (json!({"anyOf": [tagged("a"), tagged("b")]}), json!({"anyOf": [tagged("b"), tagged("a")]})),
+        ] {
+            assert_eq!(compare_schemas(&a, &b, Flow::In), []);
         }
     }
 }

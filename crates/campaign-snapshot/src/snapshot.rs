@@ -34,7 +34,7 @@ impl Snapshot {
     }
 }
 
-fn items(list: &Value, group: &str, key: &str) -> Result<Items, Invalid> {
+pub fn items(list: &Value, group: &str, key: &str) -> Result<Items, Invalid> {
     if !list.is_array() && !list.is_null() {
         return Err(Invalid(format!("`{group}` must be a list")));
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use campaign_evidence::{Hasher, Result, StoredRun, layout, list_entries, parallel_map, sha256_hex};
 use campaign_os::Kind;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::listing::{Listed, Listing};
 use crate::report::Check;
@@ -19,6 +20,8 @@ pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<
         .ok()
         .and_then(|path| Some(format!("/{}/", path.file_name()?.to_str()?)))
         .filter(|_| !is_ours);
+    let non_ascii = present.iter().map(|(path, _)| path.as_str()).filter(|path| !path.is_ascii());
+    let respelled: HashMap<String, &str> = non_ascii.map(|path| (path.nfc().collect(), path)).collect();
     let (mut problems, mut to_hash) = (Vec::new(), Vec::new());
     for listed in &listing.files {
         let Some(normal) = layout::normalize(&listed.path) else {
@@ -28,7 +31,13 @@ pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<
         let below_own_name = own_name.as_ref().and_then(|name| Some(normal.rsplit_once(name)?.1));
         let path = below_own_name.filter(|_| !unclaimed.contains_key(normal.as_str())).unwrap_or(&normal);
         match unclaimed.get_mut(path).map(Option::take) {
-            None => problems.push(format!("missing: {path}")),
+            None => match respelled.get(&path.nfc().collect::<String>()).and_then(|other| unclaimed.get_mut(*other)) {
+                Some(other) => {
+                    *other = None;
+                    problems.push(format!("renamed: {path}{NORMAL_FORM_HINT}"));
+                }
+                None => problems.push(format!("missing: {path}")),
+            },
             Some(None) => problems.push(format!("listed twice: {path}")),
             Some(Some(Kind::Special | Kind::Dir)) => problems.push(format!("not a regular file, and not read: {path}")),
             Some(Some(kind)) if (kind == Kind::Link) != listed.is_link.unwrap_or(false) => {
@@ -65,7 +74,11 @@ pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<
         .collect();
     let mut detail = format!("{} files match the manifest", listing.files.len());
     if listing.is_complete {
-        problems.extend(unlisted.iter().map(|path| format!("added: {path}")));
+        problems.extend(
+            unlisted
+                .iter()
+                .map(|path| format!("added: {path}{}", if layout::is_left_by_macos(path) { MACOS_HINT } else { "" })),
+        );
     } else if !unlisted.is_empty() {
         detail += &format!("; {} other files are not listed, and not checked", unlisted.len());
     }
@@ -75,6 +88,9 @@ pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<
     Ok(Check::of(problems, detail))
 }
 
+const MACOS_HINT: &str = "; macOS adds such files to a copy, and deleting it mends this";
+const NORMAL_FORM_HINT: &str =
+    " has its name in another Unicode normal form (NFD or NFC), as after a copy on macOS; rename it back";
 pub const LINE_END_HINT: &str =
     " differs only in its line ends (CRLF); git probably converted them, which `* -text` in .gitattributes prevents";
 

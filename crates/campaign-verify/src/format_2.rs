@@ -42,7 +42,11 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
             .map(|path| format!("{path}: the record gives no such file")),
     );
     problems.extend(compare_file(run, layout::RUN, &record));
-    problems.extend(stored_verdict::record_problems(run, &record, protocol)?);
+    problems.extend(stored_verdict::record_problems(
+        run,
+        &RunRecord { files: replayed.opening.files.clone(), ..record.clone() },
+        protocol,
+    )?);
     problems.extend(check_opening(protocol, &replayed.opening));
     if replayed.lines_with_finding_markers > record.lines_quoting_markers && record.credentials.findings.is_empty() {
         problems.push("the transcript shows an undeclared credential that the record does not report".into());

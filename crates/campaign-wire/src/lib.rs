@@ -7,4 +7,6 @@ mod payload;
 
 pub use lines::{Frame, LineReader};
 pub use message::{Line, Message, Reply, read_line, salvage_id};
-pub use payload::{Decode, is_tool_error, joined_text, payload_of};
+pub use payload::{
+    Decode, first_released_payload_of, is_tool_error, joined_text, joined_text_with_resources, payload_of,
+};

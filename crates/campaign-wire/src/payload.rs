@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use campaign_json::{Limits, parse, parse_python};
+use campaign_json::{Limits, parse, parse_printed, parse_python};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +20,18 @@ pub fn is_tool_error(result: &Value) -> bool {
 
 /// The payload of the result of a request to `method`.
 pub fn payload_of(method: &str, result: &Value, decode: Decode) -> Value {
+    payload_by(method, result, decode, |text| parse_printed(text, Limits::MESSAGE).ok())
+}
+
+/// As [`payload_of`] was in evidence format 1, where `nested` left a text with `NaN` in it unread.
+#[doc(hidden)]
+pub fn first_released_payload_of(method: &str, result: &Value, decode: Decode) -> Value {
+    payload_by(method, result, decode, |text| {
+        parse(text, Limits::MESSAGE).or_else(|_| parse_python(text, Limits::MESSAGE)).ok()
+    })
+}
+
+fn payload_by(method: &str, result: &Value, decode: Decode, read_nested: fn(&str) -> Option<Value>) -> Value {
     if method != "tools/call" {
         return result.clone();
     }
@@ -31,18 +43,18 @@ pub fn payload_of(method: &str, result: &Value, decode: Decode) -> Value {
         }
         (_, several) => several.iter().copied().cloned().collect(),
     };
-    if decode == Decode::Nested { unwrap_nested(payload) } else { payload }
+    if decode == Decode::Nested { unwrap_nested(payload, read_nested) } else { payload }
 }
 
 fn is_empty(value: &Value) -> bool {
     value.is_null() || value.as_object().is_some_and(|members| members.is_empty())
 }
 
-fn unwrap_nested(mut value: Value) -> Value {
+fn unwrap_nested(mut value: Value, read: fn(&str) -> Option<Value>) -> Value {
     loop {
         let inner = match &mut value {
             Value::Object(members) if members.len() == 1 => members.remove("result"),
-            Value::String(text) => parse(text, Limits::MESSAGE).or_else(|_| parse_python(text, Limits::MESSAGE)).ok(),
+            Value::String(text) => read(text),
             _ => None,
         };
         match inner {
@@ -52,17 +64,29 @@ fn unwrap_nested(mut value: Value) -> Value {
     }
 }
 
-/// The texts of a tool result, a resource or a prompt.
+/// The blocks of a tool result, a resource or a prompt.
+fn blocks(result: &Value) -> impl Iterator<Item = &Value> {
+    let list = |key: &str| result[key].as_array().into_iter().flatten();
+    list("content").chain(list("contents")).chain(list("messages").map(|message| &message["content"]))
+}
+
 fn text_blocks(result: &Value) -> impl Iterator<Item = &Value> {
-    let blocks = |key: &str| result[key].as_array().into_iter().flatten();
-    let blocks =
-        blocks("content").chain(blocks("contents")).chain(blocks("messages").map(|message| &message["content"]));
-    blocks.map(|block| &block["text"]).filter(|text| text.is_string())
+    blocks(result).map(|block| &block["text"]).filter(|text| text.is_string())
 }
 
 /// All text blocks of a result, joined by newlines.
 pub fn joined_text(result: &Value) -> Cow<'_, Value> {
-    match text_blocks(result).collect::<Vec<_>>()[..] {
+    join(text_blocks(result).collect())
+}
+
+/// As [`joined_text`], with the texts of embedded resources in their places.
+pub fn joined_text_with_resources(result: &Value) -> Cow<'_, Value> {
+    let texts = blocks(result).flat_map(|block| [&block["text"], &block["resource"]["text"]]);
+    join(texts.filter(|text| text.is_string()).collect())
+}
+
+fn join(texts: Vec<&Value>) -> Cow<'_, Value> {
+    match texts[..] {
         [sole] => Cow::Borrowed(sole),
         ref several => {
             Cow::Owned(several.iter().filter_map(|text| text.as_str()).collect::<Vec<_>>().join("\n").into())

@@ -39,6 +39,9 @@ pub enum Command {
         /// Also start the server, and check tool names and arguments against its catalog
         #[arg(long)]
         live: bool,
+        /// Exit 1 if there are warnings
+        #[arg(long)]
+        strict: bool,
         #[command(flatten)]
         params: Params,
     },

@@ -102,6 +102,9 @@ impl Console {
         for (style, text) in spans {
             // GitHub Actions obeys `##[` anywhere in a log, and `::` at the start of a line.
             let mut text = plain(&self.redact(text)).replace("##[", "##\\[");
+            if line.ends_with('#') && text.starts_with(['#', '[']) {
+                text.insert(0, '\\');
+            }
             if line.trim().is_empty() && text.trim_start().starts_with("::") {
                 text = text.replacen("::", "\\::", 1);
             }
@@ -160,7 +163,7 @@ impl Console {
         };
         let text = self.redact(&serde_json::to_string(value).unwrap_or_default());
         let text = if plain(&text) == text { text } else { text.chars().map(escape).collect() };
-        self.emit(Stream::Out, &(text + "\n"));
+        self.emit(Stream::Out, &(campaign_report::inert::json(&text) + "\n"));
     }
 
     /// Writes a document to a file or to stdout, where only a reader that has left is no error.

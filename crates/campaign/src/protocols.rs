@@ -57,7 +57,8 @@ fn is_passed_over(entry: &DirEntry) -> bool {
 
 /// Only a file that is plainly something else is left out. A broken protocol must be reported, not skipped.
 fn is_other_data(file: &Path) -> bool {
-    let json = campaign_json::read_text(file).ok().and_then(|text| campaign_json::parse(&text, Limits::MESSAGE).ok());
+    let json =
+        campaign_json::read_text(file).ok().and_then(|text| campaign_json::parse_typed(&text, Limits::MESSAGE).ok());
     json.is_some_and(|json| ["experiment", "server", "cases", "gates"].iter().all(|key| json.get(key).is_none()))
 }
 
@@ -67,7 +68,7 @@ pub fn load(file: &Path, console: &Console) -> Option<Loaded> {
         Ok(loaded) => return Some(loaded),
         Err(refusal) => refusal,
     };
-    console.emit(Stream::Err, &console.redact(&refusal.render(console.has_color())));
+    console.emit(Stream::Err, &console.redact(&refusal.render(console.has_color())).replace("##[", "##\\["));
     for diagnostic in refusal.diagnostics.iter().take(10) {
         let lines = [diagnostic.message.clone(), diagnostic.help.clone()];
         crate::verdict::annotate(console, "error", file, refusal.position(diagnostic).0, "invalid protocol", &lines);

@@ -57,7 +57,7 @@ pub fn annotate(console: &Console, level: &str, file: &Path, line: usize, title:
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return;
     }
-    let data = |text: &str| plain(&console.redact(text)).replace('%', "%25");
+    let data = |text: &str| plain(&console.redact(text)).replace('%', "%25").replace("##[", "##\\[");
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let from_top = std::env::var_os("GITHUB_WORKSPACE")
         .and_then(|top| Some(file.canonicalize().ok()?.strip_prefix(top).ok()?.to_owned()));

@@ -49,6 +49,7 @@ pub struct Attempt {
     pub was_rendered_here: bool,
     pub method: WithSecrets<String>,
     pub has_current_tools: bool,
+    pub call_flaw: Option<String>,
     pub meets_requirements: bool,
     pub approval: Option<Approval>,
     pub generation: u64,

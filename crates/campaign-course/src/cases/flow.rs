@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use campaign_evidence::events::{Decision, LocalEnding, RenderedCall};
 use campaign_evidence::{FullReceipt, Outcome, seconds};
-use campaign_expr::Expression;
+use campaign_expr::{Expression, Rules};
 use campaign_protocol::CaseId;
 
 use super::attempt::{Attempt, Waiting};
@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::contradiction::Contradiction;
 use crate::order::Order;
 use crate::receipt::{self, Cutoff, Draft};
+use crate::render;
 use crate::secrets::WithSecrets;
 use crate::session::{Ending, Exchange, Ticket};
 use crate::timers::Timers;
@@ -30,8 +31,8 @@ pub struct Cases {
     waiting_for_operator: VecDeque<CaseId>,
     with_operator: Option<CaseId>,
     timers: Timers<CaseId>,
-    /// Tools whose `outputSchema` has been warned of.
-    warned_of: HashSet<String>,
+    /// Each kind of flaw is warned of once for a tool or a method.
+    warned_of: HashSet<(&'static str, String)>,
 }
 
 impl Cases {
@@ -222,30 +223,41 @@ impl Cases {
         if !exchange.script.answers.is_empty() {
             run.order(Order::Warn(format!("the server did not ask for all the `answers` of the case {}", case.name)));
         }
-        attempt.call = None;
+        let call = attempt.call.take().unwrap_or_default().redacted;
+        let tool = render::tool_call(case.spec.call.action, &call.target.0, &call.arguments.0)
+            .map(|(tool, _)| tool.to_owned());
+        drop(call);
         let span = exchange.began..exchange.ended;
-        let method = std::mem::take(&mut attempt.method);
-        let mut draft = receipt::of_exchange(case.spec.call.action, method, exchange, case.spec.decode, cutoff);
+        let mut draft =
+            receipt::of_exchange(case.spec.call.action, attempt.method.clone(), exchange, case.spec.decode, cutoff);
         draft.edit(|receipt| receipt.base.server_generation = attempt.generation);
-        self.check_output(&case.name, &draft.redacted, run);
+        self.note_flaws(&attempt, tool, &mut draft, run);
         self.finish(attempt, draft, span, run);
     }
 
-    fn check_output(&mut self, case: &str, receipt: &FullReceipt, run: &mut Context<'_>) {
-        let Some(tool) = receipt.tool.as_ref().filter(|_| receipt.outcome == Outcome::Ok) else { return };
-        if self.warned_of.contains(tool) {
-            return;
-        }
-        let warning = match run.server.tools.check_output(tool, &receipt.result) {
-            Ok(violations) if violations.is_empty() => return,
-            Ok(violations) => {
-                let broken: Vec<String> = violations.iter().map(ToString::to_string).collect();
-                format!("the reply to the case {case} breaks the outputSchema of {tool}: {}", broken.join("; "))
+    /// Puts flaws into the receipt, where the scorer finds them, and warns of those that it will let pass.
+    fn note_flaws(&mut self, attempt: &Attempt, tool: Option<String>, draft: &mut Draft, run: &mut Context<'_>) {
+        let protocol = run.protocol;
+        let case = &protocol.cases[attempt.case].name;
+        let call_flaw = attempt.call_flaw.as_ref().map(|flaw| format!("the case {case} {flaw}"));
+        let reply_flaw = run.server.tools.reply_flaw(&attempt.method.redacted, tool.as_deref(), &draft.redacted);
+        let is_call_excused = protocol.rules >= Rules::Format2 || protocol.more_options(attempt.case).is_invalid;
+        let subject = tool.unwrap_or_else(|| attempt.method.redacted.clone());
+        let flaws = [
+            (FullReceipt::CALL_FLAW, call_flaw, !is_call_excused),
+            (FullReceipt::REPLY_FLAW, reply_flaw, !protocol.is_strict()),
+        ];
+        for (key, flaw, needs_warning) in flaws {
+            let Some(flaw) = flaw else { continue };
+            draft.edit(|receipt| drop(receipt.added.insert(key.to_owned(), flaw.as_str().into())));
+            if needs_warning && self.warned_of.insert((key, subject.clone())) {
+                run.order(Order::Warn(if key == FullReceipt::CALL_FLAW {
+                    flaw
+                } else {
+                    format!("in the case {case}, {flaw}")
+                }));
             }
-            Err(why) => format!("the outputSchema of {tool} cannot be used: {why}"),
-        };
-        self.warned_of.insert(tool.clone());
-        run.order(Order::Warn(warning));
+        }
     }
 
     fn take(&mut self, case: CaseId, is_awaited: impl Fn(&Waiting) -> bool) -> Result<Attempt, Contradiction> {

@@ -2,7 +2,7 @@
 
 use campaign_evidence::events::RenderedCall;
 use campaign_evidence::{Action, Outcome};
-use campaign_expr::{Scope, Shape, Template};
+use campaign_expr::{Rules, Scope, Shape, Template};
 use campaign_protocol::Requires;
 use serde_json::{Map, Value};
 
@@ -80,14 +80,25 @@ fn await_server(attempt: &mut Attempt, requirements: &[&Requires], run: &mut Con
         [&requires.tools, &requires.arguments, &requires.capabilities].iter().any(|names| !names.is_empty())
     };
     // An announcement of new tools can still be on its way, so nothing counts as missing by an earlier list.
-    let needs_list = requirements.iter().any(reads_catalog)
+    let for_requirements = requirements.iter().any(reads_catalog)
         && (run.server.has_stale_tools() || !missing_from_catalog(attempt, requirements, run).is_empty());
-    if needs_list && !attempt.has_current_tools {
+    attempt.call_flaw = call_flaw(attempt, run);
+    let for_flaw = attempt.call_flaw.is_some()
+        && run.protocol.rules >= Rules::Format2
+        && !run.protocol.more_options(attempt.case).is_invalid;
+    if (for_requirements || for_flaw || run.server.session.has_announced_other_tools()) && !attempt.has_current_tools {
         attempt.has_current_tools = true;
         run.server.refresh_tools(run.now);
         return Err(Halt::Wait(Waiting::Server));
     }
     Ok(())
+}
+
+fn call_flaw(attempt: &Attempt, run: &mut Context<'_>) -> Option<String> {
+    let call = &attempt.call.as_ref()?.redacted;
+    let (tool, arguments) =
+        render::tool_call(attempt.rendering(run).spec.call.action, &call.target.0, &call.arguments.0)?;
+    run.server.tools.call_flaw(tool, arguments)
 }
 
 fn missing_from_catalog(attempt: &Attempt, requirements: &[&Requires], run: &Context<'_>) -> Vec<String> {

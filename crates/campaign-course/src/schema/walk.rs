@@ -134,6 +134,7 @@ impl<'s> Walk<'s, '_> {
                 ("dependencies" | "dependentRequired" | "dependentSchemas", Value::Object(_)) => {
                     self.check_dependencies(rule.as_object().ok_or_else(invalid)?, value, checked)?;
                 }
+                ("properties" | "patternProperties", _) if !rule.is_object() => return Err(invalid()),
                 ("contains", Value::Array(items)) => self.check_contains(schema, items, checked)?,
                 _ => checked.add(scalars::check(keyword, schema, value, &mut self.budget)?.map(Violation::here)),
             }

@@ -55,6 +55,7 @@ pub struct Exchange {
     pub began: Duration,
     pub ended: Duration,
     pub script: Script,
+    pub stderr: String,
 }
 
 /// Completes "the server …".

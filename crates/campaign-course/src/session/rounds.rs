@@ -16,6 +16,7 @@ pub const MISSING_CAPABILITY: i64 = -32021;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 /// Rounds that only poll do not count, since the timeout bounds them.
 const MAX_INPUT_ROUNDS: usize = 32;
+const MAX_STDERR_BYTES: usize = 4000;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -47,6 +48,7 @@ pub struct Call {
     input_rounds: usize,
     pause: Duration,
     was_retried: bool,
+    stderr: String,
 }
 
 /// Whether a list of versions has `version`.
@@ -81,7 +83,18 @@ impl Call {
             input_rounds: 0,
             pause: FIRST_PAUSE,
             was_retried: false,
+            stderr: String::new(),
         }
+    }
+
+    pub fn is_sent_case(&self) -> bool {
+        self.request.script.is_some() && !self.ids.is_empty()
+    }
+
+    pub fn add_stderr(&mut self, text: &str) {
+        self.stderr.push_str(text);
+        let excess = self.stderr.ceil_char_boundary(self.stderr.len().saturating_sub(MAX_STDERR_BYTES));
+        self.stderr.drain(..excess);
     }
 
     /// The line of the next round.
@@ -222,6 +235,7 @@ impl Call {
             ids: self.ids,
             began: self.began,
             ended,
+            stderr: self.stderr,
             script: self.request.script.unwrap_or_default(),
         }
     }

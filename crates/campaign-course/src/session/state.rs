@@ -100,6 +100,16 @@ impl Session {
         !self.calls.is_empty()
     }
 
+    /// Whether a case's call has been sent and not ended.
+    pub fn has_cases_waiting(&self) -> bool {
+        self.calls.values().any(Call::is_sent_case)
+    }
+
+    /// Nothing tells which call a line on stderr is about, so each that is out gets it.
+    pub fn on_stderr(&mut self, text: &str) {
+        self.calls.values_mut().filter(|call| call.is_sent_case()).for_each(|call| call.add_stderr(text));
+    }
+
     pub fn next_id(&self) -> u64 {
         self.next_id
     }

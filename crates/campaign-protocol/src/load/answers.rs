@@ -44,7 +44,7 @@ impl Loader<'_> {
         check: fn(&Value) -> settings::Checked<Value>,
     ) -> (Template, AnswerRule) {
         let place = Place::Input { item };
-        let Some(object) = answer.node.as_object().filter(|_| !self.is_of_old_run) else {
+        let Some(object) = answer.node.as_object().filter(|_| !self.is_of_old_run()) else {
             let result = self.checked(Some(answer), place, check);
             return (result.unwrap_or(Template::Literal(Value::Null)), AnswerRule::default());
         };

@@ -117,10 +117,11 @@ impl Loader<'_> {
         let (input, reply) = (Place::Input { item }, Place::Reply { item, own: name.as_deref().unwrap_or_default() });
         let call = self.call(entry, members, &Action::NAMES, input);
         let answers = self.answers(members.get("answers"), item);
-        let more = match answers.rules.is_empty() {
-            true => self.no_more_options.clone(),
-            false => Arc::new(MoreOptions { answers: answers.rules }),
+        let more = MoreOptions {
+            answers: answers.rules,
+            is_invalid: self.setting(members.get("invalid"), settings::flag).unwrap_or(false),
         };
+        let more = if more.is_empty() { self.no_more_options.clone() } else { Arc::new(more) };
         let options = CaseOptions {
             elicitation: answers.elicitation,
             sampling: answers.sampling,
@@ -240,15 +241,29 @@ impl Loader<'_> {
     fn read_rows(&self, from: &str, case: &str) -> Result<Value, Box<dyn std::error::Error>> {
         let limits = Limits { values: 12_000_000, ..Limits::MESSAGE };
         let text = match self.origin {
-            Origin::Run(run) => return Ok(run.json(&layout::rows(case))?),
+            Origin::Run(run) | Origin::RunAsOfToday(run) => return Ok(run.json(&layout::rows(case))?),
             Origin::Folder(dir) => campaign_json::read_text(&dir.join(from))?,
         };
-        let is_lines = from.to_ascii_lowercase().ends_with(".jsonl");
-        Ok(if is_lines {
-            campaign_json::parse_lines(&text, limits)?.into()
-        } else {
-            campaign_json::parse_unique(&text, limits)?
-        })
+        if !from.to_ascii_lowercase().ends_with(".jsonl") {
+            return Ok(campaign_json::parse_typed(&text, limits)?);
+        }
+        let mut rows = Vec::new();
+        let is_row = |(line, _): &(&str, usize)| !line.trim().is_empty() && !line.trim_start().starts_with("//");
+        match campaign_json::parse_lines(&text, limits) {
+            Ok(plain) => rows = plain,
+            Err(_) => {
+                for (line, number) in text.lines().zip(1..).filter(is_row) {
+                    // In a list of its own, a row may have a comma and a comment after it.
+                    let row = campaign_json::parse_typed(&format!("[{line}\n]"), limits);
+                    let row = row.map_err(|error| format!("{} at line {number}", error.problem))?;
+                    rows.extend(row.as_array().into_iter().flatten().cloned());
+                }
+            }
+        }
+        if matches!(&rows[..], [Value::Array(items)] if items.len() > 1 && items.iter().all(Value::is_object)) {
+            return Err("it holds one array, where a .jsonl file has a row on each line; name it .json".into());
+        }
+        Ok(rows.into())
     }
 }
 

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use campaign_evidence::{Catalog, FullReceipt};
-use campaign_expr::{Expression, Piece, Shape, Template, find_word, split_template};
+use campaign_expr::{Expression, Piece, Shape, Template, Use, find_word, split_template};
 use campaign_json::did_you_mean;
 use jsonc_parser::ast::Value as Node;
 use serde_json::Value;
 
-use super::loader::Loader;
+use super::loader::{Loader, Origin};
+use super::names::{self, Verdict};
 use super::nodes::Field;
 use super::tree::{span, to_value};
 use crate::settings::Checked;
@@ -159,11 +160,36 @@ impl Loader<'_> {
         for (root, shape) in expression.reads().names() {
             self.check_variable(site, root, shape);
         }
+        // A stored protocol is spared, so that a run made before a check came in still opens.
+        if !matches!(self.origin, Origin::Run(_)) {
+            for used in self.compiler.last_uses().to_vec() {
+                self.check_use(site, &used);
+            }
+        }
         self.protocol.reads.merge(expression.reads());
         if site.is_template {
             self.protocol.template_reads.merge(expression.reads());
         }
         Some(expression)
+    }
+
+    fn check_use(&mut self, site: &Site<'_>, used: &Use) {
+        match names::judge(used, &self.protocol) {
+            Verdict::Possible => {}
+            Verdict::CaseName(name) => self.compared_case_names.push((name.to_owned(), self.at_word(site, name))),
+            Verdict::Impossible { what, name, help } => {
+                self.error(self.at_word(site, name), format!("unknown {what} `{name}`"), help)
+            }
+        }
+    }
+
+    pub(super) fn report_impossible_case_names(&mut self) {
+        for (name, at) in std::mem::take(&mut self.compared_case_names) {
+            if self.protocol.case_id(&name).is_none() && !self.diagnostics.iter().any(|reported| reported.span == at) {
+                let help = did_you_mean(&name, self.protocol.cases.iter().map(|case| case.name.as_str()));
+                self.error(at, format!("unknown case `{name}`"), help);
+            }
+        }
     }
 
     fn check_variable(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
@@ -223,7 +249,7 @@ impl Loader<'_> {
             "run" if site.is_template => self.only_fields(site, "field of `run`", shape, &["id", "dir", "workspace"]),
             "run" => self.only_fields(site, "field of `run` outside a template", shape, &["id"]),
             "protocol" => self.only_fields(site, "field of `protocol`", shape, &["dir"]),
-            "catalog" => self.only_fields(site, "field of the catalog", shape, &Catalog::FIELDS),
+            "catalog" => self.only_fields(site, "field of the catalog", shape, &Vec::from_iter(Catalog::fields())),
             "receipts" => shape.element().into_iter().for_each(|each| self.check_receipt(site, each)),
             "cases" => shape.names().for_each(|(name, shape)| self.check_case(site, name, shape)),
             "files" => shape.names().for_each(|(path, shape)| self.check_file(site, path, shape)),
@@ -240,12 +266,7 @@ impl Loader<'_> {
                     &names.iter().map(String::as_str).collect::<Vec<_>>(),
                 );
                 for (_, shape) in shape.names().filter(|_| root == "artifacts") {
-                    self.only_fields(
-                        site,
-                        "field of an artifact",
-                        shape,
-                        &["found", "path", "bytes", "sha256", "data"],
-                    );
+                    self.only_fields(site, "field of an artifact", shape, &names::ARTIFACT_FIELDS);
                 }
             }
             _ => {}
@@ -271,7 +292,7 @@ impl Loader<'_> {
     }
 
     fn check_file(&mut self, site: &Site<'_>, path: &str, shape: &Shape) {
-        self.only_fields(site, "field of a file", shape, &["unchanged", "exists", "sha256"]);
+        self.only_fields(site, "field of a file", shape, &names::FILE_FIELDS);
         let Some(normal) = self.run_path(path, self.at_word(site, path)) else { return };
         let made = |file: &String| *file == normal || normal.starts_with(&format!("{file}/"));
         if shape.named("unchanged").is_some() && !self.protocol.files.keys().any(made) {

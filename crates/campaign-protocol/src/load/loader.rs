@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use campaign_evidence::StoredRun;
-use campaign_expr::Compiler;
+use campaign_expr::{Compiler, Rules};
 use campaign_wire::Decode;
 
 use crate::diagnostics::Diagnostic;
@@ -16,6 +16,8 @@ use crate::model::{CaseId, CaseOptions, MoreOptions, Protocol};
 pub enum Origin<'a> {
     Folder(&'a Path),
     Run(&'a StoredRun),
+    /// A run's protocol, read as if someone had just written it.
+    RunAsOfToday(&'a StoredRun),
 }
 
 pub struct Loader<'a> {
@@ -29,8 +31,8 @@ pub struct Loader<'a> {
     /// Shared by the cases that have no options, which matters at 100,000 cases.
     pub no_options: Arc<CaseOptions>,
     pub no_more_options: Arc<MoreOptions>,
-    /// The protocol is that of a run in evidence format 1, and means what it meant then.
-    pub is_of_old_run: bool,
+    /// Texts that are compared with the name of a case, which may come later.
+    pub compared_case_names: Vec<(String, Range<usize>)>,
     /// Background cases that have not been awaited, by the name that `await` takes.
     pub running: HashMap<String, Range<CaseId>>,
     /// Names of cases that were not known where they were used. Only the end tells a typo from a later case.
@@ -41,7 +43,7 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(text: &'a str, origin: Origin<'a>) -> Self {
-        Loader {
+        let mut loader = Loader {
             text,
             line_starts: std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
             origin,
@@ -51,17 +53,34 @@ impl<'a> Loader<'a> {
             default_decode: Decode::Auto,
             no_options: Arc::default(),
             no_more_options: Arc::default(),
-            is_of_old_run: matches!(origin, Origin::Run(run) if run.format_version() == Some(1)),
+            compared_case_names: Vec::new(),
             running: HashMap::new(),
             unresolved: Vec::new(),
             typed_secrets: Vec::new(),
+        };
+        if matches!(origin, Origin::Run(run) if run.format_version() == Some(1)) {
+            loader.adopt_rules(Rules::FirstRelease);
         }
+        loader
+    }
+
+    /// It must come before the first expression.
+    pub fn adopt_rules(&mut self, rules: Rules) {
+        self.protocol.rules = rules;
+        self.compiler = Compiler::under(rules);
+    }
+
+    /// Whether the protocol is that of a run in evidence format 1, and means what it meant then.
+    pub fn is_of_old_run(&self) -> bool {
+        self.protocol.rules == Rules::FirstRelease
     }
 
     pub fn error(&mut self, span: Range<usize>, message: impl Into<String>, help: impl Into<String>) {
         // Suggestions are costly, and nobody reads this many.
-        if self.diagnostics.len() < 10_000 {
-            self.diagnostics.push(Diagnostic { span, message: message.into(), help: help.into() });
+        let message = message.into();
+        let is_twin = |other: &Diagnostic| other.span == span && other.message == message;
+        if self.diagnostics.len() < 10_000 && !self.diagnostics.iter().rev().take(20).any(is_twin) {
+            self.diagnostics.push(Diagnostic { span, message, help: help.into() });
         }
     }
 

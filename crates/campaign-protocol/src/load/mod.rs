@@ -5,6 +5,7 @@ mod cases;
 mod credentials;
 mod expressions;
 mod loader;
+mod names;
 mod nodes;
 mod sections;
 mod server;
@@ -40,10 +41,20 @@ pub fn load_file(path: &Path) -> Result<Loaded, Refusal> {
 
 /// Loads the protocol of a run, and reads nothing outside the run.
 pub fn load_stored(run: &StoredRun) -> Result<Protocol, Refusal> {
+    load_from_run(run, Origin::Run(run))
+}
+
+/// As [`load_stored`], but by the rules and the checks that a new run would get.
+#[doc(hidden)]
+pub fn load_stored_as_of_today(run: &StoredRun) -> Result<Protocol, Refusal> {
+    load_from_run(run, Origin::RunAsOfToday(run))
+}
+
+fn load_from_run(run: &StoredRun, origin: Origin<'_>) -> Result<Protocol, Refusal> {
     let file = run.path().join(layout::PROTOCOL).display().to_string();
     let bytes = run.read(layout::PROTOCOL).map_err(|error| Refusal::unreadable(&file, error))?;
     let text = campaign_json::decode_text(bytes).map_err(|error| Refusal::unreadable(&file, error))?;
-    load(&file, &text, Origin::Run(run)).map(|(protocol, _)| protocol)
+    load(&file, &text, origin).map(|(protocol, _)| protocol)
 }
 
 fn load(file: &str, text: &str, origin: Origin<'_>) -> Result<(Protocol, String), Refusal> {
@@ -55,7 +66,7 @@ fn load(file: &str, text: &str, origin: Origin<'_>) -> Result<(Protocol, String)
         }
         loader.read_protocol(&root);
     }
-    if loader.diagnostics.is_empty() && matches!(origin, Origin::Run(_)) {
+    if loader.diagnostics.is_empty() && !matches!(origin, Origin::Folder(_)) {
         return Ok((loader.protocol, json));
     }
     // A stored protocol is not searched for credentials: rules that came later must not keep it from opening.

@@ -112,7 +112,7 @@ impl Loader<'_> {
 
     /// A path in the run folder that the protocol may use.
     pub(super) fn run_path(&mut self, path: &str, at: Range<usize>) -> Option<String> {
-        let is_reserved = if self.is_of_old_run { layout::is_reserved_in_format_1 } else { layout::is_reserved };
+        let is_reserved = if self.is_of_old_run() { layout::is_reserved_in_format_1 } else { layout::is_reserved };
         match layout::normalize(path) {
             None => {
                 self.error(at, format!("the path {path:?} leaves the run folder"), "use a relative path without `..`")

@@ -1,7 +1,7 @@
 //! The top-level sections, in the order in which later ones can name earlier ones.
 
 use campaign_evidence::{Summary, layout};
-use campaign_expr::Template;
+use campaign_expr::{Rules, Template};
 use jsonc_parser::ast::Value as Node;
 use serde_json::Value;
 
@@ -12,8 +12,6 @@ use super::tree::{span, to_value};
 use crate::keys;
 use crate::model::{ApprovalRule, Artifact, FileSource, Gate, Param, Parse};
 use crate::settings;
-
-const FORMAT_VERSION: u64 = 1;
 
 impl Loader<'_> {
     pub(super) fn read_protocol(&mut self, root: &Node<'_>) {
@@ -39,11 +37,13 @@ impl Loader<'_> {
         // It need not exist yet: `snapshot save` reads the protocol in order to write it.
         self.protocol.snapshot = self.setting(top.get("snapshot"), settings::name);
         self.protocol.steps = self.steps(top.get("cases"));
+        self.protocol.main_cases = 0..self.protocol.cases.len();
         self.protocol.teardown = self.steps(top.get("teardown"));
         self.artifacts(top.get("artifacts"));
         self.gates(top.get("gates"));
         self.summary(top.get("summary"));
         self.report_unresolved_cases();
+        self.report_impossible_case_names();
         let Self { protocol, diagnostics, .. } = &self;
         if diagnostics.is_empty() && protocol.cases.is_empty() && protocol.gates.is_empty() {
             self.error(
@@ -59,8 +59,9 @@ impl Loader<'_> {
         let Some(object) = root.as_object() else { return true };
         if let Some(version) = object.get("format_version").map(|member| &member.value) {
             match settings::count(&to_value(version)).ok() {
-                Some(FORMAT_VERSION) => {}
-                Some(newer @ 1..) => {
+                Some(1) => {}
+                Some(2) => self.adopt_rules(Rules::Format2),
+                Some(newer @ 3..) => {
                     self.error(
                         span(version),
                         format!("format_version {newer} is newer than this campaign reads"),
@@ -68,7 +69,7 @@ impl Loader<'_> {
                     );
                     return false;
                 }
-                _ => self.error(span(version), "`format_version` must be the number 1", ""),
+                _ => self.error(span(version), "`format_version` must be the number 1 or 2", ""),
             }
         }
         if ["server", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {

@@ -36,6 +36,8 @@ impl Loader<'_> {
             restarts: self.server_setting(members, "restarts", settings::count),
             max_message_bytes: self.server_setting(members, "max_message_bytes", settings::positive),
             roots: self.server_setting(members, "roots", settings::roots),
+            env_file: self.server_setting(members, "env_file", settings::name),
+            is_lenient: self.setting(members.get("lenient"), settings::flag).unwrap_or(false),
             capabilities: self.server_setting(members, "capabilities", settings::object),
         };
         if let Some(env) = members.get("env").and_then(|env| env.node.as_object()) {

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use jsonc_parser::CollectOptions;
 use jsonc_parser::ast::Value as Node;
-use jsonc_parser::{CollectOptions, ParseOptions};
 
 use super::loader::Loader;
 use super::tree::span;
@@ -21,19 +21,9 @@ impl<'a> Loader<'a> {
             self.error(0..1, limit, "split the protocol, or put its data in `for_each` rows");
             return None;
         }
-        let options = ParseOptions {
-            allow_comments: true,
-            allow_trailing_commas: true,
-            allow_loose_object_property_names: false,
-            allow_missing_commas: false,
-            allow_single_quoted_strings: false,
-            allow_hexadecimal_numbers: false,
-            allow_unary_plus_numbers: false,
-            allow_bare_decimal_point_numbers: false,
-            allow_non_finite_numbers: false,
-            allow_extended_string_escapes: false,
-        };
-        match jsonc_parser::parse_to_ast(self.text, &CollectOptions::default(), &options).map(|parsed| parsed.value) {
+        match jsonc_parser::parse_to_ast(self.text, &CollectOptions::default(), &campaign_json::typed_options())
+            .map(|parsed| parsed.value)
+        {
             Ok(Some(root)) => return self.check_tree(&root, 0).then_some(root),
             Ok(None) => self.error(0..0, "the protocol is empty", "`campaign init` writes one to start from"),
             Err(error) => {

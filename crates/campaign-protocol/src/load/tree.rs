@@ -2,26 +2,13 @@
 
 use std::ops::Range;
 
+pub use campaign_json::node_to_value as to_value;
 use jsonc_parser::ast::Value as Node;
 use jsonc_parser::common::Ranged;
 use serde::{Serialize, Serializer};
-use serde_json::{Number, Value};
 
 pub fn span(node: &impl Ranged) -> Range<usize> {
     node.start()..node.end()
-}
-
-pub fn to_value(node: &Node<'_>) -> Value {
-    match node {
-        Node::NullKeyword(_) => Value::Null,
-        Node::BooleanLit(flag) => flag.value.into(),
-        Node::NumberLit(number) => number.value.parse::<Number>().map_or(Value::Null, Value::Number),
-        Node::StringLit(text) => text.value.as_ref().into(),
-        Node::Array(list) => list.elements.iter().map(to_value).collect(),
-        Node::Object(object) => {
-            object.properties.iter().map(|member| (member.name.as_str(), to_value(&member.value))).collect()
-        }
-    }
 }
 
 /// Serialises the tree itself: a copy as a `Value` would double the memory of a large protocol.

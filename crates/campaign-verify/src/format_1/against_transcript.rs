@@ -1,11 +1,10 @@
 //! Whether a receipt says what the transcript shows.
 
-use campaign_course::receipt::with_result;
 use campaign_course::session::flaw_of;
 use campaign_evidence::{Action, Outcome, Receipt, RunRecord};
 use campaign_protocol::{CaseId, CaseSpec, Protocol, Step};
 use campaign_redact::{holds_marker, same_but_for_redaction};
-use campaign_wire::{Decode, Reply};
+use campaign_wire::{Decode, Reply, first_released_payload_of, is_tool_error};
 use serde_json::Value;
 
 use super::mismatch::{Checked, Mismatch, require};
@@ -161,16 +160,14 @@ impl<'a> WireCheck<'a> {
         is_inexact: bool,
     ) -> Checked {
         require(is_same(&receipt.result, &result, is_inexact), "its result differs from the reply in the transcript")?;
-        let mut derived = Receipt::default();
-        with_result(&mut derived, method, receipt.result.clone(), spec.decode);
-        require(derived.outcome == receipt.outcome, "its outcome does not follow from its result")?;
-        // The payload was decoded before it was redacted, and a marker can keep a Python literal from being read.
-        let was_undecodable =
-            spec.decode == Decode::Nested && derived.payload.is_string() && holds_marker(&derived.payload);
         require(
-            is_same(&receipt.payload, &derived.payload, was_undecodable),
-            "its payload does not follow from its result",
+            is_tool_error(&result) == (receipt.outcome == Outcome::ToolError),
+            "its outcome does not follow from its result",
         )?;
+        let payload = first_released_payload_of(method, &receipt.result, spec.decode);
+        // The payload was decoded before it was redacted, and a marker can keep a Python literal from being read.
+        let was_undecodable = spec.decode == Decode::Nested && payload.is_string() && holds_marker(&payload);
+        require(is_same(&receipt.payload, &payload, was_undecodable), "its payload does not follow from its result")?;
         require(receipt.error.is_null(), "it has both a result and an error")
     }
 

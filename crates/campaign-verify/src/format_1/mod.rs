@@ -13,7 +13,7 @@ mod transcript;
 
 use campaign_evidence::events::Event;
 use campaign_evidence::record::events_of;
-use campaign_evidence::{Result, RunRecord, StoredRun, layout};
+use campaign_evidence::{Result, RunRecord, Status, StoredRun, layout};
 use campaign_protocol::Protocol;
 use campaign_score::Scorer;
 
@@ -61,6 +61,25 @@ pub fn check(run: &StoredRun, protocol: &Protocol, record: &RunRecord) -> Result
     problems.extend(wire.finish(&mut notes));
     problems.extend(stored_verdict::record_problems(run, record, protocol)?);
     let detail = format!("{} receipts agree with the protocol and the transcript", scorer.receipt_count());
-    let verdict = stored_verdict::check_verdict(run, &scorer.finish(run, record)?);
-    Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
+    let scored = scorer.finish(run, record)?;
+    notes.extend(verdict_of_today(run, record, scored.status));
+    Ok(DeepChecks {
+        receipts: Check::of(problems, detail),
+        verdict: stored_verdict::check_verdict(run, &scored),
+        notes,
+    })
+}
+
+/// A note, if the faults that have been mended since the run was made had a part in its verdict.
+fn verdict_of_today(run: &StoredRun, record: &RunRecord, status: Status) -> Option<String> {
+    let protocol = match campaign_protocol::load_stored_as_of_today(run) {
+        Ok(protocol) => protocol,
+        Err(refusal) => return Some(format!("today's rules would refuse its protocol: {refusal}")),
+    };
+    let today = campaign_score::score_stored(&protocol, run, record).ok().filter(|today| today.status != status)?;
+    Some(format!(
+        "it is {status} by the rules that it was made under, but {} by today's: {}",
+        today.status,
+        today.tally()
+    ))
 }

@@ -10,9 +10,9 @@ use crate::console::{Console, Style, counted};
 use crate::exit::Exit;
 use crate::{progress, protocols};
 
-pub fn check(paths: &[PathBuf], live: bool, params: &Params, console: &Arc<Console>) -> Result<Exit> {
+pub fn check(paths: &[PathBuf], live: bool, strict: bool, params: &Params, console: &Arc<Console>) -> Result<Exit> {
     let files = protocols::find(paths, console)?;
-    let mut valid: Vec<_> = files.iter().filter_map(|file| Some((file, protocols::load(file, console)?))).collect();
+    let valid: Vec<_> = files.iter().filter_map(|file| Some((file, protocols::load(file, console)?))).collect();
     let mut exit = if valid.len() == files.len() { Exit::Success } else { Exit::Usage };
     let live = live && exit == Exit::Success;
     let set = if exit == Exit::Success {
@@ -23,7 +23,7 @@ pub fn check(paths: &[PathBuf], live: bool, params: &Params, console: &Arc<Conso
     let options = Options { set, ..Options::default() };
     let host =
         live.then(progress::interrupt).transpose()?.map(|interrupt| progress::host(console, String::new(), interrupt));
-    for (file, loaded) in &mut valid {
+    for (file, loaded) in &valid {
         if let Some(Err(error)) = loaded.protocol.snapshot.as_ref().map(|path| Snapshot::read(&loaded.dir.join(path))) {
             console.complain(Style::Bad, "error:", &error.to_string());
             exit = Exit::Usage;
@@ -31,11 +31,12 @@ pub fn check(paths: &[PathBuf], live: bool, params: &Params, console: &Arc<Conso
         }
         if let Some(host) = &host {
             let catalog =
-                campaign_runner::catalog_of(loaded, &options, host).with_context(|| file.display().to_string());
+                campaign_runner::live_catalog(loaded, &options, host).with_context(|| file.display().to_string());
             if let Some(signal) = host.interrupt.first_signal() {
                 return Ok(Exit::Signal(signal));
             }
-            for (line, warning) in campaign_runner::check_against_catalog(&loaded.protocol, &*catalog?) {
+            for (line, warning) in campaign_runner::check_against_live_catalog(&loaded.protocol, &catalog?) {
+                exit = exit.max(Exit::unless(strict));
                 console.complain(Style::Warn, "warning:", &format!("{}:{line}: {warning}", file.display()));
             }
         }

@@ -26,7 +26,7 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
     let print = |text: &str| Ok(console.document(text, None).map(|()| Exit::Success)?);
     match command {
         Command::Run(args) => run::run(&args, console),
-        Command::Check { protocols, live, params } => check::check(&protocols, live, &params, console),
+        Command::Check { protocols, live, strict, params } => check::check(&protocols, live, strict, &params, console),
         Command::Verify(args) => verify::verify(&args, console),
         Command::Score { run, protocol, strict, json } => {
             score::score(&run, protocol.as_deref(), strict.strict, json.json, console)

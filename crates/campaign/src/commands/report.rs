@@ -1,6 +1,6 @@
 use anyhow::{Result, bail};
 use campaign_evidence::{StoredRun, folder_of};
-use campaign_report::Junit;
+use campaign_report::{Junit, inert};
 use campaign_verify::{Target, Trust, audit};
 
 use crate::args::{Format, Report};
@@ -25,14 +25,20 @@ pub fn report(args: &Report, console: &Console) -> Result<Exit> {
         Format::Sha256sums => Some(campaign_report::sha256sums(&run)?),
         // A statement vouches for a verdict, so damaged evidence gets none.
         Format::InToto if trouble.is_some() => None,
-        Format::InToto => Some(format!("{:#}\n", campaign_report::in_toto(&run, &*summary()?)?)),
+        Format::InToto => {
+            Some(inert::json(&format!("{:#}\n", campaign_report::in_toto_by(&run, &*summary()?, args.strict.strict)?)))
+        }
         Format::Junit => {
             let mut junit = Junit::new(args.strict.strict);
-            junit.add_run(&*summary()?);
+            junit.add_stored_run(&run, &*summary()?);
             trouble.iter().for_each(|trouble| junit.add_error("evidence", trouble));
             Some(junit.to_xml().map_err(Unable::from)?)
         }
     };
+    // A list of hashes has no way to escape a file's name.
+    if args.output.is_none() && text.as_ref().is_some_and(|text| text.contains("##[")) {
+        bail!("a file in the run has a name that a CI log would obey; write this report with --output");
+    }
     text.iter().try_for_each(|text| console.document(text, args.output.as_deref()))?;
     trouble.iter().for_each(|trouble| console.complain(Style::Bad, "error:", trouble));
     Ok(super::verify::exit_of(&audit))

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use campaign_evidence::{SigningKey, layout, parallel_map};
+use campaign_evidence::{SigningKey, StoredRun, layout, parallel_map};
 use campaign_protocol::Loaded;
 use campaign_report::Junit;
 use campaign_runner::{Interrupt, Options, Sealed};
@@ -62,7 +62,7 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
         let mut junit = Junit::new(args.strict.strict);
         for ((file, _), result) in share.iter().zip(&results) {
             match result {
-                Ok(sealed) => junit.add_run(&sealed.summary),
+                Ok(sealed) => junit.add_stored_run(&StoredRun::folder(&sealed.folder)?, &sealed.summary),
                 Err(error) => junit.add_error(&file.display().to_string(), &error.to_string()),
             }
         }

@@ -3,18 +3,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use campaign_evidence::parallel_map;
-use campaign_redact::{Finder, Pieces, Secrets};
+use campaign_redact::{Match, Pieces, Redactor, Secrets};
 use serde_json::json;
 use walkdir::WalkDir;
 
 use crate::console::{Console, Style, counted};
 use crate::exit::Exit;
 
-/// A rule, and where in a file it matched: a line and a byte column, or `None` for the name or a link's text.
-type Found = (&'static str, Option<(usize, usize)>);
+/// A match, and where in a file it is: a line and a byte column, or `None` for the name or a link's text.
+type Found = (Match, Option<(usize, usize)>);
 
 pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
-    let finder = Finder::new(Secrets::from_environment());
+    let redactor = Redactor::new(Secrets::from_environment());
+    let finder = redactor.finder();
     let (mut entries, mut exit) = (Vec::new(), Exit::Success);
     let mut unreadable = |why: String| {
         console.complain(Style::Bad, "error:", &why);
@@ -27,25 +28,27 @@ pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
         let link = entry.path().read_link().unwrap_or_default();
         let names = [entry.file_name(), link.as_os_str()].map(campaign_os::name_bytes);
         let mut found: Vec<Found> =
-            names.iter().flat_map(|name| finder.find(name)).map(|found| (found.rule, None)).collect();
+            names.iter().flat_map(|name| finder.find(name)).map(|found| (found, None)).collect();
         // What is named outright is read even if it is a link or a pipe.
         if entry.file_type().is_file() || entry.depth() == 0 && !entry.path().is_dir() {
-            scan_file(entry.path(), &finder, block, &mut found)?;
+            scan_file(entry.path(), &redactor, block, &mut found)?;
         }
         io::Result::Ok(found)
     });
     let mut findings = 0;
     for (entry, result) in entries.iter().zip(results) {
         let path = entry.path().to_string_lossy();
-        for (rule, position) in
+        for (found, position) in
             result.map_err(|error| unreadable(format!("cannot read {path}: {error}"))).unwrap_or_default()
         {
             findings += 1;
+            let (rule, variable) = (found.rule, redactor.variable_of(&found));
+            let whose = variable.as_ref().map(|name| format!(" (the value of {name})")).unwrap_or_default();
             let place =
                 position.map_or(" (its name or link text)".to_owned(), |(line, column)| format!(":{line}:{column}"));
             match json {
-                true => console.json(&json!({"path": path, "line": position.map(|at| at.0), "column": position.map(|at| at.1), "rule": rule})),
-                false => console.out(&[Style::Plain.of(&path), Style::Plain.of(format!("{place}: ")), Style::Bad.of(rule)]),
+                true => console.json(&json!({"path": path, "line": position.map(|at| at.0), "column": position.map(|at| at.1), "rule": rule, "variable": variable})),
+                false => console.out(&[Style::Plain.of(&path), Style::Plain.of(format!("{place}: ")), Style::Bad.of(rule), Style::Plain.of(whose)]),
             }
         }
     }
@@ -54,18 +57,19 @@ pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
     Ok(exit.max(Exit::unless(findings > 0)))
 }
 
-fn scan_file(path: &Path, finder: &Finder, block: &mut Vec<u8>, found: &mut Vec<Found>) -> io::Result<()> {
+fn scan_file(path: &Path, redactor: &Redactor, block: &mut Vec<u8>, found: &mut Vec<Found>) -> io::Result<()> {
+    let finder = redactor.finder();
     let (mut file, mut pieces) = (std::fs::File::open(path)?, Pieces::default());
     let (mut line, mut column) = (1, 1);
     let mut search = |piece: &[u8]| {
         let mut done = 0;
-        for (rule, at) in
-            finder.find(piece).iter().map(|found| (Some(found.rule), found.range.start)).chain([(None, piece.len())])
+        for (at, matched) in
+            finder.find(piece).into_iter().map(|found| (found.range.start, Some(found))).chain([(piece.len(), None)])
         {
             let passed = &piece[std::mem::replace(&mut done, at)..at];
             line += memchr::memchr_iter(b'\n', passed).count();
             column = memchr::memrchr(b'\n', passed).map_or(column + passed.len(), |newline| passed.len() - newline);
-            found.extend(rule.map(|rule| (rule, Some((line, column)))));
+            found.extend(matched.map(|matched| (matched, Some((line, column)))));
         }
     };
     block.resize(256 << 10, 0);

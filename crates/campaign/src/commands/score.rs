@@ -11,6 +11,7 @@ use crate::exit::Exit;
 use crate::{protocols, verdict};
 
 const MAX_ROWS: usize = 200;
+const MAX_WARNINGS: usize = 20;
 
 pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
@@ -20,7 +21,14 @@ pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console
         None => campaign_protocol::load_stored(&run)
             .context("the run's own protocol cannot be scored; give --protocol FILE")?,
     };
-    let summary = score_stored(&protocol, &run, &record_for_scoring(&protocol, &run)?)?;
+    let record = record_for_scoring(&protocol, &run)?;
+    let mut summary = score_stored(&protocol, &run, &record)?;
+    if file.is_some() {
+        for warning in campaign_verify::other_calls(&protocol, &run, &record)?.into_iter().take(MAX_WARNINGS) {
+            console.complain(Style::Warn, "warning:", &warning);
+            summary.warnings.push(warning);
+        }
+    }
     if json {
         console.json(&summary);
     } else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use campaign_json::shorten;
 use campaign_runner::Options;
-use campaign_snapshot::{Change, ChangeKind, Snapshot};
+use campaign_snapshot::{Change, ChangeKind, FullSnapshot};
 
 use crate::args::{self, Params};
 use crate::console::{Console, Style, counted};
@@ -15,7 +15,7 @@ pub fn snapshot(command: &args::Snapshot, console: &Arc<Console>) -> Result<Exit
     match command {
         args::Snapshot::Save { protocol, output, params } => save(protocol, output, params, console),
         args::Snapshot::Show { file, json } => {
-            let snapshot = Snapshot::read(file)?;
+            let snapshot = FullSnapshot::read(file)?;
             if json.json {
                 console.json(&snapshot.to_json())
             } else {
@@ -24,7 +24,7 @@ pub fn snapshot(command: &args::Snapshot, console: &Arc<Console>) -> Result<Exit
             Ok(Exit::Success)
         }
         args::Snapshot::Diff { a, b, json } => {
-            let changes = campaign_snapshot::diff(&Snapshot::read(a)?, &Snapshot::read(b)?);
+            let changes = FullSnapshot::read(a)?.diff(&FullSnapshot::read(b)?);
             if json.json {
                 changes.iter().for_each(|change| console.json(change));
             } else {
@@ -39,25 +39,25 @@ pub fn snapshot(command: &args::Snapshot, console: &Arc<Console>) -> Result<Exit
 }
 
 fn save(file: &Path, output: &Path, params: &Params, console: &Arc<Console>) -> Result<Exit> {
-    let Some(mut loaded) = protocols::load(file, console) else { return Ok(Exit::Usage) };
+    let Some(loaded) = protocols::load(file, console) else { return Ok(Exit::Usage) };
     let options = Options { set: protocols::assignments(params, [&loaded].into_iter())?, ..Options::default() };
     let host = progress::host(console, String::new(), progress::interrupt()?);
-    let catalog = campaign_runner::catalog_of(&mut loaded, &options, &host);
+    let catalog = campaign_runner::live_catalog(&loaded, &options, &host);
     if let Some(signal) = host.interrupt.first_signal() {
         return Ok(Exit::Signal(signal));
     }
-    let snapshot = Snapshot::of_catalog(&catalog?.to_json())
+    let snapshot = FullSnapshot::of_catalog(&catalog?.catalog)
         .map_err(|error| Unable(format!("the server's catalog cannot be pinned: {error}")))?;
     campaign_evidence::replace_file(output, format!("{:#}\n", snapshot.to_json()).as_bytes()).map_err(Unable::from)?;
     console.err(&[Style::Good.of("saved "), Style::Plain.of(format!("{} to {}", counts(&snapshot), output.display()))]);
     Ok(Exit::Success)
 }
 
-fn counts(snapshot: &Snapshot) -> String {
-    snapshot.groups().map(|(item, items)| counted(items.len(), item)).join(", ")
+fn counts(snapshot: &FullSnapshot) -> String {
+    snapshot.groups().into_iter().map(|(item, items)| counted(items.len(), item)).collect::<Vec<_>>().join(", ")
 }
 
-fn show(snapshot: &Snapshot, console: &Console) {
+fn show(snapshot: &FullSnapshot, console: &Console) {
     let mut rows = Vec::new();
     for (item, name, definition) in snapshot
         .groups()

@@ -11,6 +11,9 @@ pub fn verify(args: &Verify, console: &Console) -> Result<Exit> {
         signers: args.signers.as_deref().map(AllowedSigners::load).transpose()?,
         manifest_sha256: args.manifest_sha256.clone(),
     };
+    for why in trust.signers.iter().flat_map(AllowedSigners::skipped) {
+        console.complain(Style::Warn, "warning:", &format!("in the file of --signers, {why}; it is skipped"));
+    }
     let (mut targets, mut exit) = (Vec::new(), Exit::Success);
     for path in &args.paths {
         match discover(path) {

@@ -43,7 +43,7 @@ fn each_kind_of_mistake_is_named() {
     let with = |key: &str, value: Value| json!({key: value, "gates": {"g": "true"}});
     for (rest, message) in [
         (json!({}), "nothing to judge"),
-        (with("format_version", json!(2)), "newer"),
+        (with("format_version", json!(3)), "newer"),
         (with("files", json!({"../x": ""})), "leaves the run folder"),
         (with("files", json!({"receipts/x": ""})), "belongs to the runner"),
         (with("files", json!({"a": {"symlink": "/"}, "a/b": ""})), "collides"),

@@ -16,6 +16,8 @@ fn varied_run(sandbox: &Sandbox, era: &str) -> Run {
         {"name": "asked", "tool": "ask", "arguments": {"methods": ["elicitation/create", "elicitation/create"]}, "answers": {"elicitation": [{"action": "cancel"}]}},
         {"name": "refused", "tool": "refuse"},
         {"name": "slow", "tool": "hang", "timeout": 0.05},
+        {"name": "noisy", "tool": "sh", "arguments": {"script": "echo trouble >&2"}},
+        {"name": "flawed", "tool": "reply", "arguments": {"result": {"content": 1}}},
         {"name": "died", "tool": "exit"},
         {"name": "click", "tool": "click", "arguments": {"replies": {"none": {"n": 0}}}, "escalate": [{"when": "true", "requires": {"tools": ["x"]}}]},
         {"name": "local", "exec": ["printf", "hi"]},

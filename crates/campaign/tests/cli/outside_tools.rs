@@ -126,3 +126,40 @@ fn a_full_or_read_only_disk_exits_4_and_keeps_the_pointer() {
     let finished = Finished::of(sandbox.program("unshare").args(["--mount", "sh", "-c", steps, CAMPAIGN]));
     finished.exits(0).says("full=4").says("No space left").says("read-only=4").says("Read-only file system");
 }
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn a_line_of_allowed_signers_counts_exactly_if_it_does_for_ssh_keygen() {
+    let sandbox = Sandbox::new();
+    Finished::of(sandbox.program("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", "key"])).exits(0);
+    let run = sandbox.run(&of_cases(json!([echo("a")])), &["--sign", "key"]);
+    let key = fs::read_to_string(sandbox.path("key.pub")).unwrap();
+    let starts = [
+        "ada",
+        "!ada",
+        "ada,!ada",
+        "!bob,a*",
+        "\"ada\"",
+        "not a line\nada",
+        "ada namespaces=\"campaign\"",
+        "ada namespaces=campaign",
+        "ada namespaces=\"*,!campaign\"",
+        "ada valid-before=\"20000101\"",
+        "ada valid-after=\"2000\"",
+        "ada no-such-option",
+        "ada cert-authority",
+    ];
+    for start in starts {
+        sandbox.write("signers", format!("{start} {key}"));
+        let mut ssh_keygen = sandbox.program("ssh-keygen");
+        ssh_keygen
+            .args(["-Y", "verify", "-n", "campaign", "-f", "signers", "-I", "ada", "-s"])
+            .arg(run.folder.join("manifest.json.sig"));
+        let theirs = Finished::of(ssh_keygen.stdin(File::open(run.folder.join("manifest.json")).unwrap()));
+        assert_eq!(
+            sandbox.campaign(&["verify", run.path(), "--signers", "signers"]).code == 0,
+            theirs.code == 0,
+            "{start}"
+        );
+    }
+}

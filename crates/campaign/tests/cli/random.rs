@@ -31,6 +31,8 @@ fn actions() -> Vec<Value> {
         json!({"tool": "hang", "timeout": 0.03, "outcome": "timeout"}),
         json!({"tool": "exit", "arguments": {"stderr": "last words ${{ env.SECRET }}"}}),
         json!({"tool": "refuse", "blocked_if": "true"}),
+        json!({"tool": "unlisted", "invalid": true}),
+        json!({"tool": "sh", "arguments": {"script": "echo $SECRET >&2"}, "expect": "false"}),
         json!({"tool": "big", "arguments": {"bytes": 9000}}),
         json!({"tool": "poll", "arguments": {"times": 1, "prefix": "SECRET"}}),
         json!({"tool": "add_tool", "arguments": {"name": "late"}}),
@@ -56,6 +58,7 @@ fn options() -> Vec<Value> {
         json!({"background": true}),
         json!({"background": true, "when": "cases.all(n, cases[n].outcome == 'ok')"}),
         json!({"when": "false"}),
+        json!({"blocked_if": "latency_seconds / 4 > 100"}),
         json!({"when": "cases.first.payload.absent"}),
         json!({"requires": {"tools": ["late"]}}),
         json!({"requires": {"env": ["SECRET"], "programs": ["sh"]}}),
@@ -91,6 +94,8 @@ fn any_protocol() -> impl Strategy<Value = Value> {
     ]);
     let extras = select(vec![
         json!({}),
+        json!({"format_version": 2}),
+        json!({"format_version": 2, "summary": {"paths": "files.map(path, path)"}}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),

@@ -57,13 +57,18 @@ fn noise_is_kept_and_warned_of_once() {
         let sandbox = Sandbox::new();
         let run = sandbox.run(
             &protocol(
-                &["--banner", &hex::encode("banner\n")],
+                &[
+                    "--banner",
+                    &hex::encode("banner\n"),
+                    "--tools",
+                    r#"[{"name": "raw", "inputSchema": {}}, {"name": "echo", "inputSchema": {}}]"#,
+                ],
                 json!({"cases": [raw(before, REPLY, after), echo("b")]}),
             ),
             &[],
         );
         assert_eq!(run.passed().receipt("a")["payload"], json!({"v": 1}));
-        assert_eq!(run.stderr.matches("warning").count(), 1);
+        assert_eq!(run.stderr.matches("something other than MCP").count(), 1);
         assert!(run.text("transcript.jsonl").contains(if before.starts_with(b"\xff") {
             "\"base64\":\"//4=\""
         } else {

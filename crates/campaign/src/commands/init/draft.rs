@@ -46,7 +46,10 @@ pub fn draft(catalog: &Catalog, written: Written) -> Value {
         clauses.push("size(catalog.schemas) == 0".to_owned());
     }
     let experiment = identifier(catalog.server_name.as_str().unwrap_or("server"));
-    let mut protocol = json!({"format_version": 1, "experiment": experiment, "server": written.server});
+    let mut protocol = json!({"format_version": 2, "experiment": experiment, "server": written.server});
+    if let Some(seconds) = written.call_timeout {
+        protocol["defaults"] = json!({"timeout": seconds});
+    }
     if !written.declared.is_empty() {
         protocol["secrets"] = json!({"env": written.declared});
     }

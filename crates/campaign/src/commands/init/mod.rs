@@ -1,9 +1,11 @@
 //! `init`: writes a first protocol. It calls no tool and overwrites no file.
 
+mod config;
 mod draft;
 mod example;
 mod literal;
 mod server;
+mod text;
 
 use std::fs;
 use std::io::Write;
@@ -29,8 +31,8 @@ pub fn init(args: &Init, console: &Arc<Console>) -> Result<Exit> {
         bail!("{} already exists; name another file with --output", output.display());
     }
     let command = match (&args.from, args.command.is_empty()) {
-        (Some(config), _) => Some(ServerCommand::from_config(config, args.server.as_deref())?),
-        (None, false) => Some(ServerCommand::from_argv(&args.command)),
+        (Some(config), _) => Some(config::read_server(config, args.server.as_deref())?),
+        (None, false) => Some(ServerCommand::from_argv(&args.command)?),
         (None, true) => None,
     };
     let mut protocol = json!({"$schema": SCHEMA});
@@ -39,14 +41,11 @@ pub fn init(args: &Init, console: &Arc<Console>) -> Result<Exit> {
         Some(command) => {
             let host = progress::host(console, String::new(), progress::interrupt()?);
             let written = command.as_written(folder_of(output))?;
-            let catalog =
-                campaign_runner::catalog_of_command(&command.argv, &command.env, written.secrets.clone(), &host);
+            let catalog = command.catalog(written.secrets.clone(), &host);
             if let Some(signal) = host.interrupt.first_signal() {
                 return Ok(Exit::Signal(signal));
             }
-            written.to_set.iter().for_each(|name| {
-                console.complain(Style::Warn, "note:", &format!("a value was not copied; set {name} before you run"))
-            });
+            written.notes.iter().for_each(|note| console.complain(Style::Warn, "note:", note));
             draft::draft(&*catalog?, written)
         }
     };

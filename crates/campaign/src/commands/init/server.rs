@@ -1,127 +1,253 @@
 //! A server's command, from the command line or a config, and how it is written without its secrets.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
-use campaign_json::{Limits, did_you_mean};
-use campaign_redact::{Finder, MIN_DECLARED_CHARS, Secrets, is_secret_name};
+use anyhow::Result;
+use campaign_evidence::Catalog;
+use campaign_redact::{Finder, MIN_DECLARED_CHARS, Redacted, Secrets, credentials_in, is_secret_name, looks_generated};
+use campaign_runner::Host;
 use serde_json::{Map, Value, json};
 
 use super::literal::literal;
+use super::text::{Piece, Text};
 
+#[derive(Default)]
 pub struct ServerCommand {
-    pub argv: Vec<String>,
-    pub env: Vec<(String, String)>,
+    /// Where the server starts, and where relative paths do.
+    workspace: PathBuf,
+    pub argv: Vec<Text>,
+    /// `None` unsets a variable.
+    pub env: Vec<(String, Option<Text>)>,
+    pub cwd: Option<Text>,
+    pub env_file: Option<Text>,
+    pub startup_timeout: Option<f64>,
+    pub call_timeout: Option<f64>,
+    /// The keys of the config that a protocol has no place for.
+    pub left_out: Vec<String>,
 }
 
 pub struct Written {
     pub server: Value,
+    pub call_timeout: Option<f64>,
     pub secrets: Secrets,
     /// The variables to list in `secrets.env`.
     pub declared: Vec<String>,
-    /// The variables that stand for values which were not copied.
-    pub to_set: Vec<String>,
+    /// What was not carried over, and what the user must do about it.
+    pub notes: Vec<String>,
 }
 
 impl ServerCommand {
-    pub fn from_argv(argv: &[String]) -> ServerCommand {
-        ServerCommand { argv: argv.to_vec(), env: Vec::new() }
+    pub fn new(workspace: PathBuf) -> ServerCommand {
+        ServerCommand { workspace, ..ServerCommand::default() }
     }
 
-    pub fn from_config(file: &Path, name: Option<&str>) -> Result<ServerCommand> {
-        let in_file = || file.display().to_string();
-        let config = campaign_json::parse(&campaign_json::read_text(file).with_context(in_file)?, Limits::MESSAGE)
-            .with_context(in_file)?;
-        let servers = config["mcpServers"]
-            .as_object()
-            .or(config["servers"].as_object())
-            .ok_or_else(|| anyhow!("{} has no `mcpServers`", in_file()))?;
-        let hint = |wrong| did_you_mean(wrong, servers.keys().map(String::as_str));
-        let server = match name {
-            Some(name) => {
-                servers.get(name).ok_or_else(|| anyhow!("{} has no server `{name}`; {}", in_file(), hint(name)))?
-            }
-            None if servers.len() == 1 => servers.values().next().unwrap_or(&Value::Null),
-            None => bail!("choose a server with --server; {}", hint("")),
-        };
-        let command = server["command"]
-            .as_str()
-            .ok_or_else(|| anyhow!("that server has no `command`; campaign speaks to stdio servers only"))?;
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let args = server["args"].as_array().into_iter().flatten().map(text);
-        // Configs write `${NAME}` for a variable of the user's.
-        let expand = |value: String| match value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
-            Some(name) => std::env::var(name.trim_start_matches("env:")).unwrap_or_default(),
-            None => value,
-        };
-        let env =
-            server["env"].as_object().into_iter().flatten().map(|(name, value)| (name.clone(), expand(text(value))));
-        Ok(ServerCommand { argv: std::iter::once(command.to_owned()).chain(args).collect(), env: env.collect() })
+    pub fn from_argv(argv: &[String]) -> Result<ServerCommand> {
+        let argv = argv.iter().map(|word| Text::plain(word)).collect();
+        Ok(ServerCommand { argv, ..ServerCommand::new(std::env::current_dir()?) })
+    }
+
+    /// Starts the server and lists what it offers.
+    pub fn catalog(&self, mut secrets: Secrets, host: &Host) -> Result<Redacted<Catalog>, campaign_runner::Error> {
+        let value = |text: &Text| text.value(&self.workspace);
+        let path = |text: &Text| self.workspace.join(value(text));
+        let env: Vec<_> = self.env.iter().map(|(name, text)| (name.clone(), text.as_ref().map(value))).collect();
+        env.iter().for_each(|(name, value)| secrets.add_variable(name, value.as_deref().unwrap_or_default()));
+        let cwd = self.cwd.as_ref().map_or_else(|| self.workspace.clone(), path);
+        let argv: Vec<String> = self.argv.iter().map(value).collect();
+        let env_file = self.env_file.as_ref().map(path);
+        campaign_runner::catalog_of_command_in(&cwd, &argv, env_file.as_deref(), env.into_iter(), secrets, host)
     }
 
     /// The `server` section of a protocol that is kept in `folder`.
     pub fn as_written(&self, folder: &Path) -> Result<Written> {
-        let finder = Finder::new(Secrets::from_environment());
-        let mut written = Written {
-            server: json!({}),
-            secrets: Secrets::from_environment(),
-            declared: Vec::new(),
-            to_set: Vec::new(),
-        };
-        let names_secret = |name: &str| {
-            is_secret_name(name)
-                || ["AUTH", "CRED", "PASS", "PRIVATE"].iter().any(|part| name.to_uppercase().contains(part))
-        };
-        let mut withhold = |variable: &str, value: &str| {
-            if value.is_empty() || value.chars().count() >= MIN_DECLARED_CHARS {
-                written.secrets.declared.push(value.to_owned());
-                written.declared.push(variable.to_owned());
-            }
-            written.to_set.push(variable.to_owned());
-            format!("${{{{ env['{}'] }}}}", variable.replace(['\\', '\''], ""))
-        };
+        let way_back = way(folder, &self.workspace)?;
+        let mut writer = Writer::new(&way_back);
+        writer.written.call_timeout = self.call_timeout;
+        writer
+            .written
+            .notes
+            .extend(self.left_out.iter().map(|key| format!("`{key}` has no place in a protocol, and was left out")));
+
         let mut argv = Vec::new();
         for (position, word) in self.argv.iter().enumerate() {
-            let follows_flag = position > 1
-                && self.argv[position - 1].starts_with('-')
-                && is_secret_name(&self.argv[position - 1])
-                && !word.starts_with('-');
-            let variable = format!("SERVER_ARG_{position}");
-            argv.push(match word.split_once('=') {
-                Some((name, value)) if names_secret(name) && finder.find(name.as_bytes()).is_empty() => {
-                    format!("{}={}", literal(name), withhold(&variable, value))
-                }
-                _ if follows_flag || !finder.find(word.as_bytes()).is_empty() => withhold(&variable, word),
-                _ => literal(word),
-            });
+            let flag = position.checked_sub(1).and_then(|before| self.argv[before].as_plain());
+            argv.push(writer.argument(
+                word,
+                flag.filter(|flag| flag.starts_with('-') && !flag.contains('=')),
+                position,
+            ));
         }
-        let mut env = Map::new();
-        for (name, value) in &self.env {
-            // A secret can have any name, so only what is plainly a setting is copied.
-            let is_setting = value.len() < 8 && !value.is_empty()
-                || value.starts_with(['/', '.'])
-                || value.bytes().all(|byte| byte.is_ascii_alphabetic()) && (1..12).contains(&value.len());
-            let copy = is_setting && !names_secret(name) && finder.find(value.as_bytes()).is_empty();
-            env.insert(name.clone(), if copy { literal(value) } else { withhold(name, value) }.into());
+        // A protocol's relative paths start at its own folder.
+        let from_protocol = |start: &str, text: &Text, template: String| {
+            let is_relative = Path::new(&text.value(&self.workspace)).is_relative();
+            if is_relative && !start.is_empty() { format!("{start}/{template}") } else { template }
+        };
+        let cwd =
+            self.cwd.as_ref().map_or_else(|| way_back.clone(), |cwd| from_protocol(&way_back, cwd, writer.copy(cwd)));
+        if self.argv[0].value(&self.workspace).contains('/') {
+            argv[0] = from_protocol(&cwd, &self.argv[0], argv[0].clone());
         }
-        let here = std::env::current_dir()?;
-        let elsewhere = folder.canonicalize().ok().is_none_or(|folder| folder != here);
-        let depth = std::path::absolute(folder)?
-            .strip_prefix(&here)
-            .ok()
-            .filter(|below| !below.iter().any(|part| part == ".."))
-            .map(|below| below.iter().count());
-        let way_back = depth.map_or_else(|| literal(&here.to_string_lossy()), |depth| vec![".."; depth].join("/"));
-        if elsewhere && argv[0].contains('/') && !argv[0].starts_with('/') {
-            argv[0] = format!("{way_back}/{}", argv[0]);
+        let mut server = json!({"command": argv[0], "args": argv[1..]});
+        if !cwd.is_empty() {
+            server["cwd"] = cwd.into();
         }
-        written.server = json!({"command": argv[0], "args": argv[1..]});
-        if elsewhere {
-            written.server["cwd"] = way_back.into();
+        if let Some(file) = &self.env_file {
+            server["env_file"] = from_protocol(&way_back, file, writer.copy(file)).into();
         }
+        let variable = |(name, text): &(String, Option<Text>)| {
+            (name.clone(), text.as_ref().map(|text| writer.variable(name, text)).into())
+        };
+        let env: Map<String, Value> = self.env.iter().map(variable).collect();
         if !env.is_empty() {
-            written.server["env"] = env.into();
+            server["env"] = env.into();
         }
-        Ok(written)
+        if let Some(seconds) = self.startup_timeout {
+            server["startup_timeout"] = seconds.into();
+        }
+        Ok(Written { server, ..writer.written })
     }
+}
+
+/// A template for the way from `folder`, which may not exist yet, to `target`. Empty if they are the same.
+fn way(folder: &Path, target: &Path) -> Result<String> {
+    let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
+    let way = match (folder.strip_prefix(target), target.strip_prefix(&folder)) {
+        (Ok(below), _) if below.components().all(|part| part != Component::ParentDir) => {
+            below.iter().map(|_| "..").collect()
+        }
+        (_, Ok(above)) => above.to_owned(),
+        _ => target.to_owned(),
+    };
+    Ok(literal(&way.to_string_lossy()))
+}
+
+/// Copies settings, and puts a variable in the place of each credential.
+struct Writer {
+    finder: Finder,
+    workspace: String,
+    written: Written,
+}
+
+impl Writer {
+    fn new(way_back: &str) -> Writer {
+        let workspace = match way_back {
+            "" => "${{ protocol.dir }}".to_owned(),
+            _ if way_back.starts_with('/') => way_back.to_owned(),
+            _ => format!("${{{{ protocol.dir }}}}/{way_back}"),
+        };
+        let secrets = Secrets::from_environment();
+        let written = Written {
+            server: Value::Null,
+            call_timeout: None,
+            secrets: secrets.clone(),
+            declared: Vec::new(),
+            notes: Vec::new(),
+        };
+        Writer { finder: Finder::new(secrets), workspace, written }
+    }
+
+    fn argument(&mut self, word: &Text, flag: Option<&str>, position: usize) -> String {
+        let stand_in = format!("SERVER_ARG_{position}");
+        match word.as_plain() {
+            Some(plain) => match plain.split_once('=') {
+                Some((name, value)) if is_secret(name, value) && !self.holds_credential(name) => {
+                    format!("{}={}", literal(name), self.withhold(&stand_in, value))
+                }
+                _ if flag.is_some_and(|flag| is_secret(flag, plain)) && !plain.starts_with('-') => {
+                    self.withhold(&stand_in, plain)
+                }
+                _ if self.holds_credential(plain) => self.withhold(&stand_in, plain),
+                _ => literal(plain),
+            },
+            None => self.with_references(&stand_in, flag.unwrap_or_default(), word),
+        }
+    }
+
+    fn variable(&mut self, name: &str, text: &Text) -> String {
+        match text.as_plain() {
+            Some(value) if is_secret(name, value) || self.holds_credential(value) || is_scrambled(value) => {
+                self.withhold(name, value)
+            }
+            Some(value) => literal(value),
+            None => self.with_references(name, name, text),
+        }
+    }
+
+    /// A default, or the text around a reference, can be a credential too.
+    fn with_references(&mut self, stand_in: &str, name: &str, text: &Text) -> String {
+        let mut template = String::new();
+        for piece in &text.0 {
+            template += &match piece {
+                Piece::Literal(plain) if self.holds_credential(plain) => {
+                    self.withhold(&format!("{stand_in}_{}", self.written.notes.len() + 1), plain)
+                }
+                Piece::Variable { name: variable, default: Some(default) }
+                    if is_secret(name, default) || is_secret(variable, default) || self.holds_credential(default) =>
+                {
+                    self.withhold(variable, default)
+                }
+                _ => self.copy(&Text(vec![piece.clone()])),
+            };
+            if let Piece::Variable { name: variable, .. } | Piece::Asked { name: variable, .. } = piece {
+                // The name of the variable may not give it away.
+                let value = std::env::var(variable).unwrap_or_default();
+                if !is_secret_name(variable) && credentials_in(name, &value).contains(&value.as_str()) {
+                    self.declare(variable, &value);
+                }
+            }
+        }
+        template
+    }
+
+    fn copy(&mut self, text: &Text) -> String {
+        for piece in &text.0 {
+            match piece {
+                Piece::Asked { reference, name } => {
+                    self.written.notes.push(format!("only the client knows `{reference}`; set {name} before you run"))
+                }
+                Piece::Variable { name, default }
+                    if default.as_ref().is_none_or(String::is_empty) && std::env::var_os(name).is_none() =>
+                {
+                    self.written
+                        .notes
+                        .push(format!("the config reads a variable that is not set; set {name} before you run"));
+                }
+                _ => {}
+            }
+        }
+        text.template(&self.workspace)
+    }
+
+    fn holds_credential(&self, text: &str) -> bool {
+        !self.finder.find(text.as_bytes()).is_empty() || !credentials_in("", text).is_empty()
+    }
+
+    fn withhold(&mut self, variable: &str, value: &str) -> String {
+        if value.chars().count() >= MIN_DECLARED_CHARS && !campaign_redact::is_too_ordinary(variable, value) {
+            self.declare(variable, value);
+        }
+        self.written.notes.push(format!("a value was not copied; set {variable} before you run"));
+        Text::variable(variable, None).template(&self.workspace)
+    }
+
+    fn declare(&mut self, variable: &str, value: &str) {
+        self.written.secrets.declared.push(value.to_owned());
+        if !self.written.declared.iter().any(|declared| declared == variable) {
+            self.written.declared.push(variable.to_owned());
+        }
+    }
+}
+
+/// Whether the name says that the value is a credential, however weak.
+fn is_secret(name: &str, value: &str) -> bool {
+    !value.is_empty() && (!credentials_in(name, value).is_empty() || campaign_redact::is_too_ordinary(name, value))
+}
+
+/// A secret can have any name, so a value that nobody would choose for a setting is not copied.
+fn is_scrambled(value: &str) -> bool {
+    let digit_between_letters =
+        |three: &&[u8]| three[0].is_ascii_alphabetic() && three[1].is_ascii_digit() && three[2].is_ascii_alphabetic();
+    let is_path = value.starts_with(['/', '.', '~']);
+    !is_path
+        && (looks_generated(value.as_bytes()) || value.as_bytes().windows(3).filter(digit_between_letters).count() >= 2)
 }

@@ -1,0 +1,53 @@
+//! Names that cannot exist, however an expression reaches them.
+
+use campaign_evidence::{Action, Catalog, FullReceipt, Outcome};
+use campaign_expr::{ANY_MEMBER, Use};
+use campaign_json::did_you_mean;
+
+use crate::model::Protocol;
+
+pub const ARTIFACT_FIELDS: [&str; 5] = ["found", "path", "bytes", "sha256", "data"];
+pub const FILE_FIELDS: [&str; 3] = ["unchanged", "exists", "sha256"];
+
+pub enum Verdict<'u> {
+    Possible,
+    /// Possible if the protocol has such a case, which only its end can tell.
+    CaseName(&'u str),
+    Impossible {
+        what: &'static str,
+        name: &'u str,
+        help: String,
+    },
+}
+
+fn one_of<'u, 'k>(what: &'static str, name: &'u str, known: impl IntoIterator<Item = &'k str> + Clone) -> Verdict<'u> {
+    if name == ANY_MEMBER || known.clone().into_iter().any(|known| known == name) {
+        return Verdict::Possible;
+    }
+    Verdict::Impossible { what, name, help: did_you_mean(name, known) }
+}
+
+pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
+    let path: Vec<&str> = used.path.iter().map(String::as_str).collect();
+    match (path.as_slice(), used.compared_with.as_deref()) {
+        (["outcome"] | ["cases" | "receipts", _, "outcome"], Some(text)) => one_of("outcome", text, Outcome::NAMES),
+        (["cases" | "receipts", _, "action"], Some(text)) => one_of("action", text, Action::NAMES),
+        (["cases" | "receipts", _, "transport"], Some(text)) => {
+            one_of("transport", text, Action::ALL.map(Action::transport))
+        }
+        (["cases" | "receipts", _, "case"] | ["cases", ANY_MEMBER], Some(name)) => Verdict::CaseName(name),
+        (_, Some(_)) => Verdict::Possible,
+        (["cases", name], None) => Verdict::CaseName(name),
+        (["cases" | "receipts", _, field], None) => one_of("field of a receipt", field, FullReceipt::fields()),
+        (["cases" | "receipts", _, "approval", field], None) => one_of("field of an approval", field, ["scope", "by"]),
+        (["cases" | "receipts", _, "interactions", _, field], None) => {
+            one_of("field of an interaction", field, ["method", "scripted", "params", "result", "error"])
+        }
+        (["artifacts", name], None) => one_of("artifact", name, protocol.artifacts.keys().map(String::as_str)),
+        (["artifacts", _, field], None) => one_of("field of an artifact", field, ARTIFACT_FIELDS),
+        (["files", _, field], None) => one_of("field of a file", field, FILE_FIELDS),
+        (["params", name], None) => one_of("param", name, protocol.params.keys().map(String::as_str)),
+        (["catalog", field], None) => one_of("field of the catalog", field, Catalog::fields()),
+        _ => Verdict::Possible,
+    }
+}

@@ -1,0 +1,36 @@
+//! Words that every kind of report shares.
+
+use campaign_evidence::{ClauseDetail, Status, Summary};
+
+pub fn duration(seconds: f64) -> String {
+    if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
+}
+
+/// The name, version and MCP revision in a `catalog.json`, as far as it has them.
+pub fn describe_server(catalog: &serde_json::Value) -> String {
+    let part = |key: &str, lead: &str| {
+        catalog[key].as_str().filter(|text| !text.is_empty()).map(|text| format!("{lead}{text}"))
+    };
+    [part("server_name", ""), part("server_version", " "), part("protocol_version", ", MCP ")]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// The gates, worst first.
+pub fn gates_by_status(summary: &Summary) -> Vec<(&str, Status, &[ClauseDetail])> {
+    let mut gates: Vec<_> =
+        summary.gates.keys().map(|name| (name.as_str(), summary.status_of(name), summary.clauses_of(name))).collect();
+    gates.sort_by_key(|(_, status, _)| std::cmp::Reverse(*status));
+    gates
+}
+
+/// One line for each unmet clause.
+pub fn reasons(clauses: &[ClauseDetail]) -> Vec<String> {
+    let describe = |clause: &ClauseDetail| {
+        let receipts =
+            if clause.receipts.is_empty() { String::new() } else { format!(" [{}]", clause.receipts.join(", ")) };
+        format!("{}: {}{receipts}", clause.check, clause.why.as_deref().unwrap_or_default())
+    };
+    clauses.iter().filter(|clause| !clause.met).map(describe).collect()
+}
