@@ -7,6 +7,7 @@ use campaign_evidence::{Epoch, FORMAT_VERSION, RunRecord, ServerRecord, layout};
 use campaign_protocol::Protocol;
 
 const INTERRUPTED: &str = "the run was interrupted by signal";
+const UNMET_SETUP: &str = "the setup case";
 const KILLED: &str = "the runner was killed, and the run was sealed later";
 
 pub fn open(protocol: &Protocol, opening: &Opening) -> RunRecord {
@@ -42,6 +43,14 @@ pub fn note(record: &mut RunRecord, event: &Event, epoch: Epoch, time: Duration)
         Event::Finished(closing) => close(record, Closing::clone(closing), epoch.plus(time)),
         _ => {}
     }
+}
+
+pub fn unmet_setup(case: &str) -> String {
+    format!("{UNMET_SETUP} {case} is unmet, so no case was sent")
+}
+
+pub fn has_unmet_setup(record: &RunRecord) -> bool {
+    record.incomplete.iter().any(|reason| reason.starts_with(UNMET_SETUP))
 }
 
 pub fn was_interrupted(record: &RunRecord) -> bool {

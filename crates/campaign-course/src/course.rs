@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall, ServerSetup};
-use campaign_evidence::{Epoch, RunRecord, whole_microseconds};
+use campaign_evidence::{Action, Epoch, RunRecord, whole_microseconds};
 use campaign_protocol::{CaseId, Protocol, Selection, Step};
 use campaign_redact::ANY;
 use campaign_score::{OLD_ARITHMETIC, Scorer};
@@ -44,9 +44,12 @@ pub struct Private {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
+    /// The `exec` cases that lead the setup.
+    Preparing,
     /// With the first of the `on_start` calls that is not yet approved.
     Approving(usize),
     Starting,
+    Setup,
     Cases,
     Teardown,
     Stopping,
@@ -84,6 +87,9 @@ pub struct Course<'p> {
     record: RunRecord,
     phase: Phase,
     steps: std::vec::IntoIter<&'p Step>,
+    /// What is left of a case whose rows came from a reply.
+    rows: Option<(CaseId, Range<usize>)>,
+    has_setup_failed: bool,
     wait: Wait,
     urgency: Urgency,
     unsent_receipts: usize,
@@ -111,6 +117,7 @@ impl<'p> Course<'p> {
             if private.lists_everything || protocol.snapshot.is_some() || reads_lists { ALL_LISTS } else { &[TOOLS] };
         let mut scorer = Scorer::new(protocol, selection, &opening.campaign_id, opening.params.0.clone());
         scorer.set_redacted_rows(private.redacted_rows);
+        scorer.set_folders(opening.folders.clone());
         let run = Context {
             protocol,
             epoch,
@@ -126,8 +133,10 @@ impl<'p> Course<'p> {
             run,
             cases: Cases::default(),
             record: account::open(protocol, opening),
-            phase: Phase::Approving(0),
-            steps: Vec::new().into_iter(),
+            phase: Phase::Preparing,
+            steps: Vec::from_iter(&protocol.setup_before_server).into_iter(),
+            rows: None,
+            has_setup_failed: false,
             wait: Wait::Nothing,
             urgency: Urgency::None,
             unsent_receipts: 0,
@@ -157,7 +166,7 @@ impl<'p> Course<'p> {
     }
 
     pub fn rendering(&self, case: CaseId, rung: usize) -> Rendering<'p> {
-        Rendering { spec: &self.run.protocol.cases[case].spec, rung, default_timeout: self.run.default_timeout }
+        Rendering::of(self.run.protocol, case, rung, self.run.default_timeout)
     }
 
     /// `run.json` as it stands.
@@ -375,11 +384,19 @@ impl<'p> Course<'p> {
             _ => return false,
         }
         self.wait = Wait::Nothing;
+        let takes_steps = matches!(self.phase, Phase::Preparing | Phase::Setup | Phase::Cases | Phase::Teardown);
+        if matches!(self.phase, Phase::Preparing | Phase::Setup) {
+            self.check_setup();
+        }
         match self.phase {
+            _ if takes_steps && (self.steps.len() > 0 || self.rows.is_some()) => self.take_step(),
+            _ if takes_steps && self.cases.any_running(EVERY_CASE) => self.wait = Wait::End(EVERY_CASE),
+            // A server that is started in a workspace that is not ready can do harm.
+            Phase::Preparing if self.has_setup_failed && !self.teardown_needs_server() => self.phase = Phase::Starting,
+            Phase::Preparing => self.phase = Phase::Approving(0),
             Phase::Approving(index) => self.approve_on_start(index),
-            Phase::Starting if is_settled => self.enter(Phase::Cases, &self.run.protocol.steps),
-            Phase::Cases | Phase::Teardown if self.steps.len() > 0 => self.take_step(),
-            Phase::Cases | Phase::Teardown if self.cases.any_running(EVERY_CASE) => self.wait = Wait::End(EVERY_CASE),
+            Phase::Starting if is_settled => self.enter(Phase::Setup, &self.run.protocol.setup),
+            Phase::Setup => self.enter(Phase::Cases, &self.run.protocol.steps),
             Phase::Cases => self.enter(Phase::Teardown, &self.run.protocol.teardown),
             Phase::Teardown if is_settled => {
                 self.run.server.stop(self.run.now);
@@ -389,6 +406,32 @@ impl<'p> Course<'p> {
             _ => return false,
         }
         true
+    }
+
+    fn check_setup(&mut self) {
+        let protocol = self.run.protocol;
+        // With a signal or without a server, the setup is unmet for a reason that has been given.
+        if self.has_setup_failed || self.run.stopped_by.is_some() || self.has_no_server() {
+            return;
+        }
+        let mut setup = (0..protocol.cases.len()).take_while(|case| protocol.is_setup_case(*case));
+        if let Some(case) =
+            setup.find(|&case| self.run.scorer.is_unmet(case) && !self.cases.any_running(case..case + 1))
+        {
+            self.has_setup_failed = true;
+            self.record.incomplete.push(account::unmet_setup(&self.run.scorer.name_of(case)));
+        }
+    }
+
+    fn has_no_server(&self) -> bool {
+        matches!(self.phase, Phase::Setup | Phase::Cases) && self.run.server.generation == 0
+    }
+
+    fn teardown_needs_server(&self) -> bool {
+        self.run.protocol.teardown.iter().any(|step| match step {
+            Step::Case(case) => !matches!(self.run.protocol.cases[*case].spec.call.action, Action::Exec | Action::Ask),
+            other => matches!(other, Step::Restart),
+        })
     }
 
     fn approve_on_start(&mut self, index: usize) {
@@ -413,14 +456,22 @@ impl<'p> Course<'p> {
 
     fn enter(&mut self, phase: Phase, steps: &'p [Step]) {
         self.phase = phase;
-        self.steps = self.run.scorer.selection().steps(steps).collect::<Vec<_>>().into_iter();
+        let chosen: Vec<&Step> = if phase == Phase::Setup {
+            steps.iter().collect()
+        } else {
+            self.run.scorer.selection().steps(steps).collect()
+        };
+        self.steps = chosen.into_iter();
         self.unsent_receipts = 0;
         self.run.stopped_by = self.cutoff();
     }
 
     fn take_step(&mut self) {
-        let has_no_server = self.phase == Phase::Cases && self.run.server.generation == 0;
-        if self.run.stopped_by.is_some() || has_no_server {
+        if self.run.stopped_by.is_some()
+            || self.has_no_server()
+            || self.has_setup_failed && self.phase < Phase::Teardown
+        {
+            self.rows = None;
             return self.pass_over_step();
         }
         self.steps_in_a_row += 1;
@@ -428,7 +479,20 @@ impl<'p> Course<'p> {
             self.wait = Wait::Until(self.run.now);
             return;
         }
+        if let Some((case, mut rows)) = self.rows.take()
+            && let Some(row) = rows.next()
+        {
+            self.rows = Some((case, rows));
+            self.run.scorer.turn_to_row(case, row);
+            self.cases.begin(case, &mut self.run);
+            self.wait = Wait::End(case..case + 1);
+            return;
+        }
         self.wait = match self.steps.next() {
+            Some(&Step::Case(case)) if self.run.protocol.more_options(case).live_rows.is_some() => {
+                self.rows = self.cases.open_rows(case, &mut self.run).map(|count| (case, 0..count));
+                Wait::Nothing
+            }
             Some(&Step::Case(case)) => {
                 self.cases.begin(case, &mut self.run);
                 let is_background = self.run.protocol.cases[case].spec.background;
@@ -448,7 +512,8 @@ impl<'p> Course<'p> {
             && self.unsent_receipts < MAX_UNSENT_RECEIPTS
         {
             self.unsent_receipts += 1;
-            self.cases.leave_unsent(case, "the run ended first", &mut self.run);
+            let why = if self.has_setup_failed { "the setup is unmet" } else { "the run ended first" };
+            self.cases.leave_unsent(case, why, &mut self.run);
         }
     }
 }

@@ -10,6 +10,7 @@
 
 pub mod account;
 mod approvals;
+mod arguments;
 mod cases;
 mod context;
 mod contradiction;

@@ -94,6 +94,9 @@ pub fn of_exchange(
     draft.absorb(exchange.script.interactions, |receipt, interactions| receipt.base.interactions = interactions);
     draft.edit(|receipt| {
         receipt.base.request_ids.clone_from(&exchange.ids);
+        if !exchange.notifications.is_empty() {
+            receipt.added.insert(FullReceipt::NOTIFICATIONS.to_owned(), exchange.notifications.clone().into());
+        }
         if !exchange.stderr.is_empty() {
             receipt.added.insert(FullReceipt::STDERR.to_owned(), exchange.stderr.as_str().into());
         }

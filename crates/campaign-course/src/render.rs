@@ -3,15 +3,18 @@
 //! The course renders a call itself where the evidence holds all that goes into it. Otherwise the driver renders it with
 //! the real values, and the result is an event. Both go through [`Rendering`], and so does the check of that event.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::time::Duration;
 
 use campaign_evidence::events::{Json, RenderedCall};
 use campaign_evidence::{Action, whole_microseconds};
 use campaign_expr::{Expression, Scope, Shape, Template};
-use campaign_protocol::{Call, CaseSpec, settings};
+use campaign_protocol::{Call, CaseId, CaseSpec, Protocol, settings};
 use campaign_redact::{ANY, could_be_same, holds_marker};
 use serde_json::{Map, Value, json};
+
+use crate::arguments::{declared_by, typed};
 
 /// A stored receipt must still be readable with these inside it.
 const MAX_DEPTH: usize = 200;
@@ -28,6 +31,9 @@ pub enum RenderError {
 pub trait Renderer {
     /// `key` is how messages name the template.
     fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError>;
+
+    /// The catalog as the server first gave it.
+    fn catalog(&self) -> Option<Cow<'_, Value>>;
 
     /// Renders a template, and gives its value a type.
     fn read<T>(
@@ -126,15 +132,22 @@ pub fn tool_call<'v>(action: Action, target: &'v Value, arguments: &'v Value) ->
 #[derive(Clone, Copy)]
 pub struct Rendering<'p> {
     pub spec: &'p CaseSpec,
-    pub rung: usize,
-    pub default_timeout: Duration,
+    protocol: &'p Protocol,
+    case: CaseId,
+    rung: usize,
+    default_timeout: Duration,
 }
 
 impl<'p> Rendering<'p> {
+    pub fn of(protocol: &'p Protocol, case: CaseId, rung: usize, default_timeout: Duration) -> Self {
+        Rendering { spec: &protocol.cases[case].spec, protocol, case, rung, default_timeout }
+    }
+
     pub fn call(self, renderer: &impl Renderer) -> Result<RenderedCall, RenderError> {
+        let target = target(&self.spec.call, renderer)?;
         Ok(RenderedCall {
-            target: Json(target(&self.spec.call, renderer)?),
-            arguments: Json(arguments(self.layers(), renderer)?),
+            arguments: Json(self.arguments(&target, renderer)?),
+            target: Json(target),
             timeout: self.timeout(renderer)?,
             answers: self.answers(renderer)?,
         })
@@ -150,9 +163,10 @@ impl<'p> Rendering<'p> {
     pub fn expectation(self, scope: &dyn Scope) -> Expectation {
         let evidence = Evidence::new(scope);
         let or_unknown = |value: Result<Value, _>| value.unwrap_or_else(|_| ANY.into());
+        let target = or_unknown(target(&self.spec.call, &evidence));
         Expectation {
-            target: or_unknown(target(&self.spec.call, &evidence)),
-            arguments: or_unknown(arguments(self.layers(), &evidence)),
+            arguments: or_unknown(self.arguments(&target, &evidence)),
+            target,
             timeout: self.timeout(&evidence).ok(),
             answers: self.answers(&evidence).ok(),
             is_certain: self.from_evidence(scope).is_some(),
@@ -160,13 +174,40 @@ impl<'p> Rendering<'p> {
     }
 
     pub fn has_templates(self) -> bool {
-        let mut templates = [&self.spec.call.target].into_iter().chain(self.layers());
+        let mut templates =
+            [&self.spec.call.target].into_iter().chain(self.layers()).chain(self.protocol.default_arguments.values());
         templates.any(|template| template.literal().is_none()) || self.has_templated_answers()
     }
 
     pub fn has_templated_answers(self) -> bool {
         let options = &self.spec.options;
         options.elicitation.iter().chain(&options.sampling).any(|answer| answer.literal().is_none())
+    }
+
+    /// The case's own, and the defaults that its tool declares.
+    fn arguments(self, tool: &Value, renderer: &impl Renderer) -> Result<Value, RenderError> {
+        let mut arguments = arguments(self.layers(), renderer)?;
+        let is_typed_by_schema = self.protocol.typed_by_schema == Some(self.case);
+        if self.spec.call.action != Action::Tool || self.protocol.default_arguments.is_empty() && !is_typed_by_schema {
+            return Ok(arguments);
+        }
+        let Some(members) = arguments.as_object_mut().filter(|_| !tool.as_str().is_some_and(|name| name.contains(ANY)))
+        else {
+            return Ok(ANY.into());
+        };
+        let catalog = renderer.catalog().unwrap_or_default();
+        let schema = declared_by(&catalog, tool);
+        if is_typed_by_schema {
+            members
+                .iter_mut()
+                .for_each(|(name, value)| *value = typed(value.take(), &schema["properties"][name], schema));
+        }
+        for (name, default) in &self.protocol.default_arguments {
+            if !members.contains_key(name) && schema["properties"].get(name).is_some() {
+                members.insert(name.clone(), renderer.render("defaults.arguments", default)?);
+            }
+        }
+        Ok(arguments)
     }
 
     fn layers(self) -> impl Iterator<Item = &'p Template> {
@@ -260,6 +301,10 @@ impl<'s> Evidence<'s> {
 }
 
 impl Renderer for Evidence<'_> {
+    fn catalog(&self) -> Option<Cow<'_, Value>> {
+        self.scope.get("catalog")
+    }
+
     fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError> {
         self.value(template).map_err(|error| RenderError::Failed { key: key.to_owned(), why: error.0 })
     }

@@ -132,6 +132,32 @@ pub struct Opening {
     #[serde(with = "in_seconds")]
     pub default_timeout: Duration,
     pub server: ServerSetup,
+    /// The folders that golden files hold a placeholder for, the longest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub folders: Vec<FolderMark>,
+}
+
+/// Enough of a path to know it again in a reply, without writing it down.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FolderMark {
+    pub name: String,
+    pub bytes: usize,
+    pub check: String,
+}
+
+impl FolderMark {
+    pub fn new(name: &str, path: &str) -> FolderMark {
+        FolderMark {
+            name: name.to_owned(),
+            bytes: path.len(),
+            check: crate::sha256_hex(path.as_bytes())[..12].to_owned(),
+        }
+    }
+
+    pub fn is_start_of(&self, text: &str) -> bool {
+        text.get(..self.bytes).is_some_and(|start| !start.is_empty() && FolderMark::new("", start).check == self.check)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -292,6 +318,7 @@ impl Redact for Json {
 impl Redact for Opening {
     fn redact(&mut self, pass: Pass<'_>) {
         let Opening {
+            folders: _,
             params,
             approve,
             files,

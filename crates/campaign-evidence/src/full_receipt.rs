@@ -29,8 +29,15 @@ impl FullReceipt {
     pub const REPLY_FLAW: &str = "reply_flaw";
     /// The last lines that the server wrote to stderr during the call.
     pub const STDERR: &str = "stderr";
-    pub const ADDED_FIELDS: &[&str] =
-        &[FullReceipt::META, FullReceipt::CALL_FLAW, FullReceipt::REPLY_FLAW, FullReceipt::STDERR];
+    /// The progress and log messages that came during the call.
+    pub const NOTIFICATIONS: &str = "notifications";
+    pub const ADDED_FIELDS: &[&str] = &[
+        FullReceipt::META,
+        FullReceipt::CALL_FLAW,
+        FullReceipt::REPLY_FLAW,
+        FullReceipt::STDERR,
+        FullReceipt::NOTIFICATIONS,
+    ];
 
     /// What an expression can read of a receipt.
     pub fn fields() -> impl Iterator<Item = &'static str> + Clone {

@@ -28,6 +28,10 @@ pub fn rows(case: &str) -> String {
     format!("{INPUTS}/rows/{case}.json")
 }
 
+pub fn golden(case: &str) -> String {
+    format!("{INPUTS}/golden/{case}.json")
+}
+
 pub fn receipt(seq: u64, case: &str) -> String {
     format!("{RECEIPTS}/{seq:02}_{case}.json")
 }

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use cel::ExecutionError;
 use cel::common::traits::Comparer;
 use cel::common::types::{
-    CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString, CelUInt, Type,
+    CelBool, CelDouble, CelDuration, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional, CelString, CelTimestamp,
+    CelUInt, Type,
 };
 use cel::common::value::{StaticVal, Val};
 use serde_json::{Number, Value};
@@ -37,6 +38,21 @@ pub fn to_cel<'v>(value: &'v Value, shape: &Shape) -> Box<dyn Val + 'v> {
                 shape.names().filter_map(|(name, _)| members.get_key_value(name)).map(convert).collect()
             };
             Box::new(CelMap::from(members))
+        }
+    }
+}
+
+/// Converts a value that nothing else keeps.
+pub fn into_cel<'v>(value: Value) -> Box<dyn Val + 'v> {
+    match value {
+        Value::Null => Box::new(CelNull),
+        Value::Bool(flag) => Box::new(CelBool::from(flag)),
+        Value::Number(number) => number_to_cel(&number),
+        Value::String(text) => Box::new(CelString::from(text)),
+        Value::Array(items) => Box::new(CelList::from(items.into_iter().map(into_cel).collect::<Vec<_>>())),
+        Value::Object(members) => {
+            let members = members.into_iter().map(|(key, value)| (CelMapKey::from(key), into_cel(value)));
+            Box::new(CelMap::from(members.collect::<HashMap<_, _>>()))
         }
     }
 }
@@ -110,6 +126,10 @@ pub fn to_json(value: &dyn Val) -> Result<Value, String> {
         Number::from_f64(*double.inner()).map(Value::Number).ok_or_else(|| "infinity or NaN".to_owned())
     } else if let Some(HugeNumber(number)) = value.downcast_ref() {
         Ok(Value::Number(number.clone()))
+    } else if let Some(time) = value.downcast_ref::<CelTimestamp>() {
+        Ok(time.inner().to_rfc3339().replace("+00:00", "Z").into())
+    } else if let Some(span) = value.downcast_ref::<CelDuration>() {
+        Ok(format!("{}s", span.inner().as_seconds_f64()).into())
     } else if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().map(|item| to_json(item.as_ref())).collect()
     } else if let Some(map) = value.downcast_ref::<CelMap>() {

@@ -1,18 +1,19 @@
 //! Says why an expression failed. `cel`'s own messages can dump whole maps, and name no path.
 
 use campaign_json::{did_you_mean, preview, shorten, type_name};
-use cel::common::ast::{Expr, operators};
+use cel::common::ast::Expr;
 use cel::{ExecutionError, IdedExpr};
 use serde_json::Value;
 
-use crate::evaluate::{Failure, value_of};
-use crate::path::{Step, binary, children, conjuncts, is_literal, is_optional, path_of, spell};
+use crate::evaluate::Failure;
+use crate::path::{Step, children, is_optional, path_of, spell};
+use crate::rules::Rules;
 use crate::scope::{EvalError, Ruled};
 use crate::shape::Shape;
 
 const MAX_VALUES_SHOWN: usize = 4;
 
-fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
+pub fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
     match path {
         [Step::Key(root), rest @ ..] => spell(&[&[Step::Key(&scope.label(root))], rest].concat()),
         _ => spell(path),
@@ -20,7 +21,7 @@ fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
 }
 
 /// Passes the value at `path` to `read`, or says where the path ends.
-fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
+pub fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
     let root = if let Some(Step::Key(name)) = path.first() { scope.get(name) } else { None };
     let root = root.ok_or_else(|| format!("{} has no value", label(&path[..1], scope)))?;
     let mut value = &*root;
@@ -72,7 +73,7 @@ fn paths(expr: &IdedExpr) -> Vec<Vec<Step<'_>>> {
 }
 
 /// Each path in `expr` with its value. Only parts of a collection may have been kept, so those are shown by size.
-fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
+pub fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
     let reads = Shape::of(expr);
     let show = |path: &Vec<Step<'_>>| {
         let shape = path.iter().try_fold(&reads, |shape, step| match step {
@@ -126,48 +127,39 @@ pub fn error(failure: &Failure, tree: &IdedExpr, scope: Ruled<'_>) -> EvalError 
         ExecutionError::IndexOutOfBounds(_) => "an index is out of bounds".to_owned(),
         _ => "an operand has the wrong type".to_owned(),
     };
-    EvalError([vec![cause], actual_values(tree, scope)].concat().join("; "))
+    let advice = advice(&cause).filter(|_| scope.rules > Rules::FirstRelease).map(str::to_owned);
+    EvalError([vec![cause], actual_values(tree, scope), Vec::from_iter(advice)].concat().join("; "))
 }
 
-pub fn falsehood(tree: &IdedExpr, scope: Ruled<'_>) -> String {
-    let parts = conjuncts(tree).into_iter().filter(|part| value_of(part, scope) == Some(Value::Bool(false)));
-    let reasons: Vec<String> = parts
-        .flat_map(|part| comparison(part, scope).map_or_else(|| actual_values(part, scope), |reason| vec![reason]))
-        .collect();
-    if reasons.is_empty() { "the result is false".to_owned() } else { reasons.join("; ") }
-}
-
-/// How to name an operand: a path, or the size of one.
-fn subject(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
-    match (&expr.expr, children(expr).as_slice()) {
-        (Expr::Call(call), [operand]) if call.func_name == "size" => {
-            Some(format!("size({})", subject(operand, scope)?))
+/// What to write instead, by the types that a cause names.
+fn advice(cause: &str) -> Option<&'static str> {
+    let names = |words: &[&str]| cause.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
+    Some(match () {
+        () if !["does not apply", "cannot be compared", "cannot take", "expected "]
+            .iter()
+            .any(|sign| cause.contains(sign)) =>
+        {
+            return None;
         }
-        _ => path_of(expr).map(|path| label(&path, scope)),
-    }
-}
-
-fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
-    if let Expr::Select(has) = &expr.expr
-        && has.test
-    {
-        return follow(&[path_of(&has.operand)?, vec![Step::Key(&has.field)]].concat(), scope, |_| ()).err();
-    }
-    let (operator, mut left, mut right) = binary(expr)?;
-    let wanted = match operator {
-        operators::EQUALS => "",
-        operators::NOT_EQUALS => "anything but ",
-        operators::LESS => "less than ",
-        operators::LESS_EQUALS => "at most ",
-        operators::GREATER => "more than ",
-        operators::GREATER_EQUALS => "at least ",
-        operators::IN => "one of ",
-        _ => return None,
-    };
-    if operator == operators::EQUALS && is_literal(left) {
-        (left, right) = (right, left);
-    }
-    let (name, actual, expected) = (subject(left, scope)?, value_of(left, scope)?, value_of(right, scope)?);
-    let source = subject(right, scope).map(|name| format!(" ({name})")).unwrap_or_default();
-    Some(format!("{name} is {}, expected {wanted}{}{source}", preview(&actual), preview(&expected)))
+        () if cause.starts_with("`timestamp`") => {
+            "write a time in full, with its zone: `timestamp(date + 'T00:00:00Z')`"
+        }
+        () if cause.starts_with("`duration`") => "write a duration in hours, minutes or seconds: `duration('24h')`",
+        () if names(&["Timestamp", "timestamp", "Duration", "duration"]) => {
+            "write `timestamp(text)` for a time, and `duration('24h')` for a span"
+        }
+        () if names(&["null"]) => "check `x != null` first",
+        () if names(&["optional"]) => "add `.orValue(default)`",
+        () if names(&["contains", "startsWith", "endsWith", "matches"]) && names(&["map", "list"]) => {
+            "write `item in list` or `'key' in map`, or look in `text`"
+        }
+        () if names(&["string"]) && names(&["int", "uint", "double", "number"]) => {
+            "write `double(text)` to read a number, or `string(number)` to make a text"
+        }
+        () if names(&["string"]) && names(&["map", "list"]) => {
+            "write `json(text)` to open JSON in a text, or `to_json(value)` for the reverse"
+        }
+        () if names(&["map", "list"]) => "write `size(x)` for its length, or name one of its members",
+        () => return None,
+    })
 }

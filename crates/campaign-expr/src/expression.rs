@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::evaluate::{run, value_of};
 use crate::explain;
+use crate::falsehood::falsehood;
 use crate::parse::parse;
 use crate::path::conjuncts;
 use crate::rules::Rules;
@@ -60,7 +61,7 @@ impl Expression {
 
     /// Why a condition is false, in terms of the actual values.
     pub fn why_false(&self, scope: &dyn Scope) -> String {
-        self.tree().map_or_else(|error| error.0, |tree| explain::falsehood(&tree, Ruled { scope, rules: self.rules }))
+        self.tree().map_or_else(|error| error.0, |tree| falsehood(&tree, Ruled { scope, rules: self.rules }))
     }
 
     /// What is read by each operand of the top `&&`s that is not true.

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::budget::{self, VALUE_BYTES, spend};
 use crate::operands::{Outcome, items, text, unexpected};
-use crate::{arithmetic, lookups, matching};
+use crate::{arithmetic, json, lists, lookups, matching, numbers};
 
 pub fn environment() -> Result<Arc<Env>, DeclarationError> {
     static ENV: LazyLock<Result<Arc<Env>, DeclarationError>> = LazyLock::new(|| {
@@ -19,6 +19,20 @@ pub fn environment() -> Result<Arc<Env>, DeclarationError> {
         budget::install(&mut env)?;
         let ours: [(&str, RangeInclusive<usize>, cel::common::functions::Function); _] = [
             ("sha256", 1..=1, sha256),
+            ("abs", 1..=1, numbers::abs),
+            ("floor", 1..=1, numbers::floor),
+            ("ceil", 1..=1, numbers::ceil),
+            ("round", 1..=2, numbers::round),
+            ("near", 3..=3, numbers::near),
+            ("json", 1..=1, json::parse),
+            ("to_json", 1..=1, json::print),
+            ("@sum", 1..=1, lists::sum),
+            ("@min", 1..=1, lists::min),
+            ("@max", 1..=1, lists::max),
+            ("@sort", 1..=1, lists::sort),
+            ("@sortBy", 1..=1, lists::sort_by),
+            ("@distinct", 1..=1, lists::distinct),
+            ("@flatten", 1..=1, lists::flatten),
             ("@join", 1..=2, join),
             ("@matches", 2..=2, matching::as_first_released),
             ("@matches_ascii", 2..=2, matching::with_ascii),

@@ -76,6 +76,9 @@ fn check_function(call: &CallExpr) -> Found {
             format!("it takes {}", arity.clone().map(|count| count.to_string()).collect::<Vec<_>>().join(" or "));
         return found(format!("`{name}` cannot take {} argument(s)", call.args.len()), help);
     }
+    if name == "sortBy" {
+        return found("`sortBy` takes a variable and a key".into(), "write `list.sortBy(x, x.name)`".into());
+    }
     match call.args.last().map(|argument| &argument.expr) {
         Some(Expr::Literal(LiteralValue::String(pattern))) if name == "matches" => {
             let error = regex::Regex::new(pattern.inner())

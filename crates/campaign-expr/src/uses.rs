@@ -128,11 +128,12 @@ impl Tracer {
                 }
                 Vec::new()
             }
+            ("@sortBy", [_]) => elements(traced.swap_remove(0)),
             (operators::CONDITIONAL, _) => traced.split_off(1).concat(),
             (operators::ADD, _) => {
                 traced.concat().into_iter().filter(|origin| origin.lists > 0 || origin.path == ["receipts"]).collect()
             }
-            ("dyn" | "or" | "orValue" | "value" | "distinct" | "sort" | "@sortBy", _) => {
+            ("dyn" | "or" | "orValue" | "value" | "distinct" | "sort", _) => {
                 traced.into_iter().next().unwrap_or_default()
             }
             _ => Vec::new(),

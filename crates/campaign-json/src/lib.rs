@@ -1,5 +1,6 @@
 //! Reading and showing data that comes from outside: JSON, Python literals, and files as people save them.
 
+mod differences;
 mod dumps;
 mod parse;
 mod show;
@@ -7,6 +8,7 @@ mod strings;
 mod text;
 mod typed;
 
+pub use differences::describe_differences;
 pub use dumps::python_dumps;
 pub use parse::{Error, Limits, Problem, parse, parse_lines, parse_prefix, parse_printed, parse_python, parse_unique};
 pub use show::{did_you_mean, plain, preview, shorten, type_name};

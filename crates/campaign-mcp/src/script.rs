@@ -41,6 +41,7 @@ impl Script {
         let elicitation = self.elicitation.into_iter().map(|result| answer(ELICITATION, result));
         let sampling = self.sampling.into_iter().map(|result| answer(SAMPLING, result));
         session::Script {
+            wants_logs: false,
             answers: elicitation.chain(sampling).collect(),
             scope: Value::Null,
             interactions: self.interactions.into(),

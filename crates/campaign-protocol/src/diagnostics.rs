@@ -20,7 +20,8 @@ pub struct Diagnostic {
 /// Why a protocol cannot be used.
 #[derive(Debug)]
 pub struct Refusal {
-    file: String,
+    /// Each file, with where it starts in the text. The protocol's own is the first.
+    files: Vec<(String, usize)>,
     /// With its credentials masked. It is masked first because a long line is shown only in part.
     text: String,
     pub diagnostics: Vec<Diagnostic>,
@@ -33,18 +34,37 @@ impl Refusal {
             masked[found.range].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b'*');
         }
         diagnostics.sort_by_key(|diagnostic| diagnostic.span.start);
-        Refusal { file: plain(file).into_owned(), text: String::from_utf8_lossy(&masked).into_owned(), diagnostics }
+        Refusal {
+            files: vec![(plain(file).into_owned(), 0)],
+            text: String::from_utf8_lossy(&masked).into_owned(),
+            diagnostics,
+        }
     }
 
     pub(crate) fn unreadable(file: &str, why: impl fmt::Display) -> Refusal {
         let diagnostics =
             vec![Diagnostic { span: 0..0, message: format!("cannot be read: {why}"), help: String::new() }];
-        Refusal { file: plain(file).into_owned(), text: String::new(), diagnostics }
+        Refusal { files: vec![(plain(file).into_owned(), 0)], text: String::new(), diagnostics }
+    }
+
+    /// For a text that is made of several files.
+    pub(crate) fn of_files(self, files: Vec<(String, usize)>) -> Refusal {
+        Refusal { files: files.into_iter().map(|(file, start)| (plain(&file).into_owned(), start)).collect(), ..self }
+    }
+
+    fn source_of(&self, diagnostic: &Diagnostic) -> &(String, usize) {
+        self.files.iter().rfind(|(_, start)| *start <= diagnostic.span.start).unwrap_or(&self.files[0])
+    }
+
+    /// The file that a diagnostic is in: the protocol, or one that it extends.
+    pub fn file_of(&self, diagnostic: &Diagnostic) -> &str {
+        &self.source_of(diagnostic).0
     }
 
     /// The line and column of a diagnostic.
     pub fn position(&self, diagnostic: &Diagnostic) -> (usize, usize) {
-        campaign_json::line_and_column(&self.text, diagnostic.span.start)
+        let start = self.source_of(diagnostic).1;
+        campaign_json::line_and_column(&self.text[start..], diagnostic.span.start.saturating_sub(start))
     }
 
     pub fn render(&self, color: bool) -> String {
@@ -52,21 +72,20 @@ impl Refusal {
         let mut rendered = String::new();
         for diagnostic in self.diagnostics.iter().take(MAX_SHOWN) {
             let (message, help) = (plain(&diagnostic.message), plain(&diagnostic.help));
-            let start = self.text.floor_char_boundary(diagnostic.span.start);
-            let line_start = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+            let (file, file_start) = self.source_of(diagnostic);
+            let start = self.text.floor_char_boundary(diagnostic.span.start.max(*file_start));
+            let line_start = self.text[..start].rfind('\n').map_or(*file_start, |newline| newline + 1);
             let line = self.text[line_start..].lines().next().unwrap_or_default();
             let (number, column) = self.position(diagnostic);
             let _ = if self.text.is_empty() {
-                writeln!(rendered, "error: {}: {message}", self.file)
+                writeln!(rendered, "error: {file}: {message}")
             } else if line.len() > 2000 || line.trim().is_empty() {
-                writeln!(rendered, "error: {message}\n --> {}:{number}:{column}\n  = help: {help}\n", self.file)
+                writeln!(rendered, "error: {message}\n --> {file}:{number}:{column}\n  = help: {help}\n")
             } else {
                 let span = line.floor_char_boundary(start - line_start)
                     ..line.ceil_char_boundary(diagnostic.span.end.max(start) - line_start);
-                let snippet = Snippet::source(line)
-                    .line_start(number)
-                    .path(&self.file)
-                    .annotation(AnnotationKind::Primary.span(span));
+                let snippet =
+                    Snippet::source(line).line_start(number).path(file).annotation(AnnotationKind::Primary.span(span));
                 let help = (!help.is_empty()).then(|| Level::HELP.message(help));
                 writeln!(
                     rendered,
@@ -81,7 +100,7 @@ impl Refusal {
             } else {
                 String::new()
             };
-            let _ = writeln!(rendered, "{}: {} errors{shown}", self.file, self.diagnostics.len());
+            let _ = writeln!(rendered, "{}: {} errors{shown}", self.files[0].0, self.diagnostics.len());
         }
         rendered
     }
@@ -91,7 +110,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = self.diagnostics.iter().take(3).map(|diagnostic| {
             let (line, column) = self.position(diagnostic);
-            format!("{}:{line}:{column}: {}", self.file, diagnostic.message)
+            format!("{}:{line}:{column}: {}", self.file_of(diagnostic), diagnostic.message)
         });
         f.write_str(&lines.collect::<Vec<_>>().join("; "))
     }

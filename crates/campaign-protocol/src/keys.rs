@@ -33,6 +33,7 @@ records! {
     PROTOCOL "protocol" [
         ("$schema", "string", "Where editors find this schema."),
         ("format_version", "integer", "2 for the stricter defaults; 1 without it."),
+        ("extends", "string|[string]", "Protocols to start from. This file wins, and the cases are joined."),
         ("experiment", "!string", "The name of the experiment, which also names its folder."),
         ("title", "string", "A title for reports."),
         ("about", "any", "Free-form notes, kept and never interpreted."),
@@ -43,6 +44,7 @@ records! {
         ("files", "{string|file}", "Files to make in the run folder before the server starts."),
         ("approvals", "[approval]", "Tools that are called only with a grant."),
         ("snapshot", "string", "The path of a snapshot that the live catalog must match."),
+        ("setup", "[case|step]", "Cases that run first, also under `--only`. If one is unmet, no case is sent."),
         ("cases", "[case|step]", "The calls to make, in order."),
         ("teardown", "[case|step]", "Cases that run last, also after a failure or a signal."),
         ("artifacts", "{artifact}", "Files to copy into the run folder once the server has stopped."),
@@ -71,7 +73,7 @@ records! {
         ("capabilities", "object|template", "Added to the capabilities that the client declares."),
     ]
     CALL "call" [TOOL, RESOURCE, PROMPT, METHOD, ARGUMENTS, PARAMS, ("name", "string", "A label for readers."), DESCRIPTION,]
-    DEFAULTS "defaults" [TIMEOUT, DECODE,]
+    DEFAULTS "defaults" [TIMEOUT, DECODE, ("arguments", "object", "Each goes to every tool that declares it, unless the case sets it."),]
     SECRETS "secrets" [
         ("env", "[string]", "Variables whose values are redacted."),
         ("patterns", "[string]", "Regular expressions of further credentials."),
@@ -91,13 +93,17 @@ records! {
         ("ask", "string", "A question for the operator."),
         ARGUMENTS, PARAMS,
         ("expect", "expression|[expression]", "Conditions on the reply."),
-        ("outcome", "=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied", "How the case must end."),
+        ("outcome", "=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied|template", "How the case must end."),
         BLOCKED_IF,
         ("when", "expression", "If false, the case is skipped."),
         TIMEOUT, DECODE,
-        ("for_each", "[any]|rows", "Makes NAME_1, NAME_2… with `item` in scope."),
+        ("for_each", "[any]|rows|template", "Makes NAME_1, NAME_2… with `item` in scope."),
         ("until", "until", "Repeats the call until a condition holds."),
         ("invalid", "boolean", "Whether the tool is unknown, or the arguments break its schema, on purpose."),
+        ("golden", "boolean|string|golden", "A file that the payload must equal; `run --update` writes it."),
+        ("tags", "[string]", "Names for `run --tag`."),
+        ("known_failure", "string", "Why the case is unmet for now. It then blocks, and fails once it is met."),
+        ("cwd", "string", "The folder of an `exec`; the protocol's by default."),
         ("background", "boolean", "Whether to go on without waiting."),
         REQUIRED,
         ("escalate", "[rung]", "Further attempts with other arguments."),
@@ -109,7 +115,16 @@ records! {
         ("restart", "boolean", "Stops the server and starts it again."),
         DESCRIPTION,
     ]
-    ROWS "rows" [("from", "!string", "A .json file with a list, or a .jsonl file."),]
+    ROWS "rows" [
+        ("from", "!string|[any]", "A .json, .jsonl, .csv or .tsv file, or the rows themselves."),
+        ("types", "{=text,number,boolean,json}", "How to read the cells of a table, by column; as text by default."),
+        ("name", "string", "The column whose value names each case, in place of its number."),
+    ]
+    GOLDEN "golden" [
+        ("file", "string", "golden/EXPERIMENT/CASE.json by default."),
+        ("value", "expression", "What must equal the file; `payload` by default."),
+        ("ignore", "[string]", "JSONPaths of parts that may differ, such as `$..id`."),
+    ]
     UNTIL "until" [
         ("check", "!expression", "When to stop."),
         ("every", "number", "Seconds between attempts; 0.25 by default."),

@@ -1,15 +1,18 @@
 //! From the text of a protocol to a validated [`Protocol`], or to every mistake in it.
 
 mod diagnostics;
+mod golden;
 mod keys;
 mod load;
 mod model;
 mod schema;
 mod selection;
 pub mod settings;
+mod table;
 
 pub use diagnostics::{Diagnostic, Refusal};
-pub use load::{Loaded, load_file, load_stored, load_stored_as_of_today};
+pub use golden::{Golden, GoldenFile};
+pub use load::{Loaded, bases_of, load_file, load_stored, load_stored_as, load_stored_as_of_today, load_text};
 pub use model::*;
 pub use schema::json_schema;
 pub use selection::Selection;

@@ -1,6 +1,6 @@
 //! A protocol whose every name and expression has been checked.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use campaign_wire::Decode;
 use indexmap::IndexMap;
 use regex::bytes::Regex;
 use serde_json::Value;
+
+use crate::golden::{Golden, GoldenFile};
 
 /// A position in [`Protocol::cases`].
 pub type CaseId = usize;
@@ -23,7 +25,7 @@ pub struct Protocol {
     pub default_timeout: Option<Template>,
     pub files: IndexMap<String, FileSource>,
     pub artifacts: IndexMap<String, Artifact>,
-    /// In order, teardown last, with `for_each` expanded.
+    /// In order, setup first and teardown last, with `for_each` expanded.
     pub cases: Vec<Case>,
     pub steps: Vec<Step>,
     pub teardown: Vec<Step>,
@@ -40,6 +42,17 @@ pub struct Protocol {
     /// The `server` section, of which `server` is the part that the first release knew.
     #[doc(hidden)]
     pub server_spec: ServerSpec,
+    /// The steps of `setup`: the `exec` cases that lead it, and the rest.
+    pub setup_before_server: Vec<Step>,
+    pub setup: Vec<Step>,
+    pub default_arguments: IndexMap<String, Template>,
+    pub golden_files: BTreeMap<CaseId, GoldenFile>,
+    /// Each artifact's `from`, as it is written.
+    pub artifact_sources: HashMap<String, String>,
+    pub reads_notifications: bool,
+    /// A case whose arguments are texts from a command line, and get their types from the tool's schema.
+    #[doc(hidden)]
+    pub typed_by_schema: Option<CaseId>,
     /// By case, shared as [`Case::spec`] is.
     pub(crate) more: Vec<Arc<MoreOptions>>,
     pub(crate) main_cases: std::ops::Range<CaseId>,
@@ -67,6 +80,22 @@ impl Protocol {
         self.main_cases.contains(&case)
     }
 
+    pub fn is_setup_case(&self, case: CaseId) -> bool {
+        case < self.main_cases.start
+    }
+
+    /// For a name such as `NAME_3`: the case whose rows come from an earlier reply, and the row, counted from 0.
+    pub fn live_row(&self, name: &str) -> Option<(CaseId, usize)> {
+        let (case, number) = name.rsplit_once('_')?;
+        let case = self.case_id(case).filter(|case| self.more_options(*case).live_rows.is_some())?;
+        Some((case, number.parse::<usize>().ok()?.checked_sub(1)?))
+    }
+
+    /// The case that a receipt or a `case:` gate of this name belongs to.
+    pub fn case_behind(&self, name: &str) -> Option<CaseId> {
+        self.case_id(name).or_else(|| self.live_row(name).map(|(case, _)| case))
+    }
+
     pub fn more_options(&self, case: CaseId) -> &MoreOptions {
         static NONE: LazyLock<MoreOptions> = LazyLock::new(MoreOptions::default);
         self.more.get(case).map_or(&NONE, |more| more)
@@ -74,8 +103,11 @@ impl Protocol {
 
     /// Every expression of a case.
     pub fn expressions_of(&self, case: CaseId) -> impl Iterator<Item = &Expression> {
-        let conditions = self.more_options(case).answers.iter().filter_map(|answer| answer.when.as_ref());
-        self.cases[case].spec.expressions().chain(conditions)
+        let more = self.more_options(case);
+        let conditions = more.answers.iter().filter_map(|answer| answer.when.as_ref());
+        let golden = more.golden.iter().map(|golden| &golden.value);
+        let rows = more.live_rows.iter().flat_map(Template::expressions);
+        self.cases[case].spec.expressions().chain(conditions).chain(golden).chain(rows)
     }
 
     pub fn item(&self, case: CaseId) -> Option<&Value> {
@@ -85,7 +117,7 @@ impl Protocol {
     /// The line of the gate `name`, or of the case behind a `case:` gate.
     pub fn line_of_gate(&self, name: &str) -> Option<usize> {
         match name.strip_prefix("case:") {
-            Some(case) => self.case_id(case).map(|id| self.cases[id].spec.line),
+            Some(case) => self.case_behind(case).map(|id| self.cases[id].spec.line),
             None => self.gates.get(name).map(|gate| gate.line),
         }
     }
@@ -173,7 +205,7 @@ pub struct Rows {
     pub from_file: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Call {
     pub action: Action,
     /// The tool, URI, prompt, method, argv or question.
@@ -181,7 +213,7 @@ pub struct Call {
     pub arguments: Option<Template>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CaseSpec {
     pub line: usize,
     pub call: Call,
@@ -214,11 +246,22 @@ pub struct MoreOptions {
     pub answers: Vec<AnswerRule>,
     /// The call breaks the catalog on purpose.
     pub is_invalid: bool,
+    pub tags: Vec<String>,
+    pub known_failure: Option<String>,
+    pub golden: Option<Golden>,
+    /// A `for_each` whose rows are known only once the run has come to it.
+    pub live_rows: Option<Template>,
+    /// Where an `exec` runs, from the protocol's folder.
+    pub cwd: Option<String>,
 }
 
 impl MoreOptions {
     pub(crate) fn is_empty(&self) -> bool {
-        matches!(self, MoreOptions { answers, is_invalid: false } if answers.is_empty())
+        matches!(
+            self,
+            MoreOptions { answers, is_invalid: false, tags, known_failure: None, golden: None, live_rows: None, cwd: None }
+                if answers.is_empty() && tags.is_empty()
+        )
     }
 }
 

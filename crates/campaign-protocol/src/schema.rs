@@ -14,6 +14,11 @@ pub fn json_schema() -> Value {
     }
     let others = RECORDS.iter().filter(|record| record.name != PROTOCOL.name);
     schema["definitions"] = others.map(|record| (record.name, record_schema(record))).collect();
+    // A file that extends another need not be whole.
+    schema["if"] = json!({"required": ["extends"]});
+    schema["else"] =
+        json!({"required": schema["required"].take(), "properties": {"server": {"required": ["command"]}}});
+    (schema["required"], schema["definitions"]["server"]["required"]) = (json!([]), json!([]));
     schema
 }
 

@@ -25,12 +25,14 @@ pub fn gates_by_status(summary: &Summary) -> Vec<(&str, Status, &[ClauseDetail])
     gates
 }
 
-/// One line for each unmet clause.
+/// One text for each unmet clause. It can have several lines.
 pub fn reasons(clauses: &[ClauseDetail]) -> Vec<String> {
     let describe = |clause: &ClauseDetail| {
         let receipts =
             if clause.receipts.is_empty() { String::new() } else { format!(" [{}]", clause.receipts.join(", ")) };
-        format!("{}: {}{receipts}", clause.check, clause.why.as_deref().unwrap_or_default())
+        let why = clause.why.as_deref().unwrap_or_default();
+        let (first, rest) = why.split_at(why.find('\n').unwrap_or(why.len()));
+        format!("{}: {first}{receipts}{rest}", clause.check)
     };
     clauses.iter().filter(|clause| !clause.met).map(describe).collect()
 }

@@ -4,6 +4,8 @@ use campaign_verify::Audit;
 
 /// GitHub refuses a job summary over 1 MiB.
 const MAX_ROWS: usize = 200;
+const MAX_BYTES: usize = 700_000;
+const MAX_LINES: usize = 40;
 
 /// Outside text as code, where nothing is markup, a mention or a link.
 fn code(text: &str) -> String {
@@ -32,7 +34,15 @@ pub fn markdown(summary: &Summary, audit: &Audit) -> String {
     ];
     let gates = crate::describe::gates_by_status(summary);
     for (name, status, clauses) in gates.iter().take(MAX_ROWS) {
-        let why: Vec<String> = crate::describe::reasons(clauses).iter().take(5).map(|reason| code(reason)).collect();
+        let why: Vec<String> = crate::describe::reasons(clauses)
+            .iter()
+            .take(5)
+            .flat_map(|reason| reason.lines())
+            .take(MAX_LINES)
+            .map(code)
+            .collect();
+        let fits = lines.iter().map(String::len).sum::<usize>() < MAX_BYTES;
+        let why = if fits { &why[..] } else { &[] };
         lines.push(format!("| {} | {} {status} | {} |", code(name), mark(*status), why.join("<br>")));
     }
     if let Some(rest @ [_, ..]) = gates.get(MAX_ROWS..) {

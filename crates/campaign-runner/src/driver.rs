@@ -103,6 +103,9 @@ impl<'a, 'w> Driver<'a, 'w> {
             }
             Order::Hurry => self.transport.iter_mut().for_each(|(_, transport)| transport.hurry()),
             Order::Render { case, rung } => {
+                if let Some(row) = self.course.scorer().current_row(case) {
+                    self.real.turn_to_row(case, row);
+                }
                 let rendered = self.course.rendering(case, rung).call(&self.real.templates(Some(case)));
                 if self.real.met_old_arithmetic.take() {
                     self.warn(campaign_score::OLD_ARITHMETIC);
@@ -122,7 +125,7 @@ impl<'a, 'w> Driver<'a, 'w> {
             }
             Order::Consult(consultation) => self.local.consult(consultation, self.host.operator.clone(), &self.mailbox),
             Order::EndConsultation => self.local.end_consultation(),
-            Order::Exec { case, argv } => self.exec(self.name_of(case), argv),
+            Order::Exec { case, argv } => self.exec(case, argv),
             Order::Ask { case, question } => {
                 self.answer(Event::Began { case: self.name_of(case) });
                 self.local.ask(&self.name_of(case), question, self.host.operator.clone(), &self.mailbox);
@@ -171,12 +174,16 @@ impl<'a, 'w> Driver<'a, 'w> {
         }
     }
 
-    fn exec(&mut self, case: String, argv: Vec<String>) {
+    fn exec(&mut self, case: CaseId, argv: Vec<String>) {
+        let base = &self.server.launch.base;
+        let folder = self.protocol.more_options(case).cwd.as_ref().map_or_else(|| base.clone(), |cwd| base.join(cwd));
+        let case = self.name_of(case);
         let mut words = argv.into_iter();
         let launch = Launch {
             command: words.next().unwrap_or_default(),
             args: words.collect(),
-            cwd: self.server.launch.base.clone(),
+            cwd: folder.clone(),
+            base: folder,
             ..self.server.launch.clone()
         };
         let began = self.mailbox.clock.now();
@@ -194,9 +201,14 @@ impl<'a, 'w> Driver<'a, 'w> {
         let Some(writer) = &mut self.writer else { return Ok(()) };
         writer.write_full_receipt(&receipt)?;
         if ends_case {
-            self.local.end(&receipt.case);
+            self.protocol
+                .case_behind(&receipt.case)
+                .into_iter()
+                .for_each(|case| self.local.end(&self.protocol.cases[case].name));
             self.host.listener.hear(host::Event::CaseFinished { receipt: &receipt, gate });
-            self.cases_left = self.cases_left.saturating_sub(1);
+            // Rows from a reply were not counted, so this can run out early.
+            let Some(cases_left) = self.cases_left.checked_sub(1) else { return Ok(()) };
+            self.cases_left = cases_left;
             if self.cases_left == 0 || self.cases_left >= LAST_EARLY_SYNC && self.cases_left.is_power_of_two() {
                 writer.begin_sync();
             }

@@ -42,6 +42,12 @@ impl<'a> Inputs<'a> {
                 writer.write_json(&path, &Redacted::derived(redacted.as_ref().unwrap_or(&rows.values)))?;
             }
         }
+        for (case, file) in &self.loaded.protocol.golden_files {
+            let path = layout::golden(&self.loaded.protocol.cases[*case].name);
+            if let Some(content) = file.content.as_ref().filter(|_| !writer.has(&path)) {
+                writer.write_json(&path, &self.redactor.quiet().record(content.clone()))?;
+            }
+        }
         match &self.snapshot {
             Some(snapshot) if !writer.has(layout::SNAPSHOT) => writer.write_json(layout::SNAPSHOT, snapshot),
             _ => Ok(()),

@@ -13,6 +13,7 @@
 mod driver;
 mod error;
 mod exec;
+mod golden;
 mod host;
 mod inputs;
 mod journal;
@@ -31,6 +32,7 @@ mod server_plan;
 mod workspace;
 
 pub use error::Error;
+pub use golden::GoldenUpdate;
 pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator};
 pub use live::{LiveCatalog, catalog_of, catalog_of_command, catalog_of_command_in, live_catalog};
 pub use options::Options;

@@ -12,7 +12,7 @@ use crate::live::LiveCatalog;
 
 /// As [`check_against_live_catalog`], for params that are not known.
 pub fn check_against_catalog(protocol: &Protocol, catalog: &Catalog) -> Vec<(usize, String)> {
-    check(protocol, &catalog.to_json(), json!({}))
+    check(protocol, &catalog.to_json(), json!({"catalog": catalog.to_json()}))
 }
 
 /// Unknown tools, and arguments that break a schema, as far as params and rows tell. Each has the line of its case.
@@ -26,7 +26,8 @@ fn check(protocol: &Protocol, catalog: &Value, mut scope: Value) -> Vec<(usize, 
     let mut warned_of = None;
     for (id, case) in protocol.cases.iter().enumerate().filter(|(id, _)| !protocol.more_options(*id).is_invalid) {
         let options = &case.spec.options;
-        scope["item"] = protocol.item(id).cloned().unwrap_or_default();
+        // Rows from a reply are not known yet.
+        scope["item"] = protocol.item(id).cloned().unwrap_or_else(|| campaign_redact::ANY.into());
         let is_switched_off =
             |when: &campaign_expr::Expression| when.reads().names().next().is_some() && when.test(&scope) == Ok(false);
         // One warning is enough for all the rows of a case.
@@ -35,7 +36,7 @@ fn check(protocol: &Protocol, catalog: &Value, mut scope: Value) -> Vec<(usize, 
             continue;
         }
         for rung in 0..=options.escalate.len() {
-            let call = Rendering { spec: &case.spec, rung, default_timeout: Duration::ZERO }.expectation(&scope);
+            let call = Rendering::of(protocol, id, rung, Duration::ZERO).expectation(&scope);
             let Some((tool, arguments)) = render::tool_call(case.spec.call.action, &call.target, &call.arguments)
             else {
                 break;

@@ -9,6 +9,7 @@ use campaign_evidence::{RunRecord, Tool, now, sha256_hex, sha256_of_reader};
 use campaign_mcp::Launch;
 use campaign_protocol::Loaded;
 
+use crate::golden;
 use crate::options::Options;
 use crate::plan::Plan;
 
@@ -36,6 +37,7 @@ pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
         approve: options.approve.clone(),
         default_timeout: plan.default_timeout,
         server: plan.server.setup.clone(),
+        folders: golden::folder_marks(&loaded.protocol, &plan.surroundings),
         ..bare
     }
 }

@@ -7,8 +7,8 @@ use campaign_course::render::Renderer;
 use campaign_course::{Course, Private, account};
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::RecordWriter;
-use campaign_evidence::{ArtifactRecord, Distrust, IoContext, PointerUpdate, RunRecord, RunWriter, layout};
-use campaign_protocol::{Loaded, settings};
+use campaign_evidence::{ArtifactRecord, Distrust, IoContext, Outcome, PointerUpdate, RunRecord, RunWriter, layout};
+use campaign_protocol::{CaseId, Loaded, settings};
 use campaign_redact::Redacted;
 
 use crate::driver::Driver;
@@ -21,7 +21,7 @@ use crate::options::Options;
 use crate::plan::{Plan, free_folder, read_snapshot, select};
 use crate::scope::RealValues;
 use crate::sealer::{Sealed, Sealer, Terms};
-use crate::{provenance, recover, workspace};
+use crate::{golden, provenance, recover, workspace};
 
 /// As [`run_protocol`]. It leaves `loaded` as it is.
 pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
@@ -36,6 +36,7 @@ pub fn run_protocol(loaded: &Loaded, options: &Options, host: &Host) -> Result<S
         let folder = free_folder(&loaded.protocol, options)?;
         let plan = Plan::new(loaded, options, &folder)?;
         host.listener.hear(host::Event::Secrets(&plan.redactor));
+        golden::refuse_credentials(&loaded.protocol, &plan.redactor)?;
         let run =
             Run { loaded, options, host, plan: &plan, inputs: Inputs::new(loaded, snapshot.as_ref(), &plan.redactor) };
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
@@ -106,6 +107,7 @@ impl Run<'_> {
                 "{names}: an ordinary word cannot be protected as a credential; if it is one, use a longer value"
             ));
         }
+        golden::warnings(loaded).iter().for_each(|warning| driver.warn(warning));
         driver.drive()?;
         let (course, mut journal, real) = driver.into_parts();
 
@@ -125,15 +127,24 @@ impl Run<'_> {
             recover::restore_derived(&mut sealer.writer)?;
         }
         self.copy_artifacts(&real, &mut sealer)?;
+        let mut scorer = course.into_scorer();
+        let was_tried = |case: &CaseId| scorer.outcome(*case).is_some_and(|outcome| outcome != Outcome::Skipped);
+        let updates = scorer.selection().updates_golden_files() && sealer.record.tampered.is_empty();
+        let to_update: Vec<CaseId> =
+            protocol.golden_files.keys().copied().filter(|case| updates && was_tried(case)).collect();
+        let golden_values = scorer.take_golden_values();
         let terms = Terms {
             // Without a record, tampered receipts cannot be made again, and the verdict must follow from those that are left.
-            scorer: (!is_record_lost).then(|| course.into_scorer()),
+            scorer: (!is_record_lost).then_some(scorer),
             distrust: Distrust::FilesWithCredentials,
             signal: &|| host.interrupt.first_signal(),
             key: options.sign.as_deref(),
             pointer: if options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
-        Ok(sealer.seal(terms, warnings_heard)?)
+        let mut sealed = sealer.seal(terms, warnings_heard)?;
+        sealed.golden_updates =
+            golden::update(loaded, &golden_values, &to_update, &plan.redactor).map_err(|error| error.to_string());
+        Ok(sealed)
     }
 
     fn copy_artifacts(&self, real: &RealValues<'_>, sealer: &mut Sealer<'_>) -> campaign_evidence::Result<()> {

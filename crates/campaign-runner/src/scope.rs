@@ -36,6 +36,8 @@ pub struct RealValues<'a> {
     pub cases: CaseStore<'a>,
     pub catalog: Option<WithSecrets<Value>>,
     pub met_old_arithmetic: Cell<bool>,
+    /// The rows that a case got from a reply, and the current one.
+    live_rows: Option<(CaseId, Value, usize)>,
 }
 
 impl<'a> RealValues<'a> {
@@ -47,6 +49,21 @@ impl<'a> RealValues<'a> {
             cases: CaseStore::under(&protocol.template_reads, protocol.rules),
             catalog: None,
             met_old_arithmetic: false.into(),
+            live_rows: None,
+        }
+    }
+
+    pub fn turn_to_row(&mut self, case: CaseId, row: usize) {
+        let known = self.live_rows.take().filter(|(of, ..)| *of == case).map(|(_, rows, _)| rows);
+        let rows =
+            known.or_else(|| self.protocol.more_options(case).live_rows.as_ref()?.render(&self.templates(None)).ok());
+        self.live_rows = rows.map(|rows| (case, rows, row));
+    }
+
+    fn item(&self, case: CaseId) -> Option<&Value> {
+        match &self.live_rows {
+            Some((of, rows, current)) if *of == case => rows.get(current),
+            _ => self.protocol.item(case),
         }
     }
 
@@ -54,7 +71,7 @@ impl<'a> RealValues<'a> {
         Templates {
             cases: Some(self.cases.value()),
             catalog: self.catalog.as_ref().map(WithSecrets::real),
-            item: case.and_then(|case| self.protocol.item(case)),
+            item: case.and_then(|case| self.item(case)),
             met_old_arithmetic: Some(&self.met_old_arithmetic),
             ..Templates::at_startup(self.surroundings, self.redactor)
         }
@@ -106,6 +123,10 @@ impl<'a> Templates<'a> {
 }
 
 impl Renderer for Templates<'_> {
+    fn catalog(&self) -> Option<Cow<'_, Value>> {
+        self.get("catalog")
+    }
+
     fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError> {
         template.render(self).map_err(|_| {
             let masked = template.render(&Masked(self));

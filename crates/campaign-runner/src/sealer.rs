@@ -13,6 +13,7 @@ use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 use campaign_score::{Scorer, score_stored};
 
+use crate::golden::GoldenUpdate;
 use crate::mailbox::Clock;
 use crate::workspace;
 
@@ -26,6 +27,9 @@ pub struct Sealed {
     pub manifest_sha256: String,
     pub server_came_up: bool,
     pub quarantine: Option<PathBuf>,
+    pub has_unmet_setup: bool,
+    /// What `--update` did, or why a golden file could not be written.
+    pub golden_updates: std::result::Result<Vec<GoldenUpdate>, String>,
     warnings_heard: usize,
 }
 
@@ -118,6 +122,8 @@ impl Sealer<'_> {
             manifest_sha256,
             server_came_up: self.record.server.starts.iter().any(|start| start.generation.is_some()),
             quarantine,
+            has_unmet_setup: account::has_unmet_setup(&self.record),
+            golden_updates: Ok(Vec::new()),
             warnings_heard,
         })
     }

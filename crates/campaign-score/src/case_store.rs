@@ -47,7 +47,8 @@ pub(crate) fn view(receipt: &dyn ReceiptFields, shape: &Shape, rules: Rules) -> 
 
 /// One field of a receipt, as expressions see it under `rules`.
 pub(crate) fn field<'r>(receipt: &'r dyn ReceiptFields, name: &str, rules: Rules) -> Option<Cow<'r, Value>> {
-    let value = receipt.get(name)?;
+    let is_always_there = name == FullReceipt::NOTIFICATIONS && rules > Rules::FirstRelease;
+    let value = receipt.get(name).or_else(|| is_always_there.then(|| Cow::Owned(Value::Array(Vec::new()))))?;
     let has_resources = name == "text" && rules >= Rules::Format2;
     Some(if has_resources { campaign_wire::joined_text_with_resources(&receipt.base().result) } else { value })
 }

@@ -1,8 +1,11 @@
 //! Protocol + evidence = verdict. `run`, `score`, `seal` and `verify` all feed receipts to the same [`Scorer`].
 
 mod case_store;
+mod circumstances;
 mod facts;
+mod golden;
 mod judge;
+mod live_rows;
 mod scorer;
 mod stored;
 mod verdict;

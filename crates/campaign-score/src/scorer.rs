@@ -1,15 +1,17 @@
 //! Takes receipts one at a time, so that none has to stay in memory.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use campaign_evidence::events::FolderMark;
 use campaign_evidence::{FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields};
 use campaign_expr::{EvalError, Expression, Rules, Scope};
 use campaign_protocol::{CaseId, Protocol, Selection};
 use serde_json::{Value, json};
 
 use crate::case_store::{CaseStore, field, view};
+use crate::circumstances::stderr_of;
 
 /// What a protocol of format 1 is told when it meets arithmetic that format 2 does otherwise.
 pub const OLD_ARITHMETIC: &str = "whole numbers were divided and the remainder dropped, or were mixed with fractions; \
@@ -22,6 +24,16 @@ pub(crate) struct CaseEnding {
     pub outcome: Outcome,
     pub seq: u64,
     pub trouble: Option<Box<str>>,
+    /// Kept only if it ended in an error.
+    pub stderr: Option<Box<str>>,
+}
+
+/// The rows that a case got from an earlier reply.
+pub(crate) struct LiveRows {
+    pub items: Vec<Value>,
+    pub current: usize,
+    /// By row that has a receipt. A skipped one has no gate.
+    pub gates: BTreeMap<usize, Option<GateDetail>>,
 }
 
 pub struct Scorer<'p> {
@@ -42,6 +54,9 @@ pub struct Scorer<'p> {
     pub(crate) call_flaws: HashMap<CaseId, String>,
     /// How replies broke their schemas, where that fails the run; each with its receipt.
     pub(crate) reply_flaws: Vec<(String, String)>,
+    pub(crate) live_rows: HashMap<CaseId, LiveRows>,
+    pub(crate) folders: Vec<FolderMark>,
+    pub(crate) golden_values: BTreeMap<CaseId, Value>,
     met_old_arithmetic: AtomicBool,
 }
 
@@ -51,8 +66,10 @@ impl<'p> Scorer<'p> {
         let clauses =
             protocol.gates.values().filter(|gate| selection.covers(protocol, gate)).flat_map(|gate| &gate.check);
         for id in clauses.flat_map(|clause| protocol.named_by(clause.reads())) {
-            let spec = &protocol.cases[id].spec;
-            has_own_gate[id] = !spec.expect.is_empty() || spec.outcome.is_some() || spec.options.until.is_some();
+            let (spec, more) = (&protocol.cases[id].spec, protocol.more_options(id));
+            let has_checks = !spec.expect.is_empty() || spec.outcome.is_some() || spec.options.until.is_some();
+            has_own_gate[id] =
+                has_checks || more.golden.is_some() || more.known_failure.is_some() || protocol.is_setup_case(id);
         }
         Scorer {
             protocol,
@@ -69,6 +86,9 @@ impl<'p> Scorer<'p> {
             has_own_gate,
             call_flaws: HashMap::new(),
             reply_flaws: Vec::new(),
+            live_rows: HashMap::new(),
+            folders: Vec::new(),
+            golden_values: BTreeMap::new(),
             met_old_arithmetic: false.into(),
         }
     }
@@ -91,7 +111,15 @@ impl<'p> Scorer<'p> {
         self.redacted_rows = rows;
     }
 
-    fn item(&self, case: CaseId) -> Option<&Value> {
+    /// Whether the case has a gate of its own, which its last receipt leaves unmet.
+    pub fn is_unmet(&self, case: CaseId) -> bool {
+        self.unmet_own_gates[case].is_some()
+    }
+
+    pub(crate) fn item(&self, case: CaseId) -> Option<&Value> {
+        if let Some(rows) = self.live_rows.get(&case) {
+            return rows.items.get(rows.current);
+        }
         let (set, row) = self.protocol.cases[case].row?;
         match self.redacted_rows.get(set) {
             Some(Some(rows)) => rows.get(row),
@@ -114,7 +142,7 @@ impl<'p> Scorer<'p> {
         if self.protocol.is_strict() && self.reply_flaws.len() < MAX_REPLY_FLAWS {
             self.reply_flaws.extend(flaw(FullReceipt::REPLY_FLAW).map(|flaw| (flaw, receipt.path())));
         }
-        let id = self.protocol.case_id(&receipt.case)?;
+        let id = self.protocol.case_behind(&receipt.case)?;
         if self.protocol.rules >= Rules::Format2
             && !self.protocol.more_options(id).is_invalid
             && let Some(flaw) = flaw(FullReceipt::CALL_FLAW)
@@ -122,8 +150,14 @@ impl<'p> Scorer<'p> {
             self.call_flaws.entry(id).or_insert(flaw);
             self.has_own_gate[id] = true;
         }
-        self.endings[id] =
-            Some(CaseEnding { outcome: receipt.outcome, seq: receipt.seq, trouble: receipt.trouble().map(Into::into) });
+        let stderr =
+            (receipt.outcome.is_error() && self.protocol.rules > Rules::FirstRelease).then(|| stderr_of(fields).into());
+        self.endings[id] = Some(CaseEnding {
+            outcome: receipt.outcome,
+            seq: receipt.seq,
+            trouble: receipt.trouble().map(Into::into),
+            stderr,
+        });
         Some(id)
     }
 

@@ -1,5 +1,7 @@
 //! Scoring a folder.
 
+use campaign_evidence::events::Event;
+use campaign_evidence::record::events_of;
 use campaign_evidence::{Result, RunRecord, StoredRun, Summary, layout, sha256_hex};
 use campaign_protocol::{FileSource, Protocol, Selection};
 use serde_json::json;
@@ -46,6 +48,12 @@ impl<'p> Scorer<'p> {
             .map_err(|glob| run.invalid(layout::RUN, format!("its --only {glob} matches no case of the protocol")))?;
         let mut scorer = Scorer::new(protocol, selection, &record.campaign_id, record.params.clone());
         scorer.set_catalog(run.catalog()?);
+        if !protocol.golden_files.is_empty()
+            && run.has(layout::EVENTS)
+            && let Some(Ok(Event::Opened(opening))) = events_of(run.dir())?.next()
+        {
+            scorer.set_folders(opening.folders);
+        }
         Ok(scorer)
     }
 }

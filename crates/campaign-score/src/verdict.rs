@@ -60,6 +60,10 @@ impl Scorer<'_> {
         let mut is_anything_judged = false;
         for (id, unmet) in unmet_own_gates.into_iter().enumerate().filter(|(id, _)| self.selection.has(*id)) {
             let name = &protocol.cases[id].name;
+            if let Some(rows) = self.live_rows.get(&id) {
+                is_anything_judged |= rows.report(name, &mut summary) && protocol.is_main_case(id);
+                continue;
+            }
             let detail = match self.outcome(id) {
                 Some(Outcome::Skipped) => {
                     summary.skipped.push(name.clone());

@@ -17,8 +17,7 @@ pub fn other_calls(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> 
         let receipt = run.full_receipt(seq, &path)?;
         let case = protocol.case_id(&receipt.case).filter(|_| receipt.outcome.was_sent());
         if let Some(case) = case {
-            let rendering =
-                Rendering { spec: &protocol.cases[case].spec, rung: receipt.rung, default_timeout: Duration::ZERO };
+            let rendering = Rendering::of(protocol, case, receipt.rung, Duration::ZERO);
             let difference = compare(rendering, &scorer.scope(Some(case), None), &receipt);
             differences.extend(
                 difference.map(|what| format!("the case {} has {what} than the call that was made", receipt.case)),

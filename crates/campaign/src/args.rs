@@ -30,6 +30,41 @@ pub enum Command {
         after_help = "Examples:\n  campaign run protocol.json --set city=Paris\n  campaign run protocols/ --jobs 4 --shard 1/2 --junit junit.xml"
     )]
     Run(Run),
+    /// Make one call and print its payload, or list the tools; keeps no evidence
+    #[command(
+        override_usage = "campaign call [OPTIONS] PROTOCOL [TOOL [NAME=VALUE]...]\n       campaign call [OPTIONS] [TOOL [NAME=VALUE]...] -- COMMAND...",
+        after_help = "Examples:\n  campaign call protocol.json\n  campaign call protocol.json add a=1 b=2\n  campaign call add a=1 b=2 -- python3 server.py"
+    )]
+    Call(Call),
+    /// Print the value of an expression on a run, in a gate's scope
+    #[command(after_help = "Example:\n  campaign eval RUN 'receipts.map(r, r.latency_seconds).max()'")]
+    Eval {
+        /// A run folder, or a latest.json
+        run: PathBuf,
+        #[arg(allow_hyphen_values = true)]
+        expression: String,
+    },
+    /// List the tools and arguments that these runs never called
+    #[command(after_help = "Example:\n  campaign coverage validation")]
+    Coverage {
+        /// Runs, or folders above runs
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Delete each experiment's oldest sealed runs, but never the one that latest.json names
+    #[command(after_help = "Example:\n  campaign prune validation --keep 5 --dry-run")]
+    Prune {
+        #[arg(default_value = "validation")]
+        folder: PathBuf,
+        /// How many of the newest runs each experiment keeps
+        #[arg(long, value_name = "N")]
+        keep: usize,
+        /// Only say what would be deleted
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Report every mistake in a protocol
     #[command(after_help = "Examples:\n  campaign check protocols/\n  campaign check --live protocol.json")]
     Check {
@@ -170,6 +205,15 @@ pub struct Run {
     /// Run only the matching cases and those that they need
     #[arg(long, value_name = "GLOB")]
     pub only: Vec<String>,
+    /// As --only, for the cases with this tag
+    #[arg(long, value_name = "TAG")]
+    pub tag: Vec<String>,
+    /// As --only, for what was unmet in the latest whole run
+    #[arg(long, conflicts_with_all = ["only", "tag"])]
+    pub failed: bool,
+    /// Write the golden file of each case that is otherwise met; the run is partial
+    #[arg(long)]
+    pub update: bool,
     /// Grant a scope, such as click:delivery_mode=foreground, or all
     #[arg(long, value_name = "SCOPE")]
     pub approve: Vec<String>,
@@ -185,6 +229,21 @@ pub struct Run {
     /// Run the Ith of N shares of the protocols, counting from 1
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
+}
+
+#[derive(Args)]
+pub struct Call {
+    /// The protocol, unless there is a command; then the tool and its arguments
+    #[arg(value_name = "WORD")]
+    pub words: Vec<String>,
+    /// The server to start, in place of a protocol's
+    #[arg(last = true)]
+    pub command: Vec<String>,
+    #[command(flatten)]
+    pub params: Params,
+    /// Grant a scope, such as click:delivery_mode=foreground, or all
+    #[arg(long, value_name = "SCOPE")]
+    pub approve: Vec<String>,
 }
 
 #[derive(Args)]

@@ -7,6 +7,7 @@ mod exit;
 mod operator;
 mod progress;
 mod protocols;
+mod selectors;
 mod verdict;
 
 use std::process::ExitCode;

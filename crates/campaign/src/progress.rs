@@ -71,6 +71,8 @@ impl Progress {
     fn case_finished(&self, receipt: &Receipt, gate: Option<Status>) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state.done += 1;
+        // Rows from a reply are not counted ahead.
+        state.total = state.total.max(state.done);
         if state.done == state.total {
             state.bar = None;
         }
@@ -80,11 +82,14 @@ impl Progress {
             Style::Dim.of(format!("[{:>width$}/{}] ", state.done, state.total, width = state.total.to_string().len()))
         };
         if state.total <= MAX_CASE_LINES || went_wrong && state.lines < MAX_CASE_LINES {
-            let style = if gate == Some(Status::Passed) { Style::Good } else { outcome_style(receipt.outcome) };
             let attempts = if receipt.attempt > 1 { format!(", attempt {}", receipt.attempt) } else { String::new() };
-            let unmet = gate
-                .filter(|status| *status != Status::Passed)
-                .map_or(Style::Plain.of(""), |status| Style::from(status).of(format!(" {status}")));
+            let verdict = match gate {
+                Some(Status::Passed) => Style::Good.of("met   "),
+                Some(status) => Style::from(status).of("unmet "),
+                // It is skipped, or a gate will judge it at the end.
+                None => Style::Dim.of("-     "),
+            };
+            let style = if went_wrong { outcome_style(receipt.outcome) } else { Style::Dim };
             let stderr =
                 receipt.error["stderr"].as_str().filter(|_| receipt.outcome == Outcome::ServerExit).unwrap_or_default();
             let trouble = receipt
@@ -94,7 +99,7 @@ impl Progress {
                 .unwrap_or_default();
             let time = Style::Dim.of(format!(" ({}{attempts})", duration(receipt.latency_seconds)));
             self.say(
-                &[count(), style.of(format!("{:<11} ", receipt.outcome)), Style::Plain.of(&receipt.case), time, unmet],
+                &[count(), verdict, Style::Plain.of(&receipt.case), style.of(format!(" {}", receipt.outcome)), time],
                 &trouble,
             );
             state.lines += 1;

@@ -1,5 +1,6 @@
 //! Finding and loading the protocols that a command line names.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -11,9 +12,11 @@ use walkdir::{DirEntry, WalkDir};
 use crate::args::Params;
 use crate::console::{Console, Stream, Style};
 
+const TELLING_KEYS: [&str; 5] = ["experiment", "extends", "server", "cases", "gates"];
+
 /// The files among `paths`, and the protocols below the folders, in name order.
 pub fn find(paths: &[PathBuf], console: &Console) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
+    let (mut found, mut in_folders) = (Vec::new(), HashSet::new());
     for path in paths {
         if !path.is_dir() {
             found.push(path.clone());
@@ -30,6 +33,7 @@ pub fn find(paths: &[PathBuf], console: &Console) -> Result<Vec<PathBuf>> {
                 .extension()
                 .is_some_and(|ending| ending.eq_ignore_ascii_case("json") || ending.eq_ignore_ascii_case("jsonc"));
             match is_json && file.is_file() {
+                true if is_golden_file(&file) => {}
                 true if is_other_data(&file) => {
                     console.err(&[Style::Dim.of(format!("{} is not a protocol, and is left out", file.display()))])
                 }
@@ -40,8 +44,26 @@ pub fn find(paths: &[PathBuf], console: &Console) -> Result<Vec<PathBuf>> {
         if found.len() == before {
             bail!("there is no protocol in {}; `campaign init` writes one", path.display());
         }
+        in_folders.extend(before..found.len());
     }
-    Ok(found)
+    if in_folders.is_empty() {
+        return Ok(found);
+    }
+    // A file that another extends is run as a part of that one.
+    let bases: HashSet<PathBuf> = found
+        .iter()
+        .flat_map(|file| campaign_protocol::bases_of(file))
+        .filter_map(|base| base.canonicalize().ok())
+        .collect();
+    let is_base = |position, file: &Path| {
+        in_folders.contains(&position) && file.canonicalize().is_ok_and(|file| bases.contains(&file))
+    };
+    Ok(found
+        .into_iter()
+        .enumerate()
+        .filter(|(position, file)| !is_base(*position, file))
+        .map(|(_, file)| file)
+        .collect())
 }
 
 fn is_passed_over(entry: &DirEntry) -> bool {
@@ -55,11 +77,20 @@ fn is_passed_over(entry: &DirEntry) -> bool {
         || entry.file_type().is_dir() && (name == "node_modules" || name == "target" || is_run())
 }
 
+fn read_json(file: &Path) -> Option<serde_json::Value> {
+    campaign_json::parse_typed(&campaign_json::read_text(file).ok()?, Limits::MESSAGE).ok()
+}
+
 /// Only a file that is plainly something else is left out. A broken protocol must be reported, not skipped.
 fn is_other_data(file: &Path) -> bool {
-    let json =
-        campaign_json::read_text(file).ok().and_then(|text| campaign_json::parse_typed(&text, Limits::MESSAGE).ok());
-    json.is_some_and(|json| ["experiment", "server", "cases", "gates"].iter().all(|key| json.get(key).is_none()))
+    read_json(file).is_some_and(|json| TELLING_KEYS.iter().all(|key| json.get(key).is_none()))
+}
+
+/// A payload can have a key that a protocol has too. So in `golden/EXPERIMENT/` it takes more to be a protocol.
+fn is_golden_file(file: &Path) -> bool {
+    let is_protocol = |json: &serde_json::Value| TELLING_KEYS.iter().filter(|key| json.get(key).is_some()).count() > 1;
+    file.ancestors().nth(2).is_some_and(|folder| folder.ends_with("golden"))
+        && read_json(file).is_some_and(|json| !is_protocol(&json))
 }
 
 /// Loads a protocol, or prints its mistakes.
@@ -71,6 +102,7 @@ pub fn load(file: &Path, console: &Console) -> Option<Loaded> {
     console.emit(Stream::Err, &console.redact(&refusal.render(console.has_color())).replace("##[", "##\\["));
     for diagnostic in refusal.diagnostics.iter().take(10) {
         let lines = [diagnostic.message.clone(), diagnostic.help.clone()];
+        let file = Path::new(refusal.file_of(diagnostic));
         crate::verdict::annotate(console, "error", file, refusal.position(diagnostic).0, "invalid protocol", &lines);
     }
     None

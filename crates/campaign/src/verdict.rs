@@ -12,6 +12,18 @@ const MAX_GATES_SHOWN: usize = 50;
 
 /// The unmet gates with their actual values, and then the status.
 pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path) {
+    print_unmet(console, stream, summary, Some(folder));
+    let skipped = if summary.skipped.is_empty() {
+        String::new()
+    } else {
+        format!("; {} skipped by `when`", summary.skipped.len())
+    };
+    let text = format!(" {}: {}{skipped}", summary.experiment, summary.tally());
+    console.line(stream, &[Style::from(summary.status).of(summary.status), Style::Plain.of(text)]);
+}
+
+/// Without a folder, no receipt is pointed to.
+pub fn print_unmet(console: &Console, stream: Stream, summary: &Summary, folder: Option<&Path>) {
     let mut unmet: Vec<&String> = summary.blockers.iter().collect();
     // A run that did not finish explains every other gate.
     unmet.sort_by_key(|gate| (!gate.starts_with("run:"), std::cmp::Reverse(summary.status_of(gate))));
@@ -22,8 +34,8 @@ pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path
         for clause in summary.clauses_of(gate).iter().filter(|clause| !clause.met).take(20) {
             console.line(stream, &[Style::Dim.of("  check   "), Style::Plain.of(&clause.check)]);
             console.paragraph(stream, &[Style::Dim.of("  but     ")], clause.why.as_deref().unwrap_or_default());
-            for receipt in &clause.receipts {
-                console.line(stream, &[Style::Dim.of("  see     "), Style::Plain.of(folder.join(receipt).display())]);
+            for receipt in clause.receipts.iter().filter_map(|receipt| Some(folder?.join(receipt))) {
+                console.line(stream, &[Style::Dim.of("  see     "), Style::Plain.of(receipt.display())]);
             }
         }
     }
@@ -33,14 +45,6 @@ pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path
             &[Style::Dim.of(format!("… and {} more unmet gates, which summary.json lists", unmet.len() - shown))],
         );
     }
-    let skipped = if summary.skipped.is_empty() {
-        String::new()
-    } else {
-        format!("; {} skipped by `when`", summary.skipped.len())
-    };
-
-    let text = format!(" {}: {}{skipped}", summary.experiment, summary.tally());
-    console.line(stream, &[Style::from(summary.status).of(summary.status), Style::Plain.of(text)]);
 }
 
 /// On GitHub Actions, marks the line of each unmet gate.
@@ -62,6 +66,6 @@ pub fn annotate(console: &Console, level: &str, file: &Path, line: usize, title:
     let from_top = std::env::var_os("GITHUB_WORKSPACE")
         .and_then(|top| Some(file.canonicalize().ok()?.strip_prefix(top).ok()?.to_owned()));
     let file = property(&from_top.as_deref().unwrap_or(file).to_string_lossy());
-    let message = lines.iter().map(|line| data(line)).collect::<Vec<_>>().join("%0A");
+    let message = lines.iter().flat_map(|text| text.lines()).map(data).collect::<Vec<_>>().join("%0A");
     console.emit(Stream::Err, &format!("::{level} file={file},line={line},title={}::{message}\n", property(title)));
 }

@@ -73,7 +73,7 @@ impl Attempt {
     }
 
     pub fn rendering<'p>(&self, run: &Context<'p>) -> Rendering<'p> {
-        Rendering { spec: &run.protocol.cases[self.case].spec, rung: self.rung, default_timeout: run.default_timeout }
+        Rendering::of(run.protocol, self.case, self.rung, run.default_timeout)
     }
 
     /// The case's own, and that of the current rung.

@@ -58,6 +58,25 @@ impl Cases {
         }
     }
 
+    /// The number of rows that a case gets from earlier replies. If it gets none, it has its one receipt.
+    pub fn open_rows(&mut self, case: CaseId, run: &mut Context<'_>) -> Option<usize> {
+        let protocol = run.protocol;
+        let when = protocol.cases[case].spec.options.when.as_ref().filter(|when| when.reads().named("item").is_none());
+        let lacks_input = |rows: &Expression| run.scorer.unavailable_input(rows).is_some();
+        let (outcome, why) = if when.is_some_and(|when| run.scorer.test(when, case, None) == Ok(false)) {
+            (Outcome::Skipped, "its `when` is false".to_owned())
+        } else if protocol.more_options(case).live_rows.iter().flat_map(|rows| rows.expressions()).any(lacks_input) {
+            (Outcome::Unsupported, "it needs its rows from a case that could not run".to_owned())
+        } else {
+            match run.scorer.open_rows(case) {
+                Ok(count) => return Some(count),
+                Err(why) => (Outcome::NotSent, why),
+            }
+        };
+        self.refuse(Attempt::first(case), outcome, &why, run);
+        None
+    }
+
     pub fn leave_unsent(&mut self, case: CaseId, why: &str, run: &mut Context<'_>) {
         self.refuse(Attempt::first(case), Outcome::NotSent, why, run);
     }
@@ -312,7 +331,7 @@ impl Cases {
     fn finish(&mut self, attempt: Attempt, mut draft: Draft, span: Range<Duration>, run: &mut Context<'_>) {
         let case = &run.protocol.cases[attempt.case];
         draft.edit(|FullReceipt { base: receipt, .. }| {
-            receipt.case.clone_from(&case.name);
+            receipt.case = run.scorer.name_of(attempt.case).into_owned();
             receipt.seq = run.scorer.receipt_count() + 1;
             receipt.attempt = attempt.number;
             receipt.rung = attempt.rung;

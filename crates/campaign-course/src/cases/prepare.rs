@@ -167,7 +167,7 @@ fn local_order(attempt: &Attempt, action: Action, call: &WithSecrets<RenderedCal
 
 fn script(attempt: &Attempt, call: &WithSecrets<RenderedCall>, run: &Context<'_>) -> Script {
     let elicitations = run.protocol.cases[attempt.case].spec.options.elicitation.len();
-    let mut script = Script::default();
+    let mut script = Script { wants_logs: run.protocol.reads_notifications, ..Script::default() };
     let mut reads = Shape::default();
     for (index, rule) in run.protocol.more_options(attempt.case).answers.iter().enumerate() {
         rule.when.iter().for_each(|when| reads.merge(when.reads()));

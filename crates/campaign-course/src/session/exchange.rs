@@ -56,6 +56,7 @@ pub struct Exchange {
     pub ended: Duration,
     pub script: Script,
     pub stderr: String,
+    pub notifications: Vec<Value>,
 }
 
 /// Completes "the server …".

@@ -17,6 +17,8 @@ pub const UNSUPPORTED_VERSION: i64 = -32022;
 /// Rounds that only poll do not count, since the timeout bounds them.
 const MAX_INPUT_ROUNDS: usize = 32;
 const MAX_STDERR_BYTES: usize = 4000;
+const MAX_NOTIFICATIONS: usize = 1000;
+const MAX_NOTIFICATION_BYTES: usize = 1 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -49,6 +51,8 @@ pub struct Call {
     pause: Duration,
     was_retried: bool,
     stderr: String,
+    notifications: Vec<Value>,
+    notification_bytes: usize,
 }
 
 /// Whether a list of versions has `version`.
@@ -84,6 +88,8 @@ impl Call {
             pause: FIRST_PAUSE,
             was_retried: false,
             stderr: String::new(),
+            notifications: Vec::new(),
+            notification_bytes: 0,
         }
     }
 
@@ -97,11 +103,39 @@ impl Call {
         self.stderr.drain(..excess);
     }
 
+    /// Nothing tells which call a log message is about, so each that is out takes it.
+    pub fn takes_notification(&self, method: &str, params: &Value) -> bool {
+        let token = &params["progressToken"];
+        let is_own = match method {
+            "notifications/progress" => {
+                *token == self.meta.redacted["progressToken"] || self.ids.iter().any(|id| token == id)
+            }
+            _ => method == "notifications/message",
+        };
+        is_own && self.is_sent_case() && !self.is_full_of_notifications()
+    }
+
+    pub fn wants_logs(&self) -> bool {
+        self.request.script.as_ref().is_some_and(|script| script.wants_logs)
+    }
+
+    pub fn is_full_of_notifications(&self) -> bool {
+        self.notifications.len() >= MAX_NOTIFICATIONS || self.notification_bytes >= MAX_NOTIFICATION_BYTES
+    }
+
+    pub fn add_notification(&mut self, method: &str, params: &Value) {
+        self.notification_bytes += params.to_string().len();
+        self.notifications.push(serde_json::json!({"method": method, "params": params}));
+    }
+
     /// The line of the next round.
     pub fn line(&mut self, id: u64, envelope: Option<&WithSecrets<Members>>) -> WithSecrets<Vec<u8>> {
         let mut defaults = envelope.cloned().unwrap_or_default();
         if self.request.script.is_some() {
             defaults.edit(|defaults| drop(defaults.insert("progressToken".into(), id.into())));
+        }
+        if envelope.is_some() && self.wants_logs() {
+            defaults.edit(|defaults| drop(defaults.insert("io.modelcontextprotocol/logLevel".into(), "debug".into())));
         }
         let mut meta = self.request.params.map(|params| params["_meta"].clone());
         meta.absorb(defaults, add_where_absent);
@@ -236,6 +270,7 @@ impl Call {
             began: self.began,
             ended,
             stderr: self.stderr,
+            notifications: self.notifications,
             script: self.request.script.unwrap_or_default(),
         }
     }

@@ -23,6 +23,8 @@ pub struct Answer {
 /// The answers that are left for one call, and the record of what was asked during it.
 #[derive(Default)]
 pub struct Script {
+    /// Whether the protocol reads notifications. Since 2026-07-28 a server logs only for a request that asks for it.
+    pub wants_logs: bool,
     pub answers: Vec<Answer>,
     /// What the conditions of the answers read, besides `request`.
     pub scope: Value,

@@ -209,6 +209,12 @@ impl Session {
                 if leaves_trace { Weight::Essential } else { Weight::Routine }
             }
             Message::Notification { method, .. } if method == TOOLS_CHANGED && !self.tools_changed => Weight::Essential,
+            // If nothing reads them, they count towards the run's limit on noise.
+            Message::Notification { method, params }
+                if self.calls.values().any(|call| call.wants_logs() && call.takes_notification(method, params)) =>
+            {
+                Weight::Essential
+            }
             _ => Weight::Chatter,
         };
         line.messages.iter().map(weigh).min().unwrap_or(Weight::Chatter)
@@ -246,8 +252,22 @@ impl Session {
                     self.on_request(id, &method, WithSecrets { redacted: params, real: real_params });
                 }
                 Message::Broken { id, why } => self.doubt(id, why, time),
-                Message::Notification { method, .. } => self.tools_changed |= method == TOOLS_CHANGED,
+                Message::Notification { method, params } => self.on_notification(&method, &params),
             }
+        }
+    }
+
+    fn on_notification(&mut self, method: &str, params: &Value) {
+        self.tools_changed |= method == TOOLS_CHANGED;
+        let mut needs_warning = false;
+        for call in self.calls.values_mut().filter(|call| call.takes_notification(method, params)) {
+            call.add_notification(method, params);
+            needs_warning |= call.is_full_of_notifications() && call.wants_logs();
+        }
+        if needs_warning {
+            self.warn(
+                "a call reached the limit of 1,000 notifications or 1 MiB; its receipt lacks any later ones".into(),
+            );
         }
     }
 

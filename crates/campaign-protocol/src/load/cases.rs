@@ -1,21 +1,21 @@
-//! `cases` and `teardown`.
+//! `setup`, `cases` and `teardown`.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use campaign_evidence::{Action, Outcome, layout};
+use campaign_evidence::{Action, Outcome};
 use campaign_expr::Template;
-use campaign_json::{Limits, did_you_mean};
+use campaign_json::did_you_mean;
 use campaign_wire::Decode;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::expressions::Place;
-use super::loader::{Loader, Origin};
+use super::loader::Loader;
 use super::nodes::{Field, Members};
+use super::rows::NamedRows;
 use super::syntax::{MAX_CASES, TOO_MANY_CASES};
-use super::tree::to_value;
-use crate::model::{Call, Case, CaseOptions, CaseSpec, MoreOptions, Requires, Rows, Rung, Step, Until};
+use crate::model::{Call, Case, CaseOptions, CaseSpec, MoreOptions, Requires, Rung, Step, Until};
 use crate::{keys, settings};
 
 const STEPS: [&str; 3] = ["sleep", "await", "restart"];
@@ -90,6 +90,7 @@ impl Loader<'_> {
         };
         let fits = |key: &str| match key {
             "arguments" => matches!(action, Action::Tool | Action::Prompt),
+            "cwd" => action == Action::Exec,
             "params" => action == Action::Method,
             "escalate" => matches!(action, Action::Tool | Action::Prompt | Action::Method),
             "answers" | "decode" => !matches!(action, Action::Exec | Action::Ask),
@@ -117,11 +118,21 @@ impl Loader<'_> {
         let (input, reply) = (Place::Input { item }, Place::Reply { item, own: name.as_deref().unwrap_or_default() });
         let call = self.call(entry, members, &Action::NAMES, input);
         let answers = self.answers(members.get("answers"), item);
+        let (golden, golden_path) = self.golden(members.get("golden"), input, reply).unzip();
         let more = MoreOptions {
             answers: answers.rules,
             is_invalid: self.setting(members.get("invalid"), settings::flag).unwrap_or(false),
+            tags: self.setting(members.get("tags"), settings::names).unwrap_or_default(),
+            known_failure: self.setting(members.get("known_failure"), settings::name),
+            golden,
+            live_rows: self.live_rows(members.get("for_each")),
+            cwd: self.setting(members.get("cwd"), settings::name),
         };
         let more = if more.is_empty() { self.no_more_options.clone() } else { Arc::new(more) };
+        let has_fixed_rows = item && more.live_rows.is_none();
+        let outcome_by_row = members.get("outcome").filter(|field| {
+            has_fixed_rows && field.node.as_string_lit().is_some_and(|text| text.value.contains("${{"))
+        });
         let options = CaseOptions {
             elicitation: answers.elicitation,
             sampling: answers.sampling,
@@ -130,10 +141,7 @@ impl Loader<'_> {
         let spec = Arc::new(CaseSpec {
             line: self.line(entry.span().start),
             expect: self.clauses(members.get("expect"), reply),
-            outcome: self.setting(members.get("outcome"), |value| {
-                settings::choice(value, &Outcome::NAMES)?;
-                serde_json::from_value(value.clone()).map_err(|error| error.to_string())
-            }),
+            outcome: self.setting(members.get("outcome").filter(|_| outcome_by_row.is_none()), outcome),
             decode: self.decode(members.get("decode")).unwrap_or(self.default_decode),
             background: self.setting(members.get("background"), settings::flag).unwrap_or(false),
             options: if is_empty(&options) { self.no_options.clone() } else { Arc::new(options) },
@@ -141,21 +149,120 @@ impl Loader<'_> {
         });
         let (name, at) = (name?, members.get("name")?.span());
         let first = self.protocol.cases.len();
-        if let Some(field) = members.get("for_each") {
-            let rows = self.rows(field, &name).filter(|rows| self.has_room(rows.values.len(), field.span()))?;
-            self.check_name(&format!("{name}_{}", rows.values.len()), at.clone());
-            for row in 0..rows.values.len() {
-                self.add_case(format!("{name}_{}", row + 1), &spec, Some((self.protocol.rows.len(), row)), &at);
-            }
-            self.protocol.rows.push(rows);
+        if let Some(field) = members.get("for_each").filter(|_| has_fixed_rows) {
+            let rows = self.rows(field, &name).filter(|named| self.has_room(named.suffixes.len(), field.span()))?;
+            self.check_columns(&rows, &spec, field);
+            self.add_rows(rows, &spec, outcome_by_row, &at);
         } else if self.has_room(1, at.clone()) {
             self.check_name(&name, at.clone());
             self.add_case(name.clone(), &spec, None, &at);
         }
         let ids = first..self.protocol.cases.len();
+        if let (Some(field), Some(path)) = (members.get("golden"), golden_path) {
+            ids.clone().for_each(|case| self.read_golden_file(case, path.as_ref(), field));
+        }
+        if more.live_rows.is_some() {
+            self.live_row_cases.push((name.clone(), at));
+            for field in ["golden", "background"].into_iter().filter_map(|key| members.get(key)) {
+                self.error(
+                    field.span(),
+                    format!("`{}` cannot go with rows from a reply", field.key),
+                    "remove it, or list the rows",
+                );
+            }
+        }
         self.protocol.more.resize(ids.end, more);
         self.running.extend(spec.background.then(|| (name, ids.clone())));
         Some(ids)
+    }
+
+    fn add_rows(
+        &mut self,
+        named: NamedRows,
+        spec: &Arc<CaseSpec>,
+        outcome_by_row: Option<Field<'_>>,
+        at: &Range<usize>,
+    ) {
+        let NamedRows { rows, suffixes, .. } = named;
+        let longest = suffixes.iter().max_by_key(|suffix| suffix.len());
+        self.check_name(&format!("{}_{}", rows.case, longest.map_or("", String::as_str)), at.clone());
+        let outcome_by_row =
+            outcome_by_row.map(|field| (self.template(field.node, Place::Input { item: true }), field.span()));
+        // Rows that expect the same outcome share a spec.
+        let mut specs = vec![spec.clone()];
+        for (row, suffix) in suffixes.iter().enumerate() {
+            let mut wanted = spec.outcome;
+            if let Some((template, at)) = &outcome_by_row {
+                let value = template
+                    .render(&json!({"item": rows.values[row]}))
+                    .map_err(|_| "can read only the columns of `item`".to_owned());
+                match value
+                    .and_then(|value| if value == "" || value.is_null() { Ok(Outcome::Ok) } else { outcome(&value) })
+                {
+                    Ok(outcome) => wanted = Some(outcome),
+                    Err(why) => self.error(at.clone(), format!("in row {}, `outcome` {why}", row + 1), ""),
+                }
+            }
+            let position = specs.iter().position(|spec| spec.outcome == wanted).unwrap_or(specs.len());
+            if position == specs.len() {
+                specs.push(Arc::new(CaseSpec { outcome: wanted, ..CaseSpec::clone(spec) }));
+            }
+            self.add_case(
+                format!("{}_{suffix}", rows.case),
+                &specs[position],
+                Some((self.protocol.rows.len(), row)),
+                at,
+            );
+        }
+        self.protocol.rows.push(rows);
+    }
+
+    fn check_columns(&mut self, named: &NamedRows, spec: &CaseSpec, field: Field<'_>) {
+        let Some(columns) = named.rows.values.first().and_then(Value::as_object).filter(|_| named.is_table) else {
+            return;
+        };
+        let read =
+            spec.expressions().filter_map(|expression| expression.reads().named("item")).flat_map(|item| item.names());
+        for (column, _) in read.filter(|(column, _)| !columns.contains_key(*column)) {
+            let hint = did_you_mean(column, columns.keys().map(String::as_str));
+            self.error(
+                field.span(),
+                format!("the table has no column `{column}`"),
+                format!("{hint} (the header must be the first line, with no title above it)"),
+            );
+        }
+    }
+
+    /// The rows of a reply are called `NAME_1`, `NAME_2`…, so no other case may be.
+    pub(super) fn report_taken_row_names(&mut self) {
+        for (name, at) in std::mem::take(&mut self.live_row_cases) {
+            let own = self.protocol.case_id(&name);
+            let clash = self
+                .protocol
+                .cases
+                .iter()
+                .find(|case| self.protocol.live_row(&case.name).is_some_and(|(of, _)| Some(of) == own));
+            if let Some(other) = clash.map(|case| case.name.clone()) {
+                self.error(
+                    at,
+                    format!("a row of `{name}` would have the name of the case `{other}`"),
+                    "rename one of the two",
+                );
+            }
+        }
+    }
+
+    pub(super) fn setup(&mut self, field: Option<Field<'_>>) {
+        let mut steps = self.steps(field);
+        let runs_a_program = |step: &&Step| match step {
+            Step::Case(case) => {
+                self.protocol.cases[*case].spec.call.action == Action::Exec
+                    && !self.protocol.cases[*case].spec.background
+            }
+            _ => false,
+        };
+        self.protocol.setup = steps.split_off(steps.iter().take_while(runs_a_program).count());
+        self.protocol.setup_before_server = steps;
     }
 
     fn has_room(&mut self, more: usize, at: Range<usize>) -> bool {
@@ -216,55 +323,11 @@ impl Loader<'_> {
             .map(|key| self.setting(members.get(key), settings::names).unwrap_or_default());
         Some(Requires { tools, arguments, capabilities, env, programs })
     }
+}
 
-    fn rows(&mut self, field: Field<'_>, case: &str) -> Option<Rows> {
-        let from_file = field.node.as_object().is_some();
-        let read = if from_file {
-            let from = self.record(Some(field), &keys::ROWS).get("from");
-            let from = self.setting(from, settings::name)?;
-            self.read_rows(&from, case).map_err(|why| format!("cannot read the rows in {from}: {why}"))
-        } else {
-            Ok(to_value(field.node))
-        };
-        let (message, help) = match read {
-            Ok(Value::Array(values)) if !values.is_empty() => {
-                return Some(Rows { case: case.to_owned(), values, from_file });
-            }
-            Ok(Value::Array(_)) => ("`for_each` has no rows".to_owned(), "with none, nothing would be checked"),
-            Ok(_) => ("the rows of `for_each` must be a list".to_owned(), "give a list, or {\"from\": \"rows.json\"}"),
-            Err(message) => (message, "the path starts at the protocol's folder"),
-        };
-        self.error(field.span(), message, help);
-        None
-    }
-
-    fn read_rows(&self, from: &str, case: &str) -> Result<Value, Box<dyn std::error::Error>> {
-        let limits = Limits { values: 12_000_000, ..Limits::MESSAGE };
-        let text = match self.origin {
-            Origin::Run(run) | Origin::RunAsOfToday(run) => return Ok(run.json(&layout::rows(case))?),
-            Origin::Folder(dir) => campaign_json::read_text(&dir.join(from))?,
-        };
-        if !from.to_ascii_lowercase().ends_with(".jsonl") {
-            return Ok(campaign_json::parse_typed(&text, limits)?);
-        }
-        let mut rows = Vec::new();
-        let is_row = |(line, _): &(&str, usize)| !line.trim().is_empty() && !line.trim_start().starts_with("//");
-        match campaign_json::parse_lines(&text, limits) {
-            Ok(plain) => rows = plain,
-            Err(_) => {
-                for (line, number) in text.lines().zip(1..).filter(is_row) {
-                    // In a list of its own, a row may have a comma and a comment after it.
-                    let row = campaign_json::parse_typed(&format!("[{line}\n]"), limits);
-                    let row = row.map_err(|error| format!("{} at line {number}", error.problem))?;
-                    rows.extend(row.as_array().into_iter().flatten().cloned());
-                }
-            }
-        }
-        if matches!(&rows[..], [Value::Array(items)] if items.len() > 1 && items.iter().all(Value::is_object)) {
-            return Err("it holds one array, where a .jsonl file has a row on each line; name it .json".into());
-        }
-        Ok(rows.into())
-    }
+fn outcome(value: &Value) -> settings::Checked<Outcome> {
+    settings::choice(value, &Outcome::NAMES)?;
+    serde_json::from_value(value.clone()).map_err(|error| error.to_string())
 }
 
 fn is_empty(options: &CaseOptions) -> bool {

@@ -16,7 +16,7 @@ use crate::settings::Checked;
 
 const EVERYWHERE: [&str; 2] = ["params", "run"];
 const AFTER_START: [&str; 2] = ["cases", "catalog"];
-const OF_REPLY: [&str; 6] = ["payload", "result", "outcome", "text", "error", "latency_seconds"];
+const OF_REPLY: [&str; 7] = ["notifications", "payload", "result", "outcome", "text", "error", "latency_seconds"];
 const OF_GATE: [&str; 3] = ["receipts", "artifacts", "files"];
 const OF_TEMPLATE: [&str; 3] = ["env", "protocol", "runner"];
 
@@ -167,6 +167,7 @@ impl Loader<'_> {
             }
         }
         self.protocol.reads.merge(expression.reads());
+        self.protocol.reads_notifications |= site.source.contains("notifications");
         if site.is_template {
             self.protocol.template_reads.merge(expression.reads());
         }
@@ -185,7 +186,9 @@ impl Loader<'_> {
 
     pub(super) fn report_impossible_case_names(&mut self) {
         for (name, at) in std::mem::take(&mut self.compared_case_names) {
-            if self.protocol.case_id(&name).is_none() && !self.diagnostics.iter().any(|reported| reported.span == at) {
+            if self.protocol.case_behind(&name).is_none()
+                && !self.diagnostics.iter().any(|reported| reported.span == at)
+            {
                 let help = did_you_mean(&name, self.protocol.cases.iter().map(|case| case.name.as_str()));
                 self.error(at, format!("unknown case `{name}`"), help);
             }
@@ -282,6 +285,10 @@ impl Loader<'_> {
         match self.protocol.case_id(name) {
             None if matches!(site.place, Place::Reply { own, item: false } if own == name) => {}
             None => self.unresolved.push((name.to_owned(), self.at_word(site, name))),
+            Some(id) if self.protocol.more_options(id).live_rows.is_some() => {
+                let message = format!("the rows of `{name}` come from a reply, so it cannot be named");
+                self.error(self.at_word(site, name), message, "use its `expect`, or `receipts` in a gate");
+            }
             Some(id) => {
                 if let Some((group, _)) = self.running.iter().find(|(_, ids)| ids.contains(&id)) {
                     let help = format!("put {{\"await\": \"{group}\"}} before this case");

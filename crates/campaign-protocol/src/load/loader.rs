@@ -37,6 +37,10 @@ pub struct Loader<'a> {
     pub running: HashMap<String, Range<CaseId>>,
     /// Names of cases that were not known where they were used. Only the end tells a typo from a later case.
     pub unresolved: Vec<(String, Range<usize>)>,
+    /// The cases whose rows come from a reply, and where their names are.
+    pub live_row_cases: Vec<(String, Range<usize>)>,
+    /// Where the text of the bases starts, and where the protocol names them.
+    pub bases: Option<(usize, usize)>,
     /// Literals that stand where a secret belongs.
     pub typed_secrets: Vec<String>,
 }
@@ -56,6 +60,8 @@ impl<'a> Loader<'a> {
             compared_case_names: Vec::new(),
             running: HashMap::new(),
             unresolved: Vec::new(),
+            live_row_cases: Vec::new(),
+            bases: None,
             typed_secrets: Vec::new(),
         };
         if matches!(origin, Origin::Run(run) if run.format_version() == Some(1)) {
@@ -84,7 +90,9 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// In the protocol's own file. What a base holds counts as being at `extends`.
     pub fn line(&self, offset: usize) -> usize {
+        let offset = self.bases.filter(|(start, _)| offset >= *start).map_or(offset, |(_, named_at)| named_at);
         self.line_starts.partition_point(|start| *start <= offset)
     }
 }

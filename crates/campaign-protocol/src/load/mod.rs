@@ -1,12 +1,16 @@
 //! Walks the syntax tree once, and goes on after each mistake so that all are reported together.
 
 mod answers;
+mod bases;
 mod cases;
 mod credentials;
 mod expressions;
+mod golden;
 mod loader;
+mod merge;
 mod names;
 mod nodes;
+mod rows;
 mod sections;
 mod server;
 mod syntax;
@@ -16,7 +20,9 @@ use std::path::{Path, PathBuf};
 
 use campaign_evidence::{StoredRun, layout};
 use campaign_redact::Finder;
+use jsonc_parser::ast::Value as Node;
 
+use self::bases::Source;
 use self::loader::{Loader, Origin};
 use crate::diagnostics::Refusal;
 use crate::model::Protocol;
@@ -35,8 +41,32 @@ pub fn load_file(path: &Path) -> Result<Loaded, Refusal> {
     let file = path.display().to_string();
     let text = campaign_json::read_text(path).map_err(|error| Refusal::unreadable(&file, error))?;
     let dir = campaign_evidence::folder_of(path).canonicalize().map_err(|error| Refusal::unreadable(&file, error))?;
-    let (protocol, json) = load(&file, &text, Origin::Folder(&dir))?;
+    let sources = bases::gather(path, text)?;
+    let (protocol, json) = match sources.as_slice() {
+        [own] if !own.has_extends => load(&file, &own.text, Origin::Folder(&dir))?,
+        _ => load_merged(&sources, &dir)?,
+    };
     Ok(Loaded { protocol, dir, json })
+}
+
+/// Loads a protocol that a program made. Messages call it `file`, and its paths start at `dir`.
+pub fn load_text(file: &str, text: &str, dir: &Path) -> Result<Loaded, Refusal> {
+    let (protocol, json) = load(file, text, Origin::Folder(dir))?;
+    Ok(Loaded { protocol, dir: dir.to_owned(), json })
+}
+
+/// The files that the protocol at `path` extends, directly or not. None if that cannot be told.
+pub fn bases_of(path: &Path) -> Vec<PathBuf> {
+    let mut sources =
+        campaign_json::read_text(path).ok().and_then(|text| bases::gather(path, text).ok()).unwrap_or_default();
+    sources.pop();
+    sources.into_iter().map(|source| source.path).collect()
+}
+
+/// As [`load_stored`], with `text` in the place of the run's own protocol.
+#[doc(hidden)]
+pub fn load_stored_as(run: &StoredRun, text: &str) -> Result<Protocol, Refusal> {
+    load(layout::PROTOCOL, text, Origin::Run(run)).map(|(protocol, _)| protocol)
 }
 
 /// Loads the protocol of a run, and reads nothing outside the run.
@@ -59,8 +89,31 @@ fn load_from_run(run: &StoredRun, origin: Origin<'_>) -> Result<Protocol, Refusa
 
 fn load(file: &str, text: &str, origin: Origin<'_>) -> Result<(Protocol, String), Refusal> {
     let mut loader = Loader::new(text, origin);
+    let root = loader.parse();
+    read(file, loader, root)
+}
+
+/// Reads the files as the items of one list, the protocol's own first, so that every node has a place in one text.
+fn load_merged(sources: &[Source], dir: &Path) -> Result<(Protocol, String), Refusal> {
+    let (mut text, mut files) = ("[".to_owned(), Vec::new());
+    for source in sources.iter().rev() {
+        files.push((source.path.display().to_string(), text.len()));
+        text += &source.text;
+        text += "\n,\n";
+    }
+    text += "]";
+    let mut loader = Loader::new(&text, Origin::Folder(dir));
+    let trees = if let Some(Node::Array(list)) = loader.parse() { list.elements } else { Vec::new() };
+    let named_at = trees.first().and_then(|own| own.as_object()?.get("extends")).map(|extends| extends.range.start);
+    loader.bases = files.get(1).map(|(_, start)| *start).zip(named_at);
+    let root = merge::merge(trees.into_iter().rev().zip(sources.iter().map(|source| source.folder.as_path())));
+    read("", loader, root).map_err(|refusal| refusal.of_files(files))
+}
+
+fn read(file: &str, mut loader: Loader<'_>, root: Option<Node<'_>>) -> Result<(Protocol, String), Refusal> {
+    let (text, origin) = (loader.text, loader.origin);
     let mut json = String::new();
-    if let Some(root) = loader.parse() {
+    if let Some(root) = root {
         if matches!(origin, Origin::Folder(_)) {
             json = tree::to_plain_json(&root);
         }

@@ -36,14 +36,25 @@ impl Loader<'_> {
         self.approvals(top.get("approvals"));
         // It need not exist yet: `snapshot save` reads the protocol in order to write it.
         self.protocol.snapshot = self.setting(top.get("snapshot"), settings::name);
+        if let Some(field) = top.get("extends") {
+            self.error(field.span(), "`extends` is left in a protocol that should be whole", "");
+        }
+        self.setup(top.get("setup"));
+        // They come after the setup, so that they can read what it gave.
+        for (argument, _) in self.map(defaults.get("arguments")).iter() {
+            let template = self.template(argument.node, Place::Input { item: false });
+            self.protocol.default_arguments.insert(argument.key.to_owned(), template);
+        }
+        let first_case = self.protocol.cases.len();
         self.protocol.steps = self.steps(top.get("cases"));
-        self.protocol.main_cases = 0..self.protocol.cases.len();
+        self.protocol.main_cases = first_case..self.protocol.cases.len();
         self.protocol.teardown = self.steps(top.get("teardown"));
         self.artifacts(top.get("artifacts"));
         self.gates(top.get("gates"));
         self.summary(top.get("summary"));
         self.report_unresolved_cases();
         self.report_impossible_case_names();
+        self.report_taken_row_names();
         let Self { protocol, diagnostics, .. } = &self;
         if diagnostics.is_empty() && protocol.cases.is_empty() && protocol.gates.is_empty() {
             self.error(
@@ -155,6 +166,8 @@ impl Loader<'_> {
             let members = self.record(Some(artifact), &keys::ARTIFACT);
             self.setting(members.get("description"), settings::text);
             let from = self.checked(members.get("from"), Place::Input { item: false }, settings::name);
+            let written = members.get("from").map(|from| Template::text_of(&to_value(from.node)).into_owned());
+            self.protocol.artifact_sources.insert(artifact.key.to_owned(), written.unwrap_or_default());
             let to = self
                 .setting(members.get("to"), settings::name)
                 .unwrap_or_else(|| format!("artifacts/{}", artifact.key));

@@ -1,9 +1,13 @@
 //! One module for each command, or for a few small ones that belong together.
 
+mod call;
 mod check;
+mod coverage;
 mod diff;
+mod eval;
 mod init;
 mod list;
+mod prune;
 mod report;
 mod run;
 mod scan;
@@ -27,6 +31,10 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
     match command {
         Command::Run(args) => run::run(&args, console),
         Command::Check { protocols, live, strict, params } => check::check(&protocols, live, strict, &params, console),
+        Command::Call(args) => call::call(&args, console),
+        Command::Eval { run, expression } => eval::eval(&run, &expression, console),
+        Command::Coverage { paths, json } => coverage::coverage(&paths, json.json, console),
+        Command::Prune { folder, keep, dry_run } => prune::prune(&folder, keep, dry_run, console),
         Command::Verify(args) => verify::verify(&args, console),
         Command::Score { run, protocol, strict, json } => {
             score::score(&run, protocol.as_deref(), strict.strict, json.json, console)

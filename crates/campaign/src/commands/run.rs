@@ -6,12 +6,12 @@ use anyhow::{Context, Result, bail};
 use campaign_evidence::{SigningKey, StoredRun, layout, parallel_map};
 use campaign_protocol::Loaded;
 use campaign_report::Junit;
-use campaign_runner::{Interrupt, Options, Sealed};
+use campaign_runner::{GoldenUpdate, Interrupt, Options, Sealed};
 
 use crate::args::Run;
-use crate::console::{Console, Stream, Style};
+use crate::console::{Console, Stream, Style, counted};
 use crate::exit::{Exit, Unable};
-use crate::{progress, protocols, verdict};
+use crate::{progress, protocols, selectors, verdict};
 
 pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
     let files = protocols::find(&args.protocols, console)?;
@@ -22,29 +22,35 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
         out: args.out.clone(),
         campaign_id: args.campaign_id.clone(),
         set: protocols::assignments(&args.params, loaded.iter())?,
-        only: args.only.clone(),
+        only: Vec::new(),
         approve: args.approve.clone(),
         sign: args.sign.as_deref().map(SigningKey::load).transpose()?.map(Arc::new),
     };
     let (index, count) = args.shard.unwrap_or((1, 1));
-    let share: Vec<(PathBuf, Loaded)> = files.into_iter().zip(loaded).skip(index - 1).step_by(count).collect();
+    let chosen = selectors::choose(args, &loaded)?;
+    let all = files.into_iter().zip(loaded).zip(chosen);
+    let all = all.filter_map(|((file, loaded), only)| Some((file, loaded, Options { only: only?, ..options.clone() })));
+    let share: Vec<(PathBuf, Loaded, Options)> = all.skip(index - 1).step_by(count).collect();
     match share.len() {
+        0 if args.failed && count == 1 => console.err(&[Style::Good.of("nothing was unmet in the latest run")]),
         0 => console.complain(Style::Warn, "warning:", &format!("shard {index} of {count} has no protocol")),
         1 => {}
-        _ => share.iter().try_for_each(|(file, loaded)| {
-            campaign_runner::validate(loaded, &options).with_context(|| file.display().to_string())
+        _ => share.iter().try_for_each(|(file, loaded, options)| {
+            campaign_runner::validate(loaded, options).with_context(|| file.display().to_string())
         })?,
     }
 
     let several = share.len() > 1;
     let interrupt = progress::interrupt()?;
-    let results = parallel_map(&share, Some(args.jobs.get()), |(): &mut (), (file, loaded)| {
+    let results = parallel_map(&share, Some(args.jobs.get()), |(): &mut (), (file, loaded, options)| {
         let prefix = if several { format!("{}: ", loaded.protocol.experiment) } else { String::new() };
-        run_one(file, loaded, prefix, (args, &options), &interrupt, console)
+        run_one(file, loaded, prefix, (args, options), &interrupt, console)
     });
 
     let exit_of = |result: &Result<Sealed>| match result {
-        Ok(sealed) if !sealed.server_came_up => Exit::Unable,
+        Ok(sealed) if !sealed.server_came_up && !sealed.has_unmet_setup || sealed.golden_updates.is_err() => {
+            Exit::Unable
+        }
         Ok(sealed) => Exit::of_status(sealed.summary.status, args.strict.strict),
         Err(error) => Exit::of_error(error),
     };
@@ -60,7 +66,7 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
     }
     if let Some(path) = args.junit.as_deref().filter(|_| worst != Exit::Usage) {
         let mut junit = Junit::new(args.strict.strict);
-        for ((file, _), result) in share.iter().zip(&results) {
+        for ((file, ..), result) in share.iter().zip(&results) {
             match result {
                 Ok(sealed) => junit.add_stored_run(&StoredRun::folder(&sealed.folder)?, &sealed.summary),
                 Err(error) => junit.add_error(&file.display().to_string(), &error.to_string()),
@@ -105,6 +111,7 @@ fn run_one(
         Err(error) => console.complain(Style::Bad, "error:", &error.to_string()),
         Ok(sealed) => {
             verdict::annotate_gates(console, file, &loaded.protocol, &sealed.summary, args.strict.strict);
+            announce_updates(sealed, console);
             announce(sealed, console);
             if args.json.json {
                 console.json(&sealed.summary)
@@ -114,6 +121,29 @@ fn run_one(
         }
     });
     result
+}
+
+fn announce_updates(sealed: &Sealed, console: &Console) {
+    let updates = match &sealed.golden_updates {
+        Ok(updates) => updates,
+        Err(error) => return console.complain(Style::Bad, "error:", error),
+    };
+    let mut unchanged = 0;
+    for update in updates {
+        match update {
+            GoldenUpdate::Created { path } => console.complain(Style::Good, "created", path),
+            GoldenUpdate::Changed { path, differences } => {
+                console.complain(Style::Warn, "updated", &format!("{path}\n{}", differences.join("\n")))
+            }
+            GoldenUpdate::Refused { path, why } => {
+                console.complain(Style::Bad, "not written", &format!("{path}: {why}"))
+            }
+            _ => unchanged += 1,
+        }
+    }
+    if unchanged > 0 {
+        console.err(&[Style::Dim.of(format!("{} unchanged", counted(unchanged, "golden file")))]);
+    }
 }
 
 /// Says how a run ended, on stderr.

@@ -9,7 +9,7 @@ use campaign_verify::{Conclusion, Target, Trust, audit};
 use crate::support::*;
 
 /// A failed run with a receipt of every kind.
-fn varied_run(sandbox: &Sandbox, era: &str) -> Run {
+fn varied_run(sandbox: &Sandbox, era: &str, more: &Value) -> Run {
     let cases = json!([
         {"name": "wrong", "tool": "echo", "arguments": {"v": "bad", "who": "${{ env.SECRET }}"}, "expect": "payload.v == 'good'"},
         {"name": "skipped", "tool": "echo", "when": "false"},
@@ -24,9 +24,10 @@ fn varied_run(sandbox: &Sandbox, era: &str) -> Run {
     ]);
     let rest = json!({
         "params": {"n": {"default": 1}}, "secrets": {"env": ["SECRET"]}, "approvals": [{"tool": "click"}], "cases": cases,
+
         "files": {"witness": "x"}, "artifacts": {"copy": {"from": "${{ run.dir }}/witness"}}, "summary": {"n": "params.n"},
     });
-    sandbox.run(&protocol(&["--era", era], rest), &["--approve", "all"])
+    sandbox.run(&protocol(&["--era", era], merged(rest, more)), &["--approve", "all"])
 }
 
 /// Each way to change one value of `json`: where, and the whole after the change.
@@ -115,7 +116,14 @@ fn derived_files(folder: &Path, others: &[&str]) -> Vec<PathBuf> {
 #[test]
 fn no_edit_of_a_derived_file_goes_unnoticed() {
     let sandbox = Sandbox::new().with_env("SECRET", &sha256(b"secret"));
-    let run = varied_run(&sandbox, "legacy");
+    let suite = json!({
+        "setup": [{"name": "ready", "exec": ["true"]}],
+        "teardown": [
+            {"name": "gold", "tool": "echo", "golden": true, "known_failure": "why"},
+            {"name": "each", "tool": "echo", "for_each": "${{ [cases.wrong.payload.v] }}", "arguments": {"v": "${{ item }}"}},
+        ],
+    });
+    let run = varied_run(&sandbox, "legacy", &suite);
     let files = derived_files(&run.folder, &["catalog.json", "run.json", "summary.json"]);
     assert_eq!(unnoticed(&run.folder, &files, |_, _| true), [""; 0]);
 }
@@ -149,7 +157,7 @@ fn passing_a_run_off_as_format_1_hides_no_edit_that_the_transcript_contradicts()
     };
     for era in ["legacy", "modern"] {
         let sandbox = Sandbox::new().with_env("SECRET", &sha256(b"secret"));
-        let run = varied_run(&sandbox, era);
+        let run = varied_run(&sandbox, era, &json!({}));
         pass_off_as_format_1(&run.folder);
         assert_eq!(
             unnoticed(&run.folder, &derived_files(&run.folder, &["catalog.json"]), shown_by_transcript),

@@ -30,13 +30,18 @@ fn every_protocol_in_the_manual_and_the_repository_is_valid() {
         })
         .collect();
     assert!(shown.len() >= 4);
-    for text in
-        shown.iter().cloned().chain(with_ending("protocols", "json").map(|file| std::fs::read_to_string(file).unwrap()))
+    Sandbox::new().campaign(&["check", repository("protocols").to_str().unwrap()]).exits(0);
+    for file in
+        with_ending("protocols", "json").filter(|file| !file.iter().any(|part| part == "golden" || part == "base"))
     {
+        let text = std::fs::read_to_string(file).unwrap();
+        validator.validate(&campaign_json::parse_typed(&text, campaign_json::Limits::MESSAGE).unwrap()).unwrap();
+    }
+    for text in shown {
         let sandbox = Sandbox::new();
         sandbox.write("p.json", &text).campaign(&["check", "p.json"]).exits(0);
         validator.validate(&serde_json::from_str(&text).unwrap()).unwrap();
-        if shown.contains(&text) && text.contains("demo-server") {
+        if text.contains("demo-server") {
             sandbox.sealed(sandbox.campaign(&["run", "p.json", "--approve", "all"])).passed();
         }
     }
@@ -77,7 +82,7 @@ fn every_key_is_read() {
         "approval" => json!({"approvals": [merged(json!({"tool": "t"}), &keys)]}),
         "step" => json!({"teardown": [merged(json!({"sleep": 1}), &keys)]}),
         "case" => case(keys),
-        "rows" => case(json!({"for_each": keys})),
+        "rows" => case(json!({"for_each": merged(json!({"from": [1]}), &keys)})),
         "until" => case(json!({"until": merged(json!({"check": "true"}), &keys)})),
         "rung" => case(json!({"escalate": [merged(json!({"when": "true"}), &keys)]})),
         _ => case(json!({record: keys})),
@@ -96,4 +101,22 @@ fn every_key_is_read() {
             sandbox.campaign(&["check", "p.json"]).exits(2).says(&format!("\"{key}\": null"));
         }
     }
+}
+
+/// Each `jsonc` or `csv` block of the tutorial is the file that the line before it names, and each `sh` block is run.
+#[test]
+fn the_tutorial_works_as_written() {
+    let (sandbox, page) = (Sandbox::new(), std::fs::read_to_string(repository("docs/tutorial.md")).unwrap());
+    let path = format!("{}:/usr/bin:/bin", std::path::Path::new(CAMPAIGN).parent().unwrap().display());
+    let parts: Vec<&str> = page.split("```").collect();
+    for pair in parts.chunks_exact(2) {
+        match pair[1].split_once('\n').unwrap() {
+            ("jsonc" | "csv", content) => drop(sandbox.write(pair[0].rsplit('`').nth(1).unwrap(), content)),
+            ("sh", script) => {
+                Finished::of(sandbox.program("sh").env("PATH", &path).args(["-ec", script])).exits(0);
+            }
+            _ => {}
+        }
+    }
+    assert!(sandbox.path("suite/golden/notes/read.json").exists() && sandbox.path("junit.xml").exists());
 }

@@ -41,6 +41,11 @@ fn actions() -> Vec<Value> {
             "answers": {"elicitation": [{"when": "request.method != ''", "defaults": true, "content": {"v": "${{ env.SECRET }}"}}]}}),
         raw(r#"{"jsonrpc":"2.0","id":ID,"result":{"isError":true}}"#),
         raw(r#"{"jsonrpc":"2.0","id":ID,"res"#),
+        json!({"tool": "echo", "for_each": "${{ [cases.first.payload.value, 2] }}", "arguments": {"v": "${{ item }}"}, "expect": "payload.v == item"}),
+        json!({"exec": ["echo", "${{ item }}"], "for_each": "${{ cases.map(name, name) }}"}),
+        json!({"tool": "echo", "for_each": {"from": "rows.csv", "name": "id"}, "outcome": "${{ item.ends }}"}),
+        json!({"tool": "echo", "arguments": {"at": "${{ run.workspace }}", "id": "${{ env.SECRET }}"}, "golden": {"file": "golden.json", "ignore": ["$.v"]}}),
+        json!({"tool": "ask", "arguments": {"methods": []}, "expect": "size(notifications) == 2"}),
         json!({"resource": "test://note"}),
         json!({"prompt": "greet", "arguments": {"who": "${{ params.word }}"}}),
         json!({"method": "ping", "params": {"_meta": {"progressToken": "mine"}}}),
@@ -58,7 +63,8 @@ fn options() -> Vec<Value> {
         json!({"background": true}),
         json!({"background": true, "when": "cases.all(n, cases[n].outcome == 'ok')"}),
         json!({"when": "false"}),
-        json!({"blocked_if": "latency_seconds / 4 > 100"}),
+        json!({"known_failure": "why"}),
+        json!({"blocked_if": "size(params.word) / 3 > 1"}),
         json!({"when": "cases.first.payload.absent"}),
         json!({"requires": {"tools": ["late"]}}),
         json!({"requires": {"env": ["SECRET"], "programs": ["sh"]}}),
@@ -72,6 +78,8 @@ fn steps(prefix: &'static str, count: std::ops::Range<usize>) -> impl Strategy<V
         let mut steps = Vec::new();
         for (number, (action, options, next)) in parts.into_iter().enumerate() {
             let name = format!("{prefix}{number}");
+            let options =
+                if action["for_each"].is_string() && options["background"] == true { json!({}) } else { options };
             steps.push(merged(merged(json!({"name": name}), &action), &options));
             match next {
                 0 => steps.push(json!({"restart": true})),
@@ -95,6 +103,9 @@ fn any_protocol() -> impl Strategy<Value = Value> {
     let extras = select(vec![
         json!({}),
         json!({"format_version": 2}),
+        json!({"extends": "base.json", "defaults": {"arguments": {"v": "${{ env.SECRET }}"}}}),
+        json!({"setup": [{"name": "s", "exec": ["false"]}]}),
+        json!({"setup": [{"name": "s", "tool": "state", "background": true, "expect": "payload.initialized"}]}),
         json!({"format_version": 2, "summary": {"paths": "files.map(path, path)"}}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
@@ -120,17 +131,19 @@ fn any_stop() -> impl Strategy<Value = Option<(Signal, usize)>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 80, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(10), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 120, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(10), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn every_run_verifies_and_scores_alike(
         protocol in any_protocol(),
-        flags in select(vec![&[][..], &["--approve", "click"], &["--approve", "all"], &["--only", "c0*"]]),
+        flags in select(vec![&[][..], &["--approve", "click"], &["--approve", "all"], &["--only", "c0*"], &["--update"]]),
         stop in any_stop(),
     ) {
         let secret = sha256(b"secret");
         let sandbox = Sandbox::new().with_env("SECRET", &secret).with_env("UNDECLARED", &fake_token());
         sandbox.write("rows.json", json!([{"v": "plain"}, {"v": secret}]));
+        sandbox.write("rows.csv", "id;ends\na;ok\nb;timeout\n").write("golden.json", json!({"at": "${{ run.dir }}/workspace", "id": "[REDACTED]"}));
+        sandbox.write("base.json", json!({"setup": [{"name": "s", "exec": ["true"]}, echo("s2")]}));
         let folder = sandbox.path("validation/experiment_t/r");
         let mut child = sandbox.start(&protocol, &[&["--campaign-id", "r"], flags].concat());
         if let Some((signal, receipts)) = stop {

@@ -12,7 +12,7 @@ macro_rules! passes {
     )*};
 }
 
-passes!(filesystem git time python_1_2 python_1_30 python_2 typescript);
+passes!(filesystem git time memory ledger python_1_2 python_1_30 python_2 typescript);
 
 #[test]
 #[ignore = "needs scripts/install-servers"]
@@ -59,4 +59,13 @@ fn cua_driver_types_into_a_real_window() {
     finished.stderr += &std::fs::read_to_string(sandbox.path("log")).unwrap_or_default();
     finished.stdout = finished.stdout.lines().next().unwrap_or_default().to_owned();
     sandbox.sealed(finished).passed();
+}
+
+#[test]
+#[ignore = "needs scripts/install-servers"]
+fn each_planted_bug_is_shown_plainly() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.run_file("protocols/servers/ledger.json", &["--set", "bugs=true", "--campaign-id", "r"]);
+    let (_, verdict) = run.exits(1).stderr.split_once("sealed; ").unwrap();
+    assert_eq!(verdict.split_once('\n').unwrap().1, include_str!("../data/planted_bugs.txt"));
 }

@@ -5,6 +5,9 @@ use crate::support::*;
 const TOOLS: &str = r#"[{"name": "echo", "inputSchema": {"properties": {"v": {"type": "integer"}}}}, {"name": "sh", "inputSchema": {}},
     {"name": "reply", "inputSchema": {}}, {"name": "typed", "inputSchema": {}, "outputSchema": {"type": "object"}}]"#;
 
+/// Makes the rest of a protocol in which a case's fault is meant.
+type Excuse<'a> = &'a dyn Fn(&Value) -> Value;
+
 fn in_format(format: u8, rest: &Value) -> Value {
     protocol(&["--tools", TOOLS], merged(json!({"format_version": format}), rest))
 }
@@ -22,7 +25,7 @@ fn what_format_1_warns_of_fails_in_format_2_unless_it_is_meant() {
     let meant = |case: &Value| json!({"cases": [merged(case.clone(), &json!({"invalid": true}))]});
     let lenient = |case: &Value| json!({"server": {"lenient": true}, "cases": [case, {"sleep": 0.5}]});
     let crash = json!({"name": "a", "tool": "sh", "arguments": {"script": "p=$PPID; (sleep 0.1; kill -ABRT $p) >/dev/null 2>&1 &"}});
-    let situations: [(Value, &str, &dyn Fn(&Value) -> Value); 5] = [
+    let situations: [(Value, &str, Excuse<'_>); 5] = [
         (json!({"name": "a", "tool": "ecko"}), "case:a", &meant),
         (json!({"name": "a", "tool": "echo", "arguments": {"v": "one"}}), "case:a", &meant),
         (json!({"name": "a", "tool": "typed"}), "run:replies", &lenient),

@@ -1,0 +1,158 @@
+//! Says why a condition is false, in terms of the actual values.
+
+use std::borrow::Cow;
+
+use campaign_json::{describe_differences, preview};
+use cel::IdedExpr;
+use cel::common::ast::{ComprehensionExpr, Expr, LiteralValue, operators};
+use serde_json::Value;
+
+use crate::evaluate::value_of;
+use crate::explain::{actual_values, follow, label};
+use crate::path::{Step, binary, children, conjuncts, is_literal, path_of};
+use crate::rewrite::{call, node};
+use crate::rules::Rules;
+use crate::scope::{Ruled, Scope};
+
+/// Two values that are no longer than this together are shown side by side.
+const SHORT_VALUES: usize = 80;
+
+pub fn falsehood(tree: &IdedExpr, scope: Ruled<'_>) -> String {
+    let parts = conjuncts(tree).into_iter().filter(|part| value_of(part, scope) == Some(Value::Bool(false)));
+    let reasons: Vec<String> = parts.flat_map(|part| reasons_of(part, scope)).collect();
+    if reasons.is_empty() { "the result is false".to_owned() } else { reasons.join("; ") }
+}
+
+/// How to name an operand: a path, or the size of one.
+fn subject(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+    match (&expr.expr, children(expr).as_slice()) {
+        (Expr::Call(call), [operand]) if call.func_name == "size" => {
+            Some(format!("size({})", subject(operand, scope)?))
+        }
+        _ => path_of(expr).map(|path| label(&path, scope)),
+    }
+}
+
+fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+    if let Expr::Select(has) = &expr.expr
+        && has.test
+    {
+        return follow(&[path_of(&has.operand)?, vec![Step::Key(&has.field)]].concat(), scope, |_| ()).err();
+    }
+    let (operator, mut left, mut right) = binary(expr)?;
+    let wanted = match operator {
+        operators::EQUALS => "",
+        operators::NOT_EQUALS => "anything but ",
+        operators::LESS => "less than ",
+        operators::LESS_EQUALS => "at most ",
+        operators::GREATER => "more than ",
+        operators::GREATER_EQUALS => "at least ",
+        operators::IN => "one of ",
+        _ => return None,
+    };
+    if operator == operators::EQUALS && is_literal(left) {
+        (left, right) = (right, left);
+    }
+    let (name, actual, expected) = (subject(left, scope)?, value_of(left, scope)?, value_of(right, scope)?);
+    let source = subject(right, scope).map(|name| format!(" ({name})")).unwrap_or_default();
+    Some(format!("{name} is {}, expected {wanted}{}{source}", preview(&actual), preview(&expected)))
+}
+
+fn reasons_of(part: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
+    let is_first_release = scope.rules == Rules::FirstRelease;
+    let detailed = (!is_first_release)
+        .then(|| first_offender(part, scope).or_else(|| inequality(part, scope)).or_else(|| distance(part, scope)));
+    detailed
+        .flatten()
+        .or_else(|| comparison(part, scope))
+        .map_or_else(|| actual_values(part, scope), |reason| vec![reason])
+}
+
+/// For `==` on large values, on computed ones, and on a text and a number.
+fn inequality(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+    let (operators::EQUALS, mut left, mut right) = binary(expr)? else { return None };
+    if is_literal(left) || matches!(left.expr, Expr::List(_) | Expr::Map(_)) {
+        (left, right) = (right, left);
+    }
+    let (name, actual, expected) = (subject(left, scope), value_of(left, scope)?, value_of(right, scope)?);
+    let is_short = preview(&actual).len() + preview(&expected).len() <= SHORT_VALUES;
+    let mixes_types = actual.is_string() && expected.is_number() || actual.is_number() && expected.is_string();
+    if is_short && !mixes_types && name.is_some() {
+        return None;
+    }
+    let mut lines = describe_differences(name.as_deref().unwrap_or("the value"), &actual, &expected);
+    if lines.is_empty() {
+        return None;
+    }
+    if mixes_types {
+        lines.push("a text never equals a number; write `double(text)` or `string(number)`".to_owned());
+    } else if is_short {
+        lines.extend(actual_values(expr, scope));
+    }
+    Some(lines.join(if is_short { "; " } else { "\n" }))
+}
+
+fn distance(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+    let Expr::Call(near) = &expr.expr else { return None };
+    let ("near", [actual, expected, tolerance]) = (near.func_name.as_str(), near.args.as_slice()) else { return None };
+    let name = subject(actual, scope).unwrap_or_else(|| "the value".to_owned());
+    let show = |operand| value_of(operand, scope).as_ref().map(preview);
+    Some(format!("{name} is {}, expected {} ± {}", show(actual)?, show(expected)?, show(tolerance)?))
+}
+
+/// For `list.all(x, condition)`: why the condition is false of the first element of which it is.
+fn first_offender(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+    let Expr::Comprehension(all) = &expr.expr else { return None };
+    let (operators::LOGICAL_AND, _, condition) = binary(&all.loop_step)? else { return None };
+    let position = position_of_first_false(all, condition, scope)?;
+    let range = subject(&all.iter_range, scope);
+    let (value, label) = match value_of(&all.iter_range, scope)? {
+        Value::Array(items) => (items.into_iter().nth(position)?, range.map(|range| format!("{range}[{position}]"))),
+        Value::Object(members) => (members.into_iter().nth(position)?.0.into(), None),
+        _ => return None,
+    };
+    let lead = match (&label, &value["case"]) {
+        (Some(label), Value::String(case)) if label.starts_with("receipts") => format!("in the case {case}, "),
+        (Some(_), _) => String::new(),
+        (None, _) if value.is_object() || value.is_array() => format!("at element {position}, "),
+        (None, _) => format!("where {} is {}, ", all.iter_var, preview(&value)),
+    };
+    let bound = Bound { outer: scope.scope, name: &all.iter_var, value, label };
+    let reason = falsehood(condition, Ruled { scope: &bound, ..scope });
+    Some(if reason.starts_with(&format!("{} is ", all.iter_var)) { reason } else { lead + &reason })
+}
+
+/// One loop finds it, so that the search stays within one budget.
+fn position_of_first_false(all: &ComprehensionExpr, condition: &IdedExpr, scope: Ruled<'_>) -> Option<usize> {
+    let int = |number: i64| node(Expr::Literal(LiteralValue::Int(number.into())));
+    let count = || node(Expr::Ident(all.accu_var.clone()));
+    let apply = |operator, operands| node(call(operator, operands));
+    // The count goes up while the condition holds, and turns negative where it does not.
+    let (go_on, stop) =
+        (apply(operators::SUBSTRACT, vec![count(), int(-1)]), apply(operators::SUBSTRACT, vec![int(-1), count()]));
+    let search = ComprehensionExpr {
+        accu_init: int(0),
+        loop_cond: apply(operators::GREATER_EQUALS, vec![count(), int(0)]),
+        loop_step: apply(operators::CONDITIONAL, vec![condition.clone(), go_on, stop]),
+        ..all.clone()
+    };
+    usize::try_from(-1 - value_of(&node(Expr::Comprehension(Box::new(search))), scope)?.as_i64()?).ok()
+}
+
+/// A scope with a loop's variable in it.
+struct Bound<'s> {
+    outer: &'s dyn Scope,
+    name: &'s str,
+    value: Value,
+    label: Option<String>,
+}
+
+impl Scope for Bound<'_> {
+    fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
+        if name == self.name { Some(Cow::Borrowed(&self.value)) } else { self.outer.get(name) }
+    }
+
+    fn label(&self, name: &str) -> String {
+        if name == self.name { self.label.clone().unwrap_or_else(|| name.to_owned()) } else { self.outer.label(name) }
+    }
+}

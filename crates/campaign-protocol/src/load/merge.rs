@@ -1,0 +1,147 @@
+//! Merges the syntax trees of a protocol and its bases. The nodes keep their places, so a mistake is shown in its file.
+
+use std::path::Path;
+
+use campaign_expr::{Piece, split_template};
+use jsonc_parser::ast::{Object, ObjectProp, ObjectPropName, StringLit, Value as Node};
+
+/// Where a protocol holds a path. `*` is each member or item.
+const PATHS: [&str; 7] = [
+    "server/cwd",
+    "server/env_file",
+    "server/roots/*",
+    "server/roots/*/uri",
+    "snapshot",
+    "files/*/from",
+    "artifacts/*/from",
+];
+const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];
+const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];
+
+/// Each tree comes with its folder, from that of the last.
+pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Option<Node<'a>> {
+    let mut merged: Option<Node<'a>> = None;
+    let mut folder_of_command = String::new();
+    for (mut tree, folder) in trees {
+        let folder = folder
+            .components()
+            .filter(|part| part.as_os_str() != ".")
+            .collect::<std::path::PathBuf>()
+            .to_string_lossy()
+            .into_owned();
+        if let Node::Object(top) = &mut tree {
+            top.properties.retain(|member| member.name.as_str() != "extends");
+        }
+        if !folder.is_empty() {
+            move_paths(&mut tree, &folder);
+        }
+        if ["server/command", "server/args"].iter().any(|place| !nodes_at(&mut tree, place).is_empty()) {
+            folder_of_command = folder;
+        }
+        merged = Some(match merged {
+            Some(base) => overlay(base, tree, true),
+            None => tree,
+        });
+    }
+    // A relative path among the server's arguments starts where the server does.
+    if !folder_of_command.is_empty() {
+        nodes_at(merged.as_mut()?, "server")
+            .into_iter()
+            .for_each(|server| default_to(server, "cwd", &folder_of_command));
+    }
+    merged
+}
+
+fn overlay<'a>(base: Node<'a>, own: Node<'a>, is_top: bool) -> Node<'a> {
+    let (mut members, own) = match (base, own) {
+        (Node::Object(base), Node::Object(own)) => (base.properties, own),
+        (_, own) => return own,
+    };
+    for ObjectProp { name, value, range } in own.properties {
+        let Some(position) = members.iter().position(|member| member.name.as_str() == name.as_str()) else {
+            members.push(ObjectProp { name, value, range });
+            continue;
+        };
+        let value = match (members.remove(position).value, value) {
+            (Node::Array(mut base), Node::Array(mut own)) if is_top && CASE_LISTS.contains(&name.as_str()) => {
+                if name.as_str() != "teardown" {
+                    std::mem::swap(&mut base.elements, &mut own.elements);
+                }
+                own.elements.extend(base.elements);
+                Node::Array(own)
+            }
+            (base, own) => overlay(base, own, false),
+        };
+        members.insert(position, ObjectProp { name, value, range });
+    }
+    Node::Object(Object { range: own.range, properties: members })
+}
+
+/// Makes the paths of a base start at the protocol that extends it.
+fn move_paths(tree: &mut Node<'_>, folder: &str) {
+    let prefix = |node: &mut Node<'_>, is_path: fn(&str) -> bool| {
+        if let Node::StringLit(text) = node
+            && is_path(&text.value)
+            && !text.value.starts_with('/')
+            && !text.value.starts_with("${{")
+        {
+            text.value = format!("{folder}/{}", text.value).into();
+        }
+    };
+    let of_cases = CASE_LISTS.iter().flat_map(|list| PATHS_OF_CASE.map(|place| format!("{list}/*/{place}")));
+    for place in PATHS.map(str::to_owned).into_iter().chain(of_cases) {
+        nodes_at(tree, &place).into_iter().for_each(|node| prefix(node, |path| !path.contains("://")));
+    }
+    nodes_at(tree, "server/command").into_iter().for_each(|node| prefix(node, |command| command.contains('/')));
+    for list in CASE_LISTS {
+        let programs = nodes_at(tree, &format!("{list}/*"))
+            .into_iter()
+            .filter(|case| case.as_object().is_some_and(|case| case.get("exec").is_some()));
+        programs.for_each(|case| default_to(case, "cwd", folder));
+    }
+    move_protocol_dir(tree, folder);
+}
+
+fn move_protocol_dir(node: &mut Node<'_>, folder: &str) {
+    let Node::StringLit(text) = node else {
+        return nodes_at(node, "*").into_iter().for_each(|child| move_protocol_dir(child, folder));
+    };
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let moved = if folder.starts_with('/') {
+        quoted(folder)
+    } else {
+        format!("(protocol.dir + {})", quoted(&format!("/{folder}")))
+    };
+    for piece in split_template(&text.value).unwrap_or_default().into_iter().rev() {
+        if let Piece::Code(range) = piece {
+            let code = text.value[range.clone()].replace("protocol.dir", &moved);
+            text.value.to_mut().replace_range(range, &code);
+        }
+    }
+}
+
+fn default_to(node: &mut Node<'_>, key: &'static str, value: &str) {
+    if let Node::Object(object) = node
+        && object.get(key).is_none()
+    {
+        let range = object.range;
+        let name = ObjectPropName::String(StringLit { range, value: key.into() });
+        object.properties.push(ObjectProp {
+            range,
+            name,
+            value: Node::StringLit(StringLit { range, value: value.to_owned().into() }),
+        });
+    }
+}
+
+fn nodes_at<'n, 'a>(node: &'n mut Node<'a>, place: &str) -> Vec<&'n mut Node<'a>> {
+    let children = |node: &'n mut Node<'a>, key: &str| match node {
+        Node::Object(object) => {
+            let members = object.properties.iter_mut().filter(|member| key == "*" || member.name.as_str() == key);
+            members.map(|member| &mut member.value).collect()
+        }
+        Node::Array(list) if key == "*" => list.elements.iter_mut().collect(),
+        _ => Vec::new(),
+    };
+    place.split('/').fold(vec![node], |nodes, key| nodes.into_iter().flat_map(|node| children(node, key)).collect())
+}

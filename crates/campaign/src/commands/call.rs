@@ -1,0 +1,160 @@
+//! `call`: one call, as a run of one case in a folder that is thrown away.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use campaign_evidence::{FullReceipt, Outcome, StoredRun};
+use campaign_json::shorten;
+use campaign_protocol::Loaded;
+use campaign_runner::{Event, Host, Listener, Options};
+use serde_json::{Value, json};
+
+use crate::args::Call;
+use crate::console::{Console, Stream, Style};
+use crate::exit::{Exit, Unable};
+use crate::{progress, protocols, verdict};
+
+const CASE: &str = "campaign-call";
+
+/// Passes on the warnings, and no progress.
+struct Quiet(Arc<Console>);
+
+impl Listener for Quiet {
+    fn hear(&self, event: Event<'_>) {
+        match event {
+            Event::Secrets(redactor) => self.0.learn(redactor.clone()),
+            Event::Warning(warning) => self.0.complain(Style::Warn, "warning:", warning),
+            _ => {}
+        }
+    }
+}
+
+pub fn call(args: &Call, console: &Arc<Console>) -> Result<Exit> {
+    let scratch = tempfile::tempdir().map_err(Unable::from)?;
+    let options = Options {
+        out: scratch.path().to_owned(),
+        only: vec![CASE.to_owned()],
+        approve: args.approve.clone(),
+        ..Options::default()
+    };
+    let (mut draft, words) = match (args.command.is_empty(), args.words.split_first()) {
+        (false, _) => (Draft::of_command(&args.command, options)?, &args.words[..]),
+        (true, Some((file, words))) => {
+            let Some(loaded) = protocols::load(Path::new(file), console) else { return Ok(Exit::Usage) };
+            let set = protocols::assignments(&args.params, [&loaded].into_iter())?;
+            (
+                Draft {
+                    protocol: serde_json::from_str(&loaded.json)?,
+                    dir: loaded.dir,
+                    options: Options { set, ..options },
+                },
+                words,
+            )
+        }
+        (true, None) => bail!("name a protocol, or put the server's command after `--`"),
+    };
+    let loaded = draft.with_call(words)?;
+    let host = Host {
+        listener: Arc::new(Quiet(console.clone())),
+        ..progress::host(console, String::new(), progress::interrupt()?)
+    };
+    let sealed = campaign_runner::run_protocol(&loaded, &draft.options, &host)?;
+    if let Some(signal) = host.interrupt.first_signal() {
+        return Ok(Exit::Signal(signal));
+    }
+    if !sealed.server_came_up || sealed.has_unmet_setup {
+        let mut summary = sealed.summary;
+        summary.blockers.truncate(1);
+        summary.blockers.extend(summary.gates.keys().filter(|gate| gate.starts_with("run:")).cloned());
+        verdict::print_unmet(console, Stream::Err, &summary, None);
+        return Ok(if sealed.has_unmet_setup { Exit::Failure } else { Exit::Unable });
+    }
+    let run = StoredRun::folder(&sealed.folder)?;
+    if words.is_empty() {
+        list_tools(&run.catalog()?, console);
+        return Ok(Exit::Success);
+    }
+    let own = run.receipt_files()?.into_iter().find(|(_, path)| path.ends_with(&format!("_{CASE}.json")));
+    let (seq, path) = own.context("the call left no receipt")?;
+    Ok(print(&run.full_receipt(seq, &path)?, console))
+}
+
+/// The protocol of the one call, as it is put together.
+struct Draft {
+    protocol: Value,
+    dir: std::path::PathBuf,
+    options: Options,
+}
+
+impl Draft {
+    fn of_command(command: &[String], options: Options) -> Result<Draft> {
+        let mut draft = Draft {
+            protocol: json!({"format_version": 2, "experiment": "call"}),
+            dir: std::env::current_dir()?,
+            options,
+        };
+        let words: Vec<Value> = command.iter().map(|word| draft.pass(word)).collect();
+        draft.protocol["server"] = json!({"command": words[0], "args": words[1..]});
+        Ok(draft)
+    }
+
+    /// A template for a word of the command line. As a param it is never expanded, and may be a credential.
+    fn pass(&mut self, word: &str) -> Value {
+        let name = format!("campaign_call_{}", self.options.set.len());
+        self.protocol["params"][&name] = json!({"default": ""});
+        self.options.set.push((name.clone(), word.to_owned()));
+        format!("${{{{ params.{name} }}}}").into()
+    }
+
+    fn with_call(&mut self, words: &[String]) -> Result<Loaded> {
+        let mut case = json!({"name": CASE, "tool": "none", "arguments": {}, "when": !words.is_empty()});
+        if let Some((tool, pairs)) = words.split_first() {
+            case["tool"] = self.pass(tool);
+            for (pair, number) in pairs.iter().zip(1..) {
+                let (name, value) =
+                    pair.split_once('=').ok_or_else(|| anyhow!("argument {number} of the tool is not NAME=VALUE"))?;
+                case["arguments"][name] = self.pass(value);
+            }
+        }
+        let mut cases = self.protocol["cases"].as_array().cloned().unwrap_or_default();
+        cases.push(case);
+        self.protocol["cases"] = cases.into();
+        self.protocol.as_object_mut().map(|keys| keys.shift_remove("snapshot"));
+        let mut loaded = campaign_protocol::load_text("the call", &format!("{:#}", self.protocol), &self.dir)?;
+        loaded.protocol.typed_by_schema = loaded.protocol.case_id(CASE);
+        Ok(loaded)
+    }
+}
+
+fn list_tools(catalog: &Value, console: &Console) {
+    for tool in catalog["schemas"].as_array().into_iter().flatten() {
+        let schema = &tool["inputSchema"];
+        let describe = |(name, property): (&String, &Value)| {
+            let argument = format!("{name}={}", property["type"].as_str().unwrap_or("value").to_uppercase());
+            let is_required =
+                schema["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
+            if is_required { format!(" {argument}") } else { format!(" [{argument}]") }
+        };
+        let arguments: String = schema["properties"].as_object().into_iter().flatten().map(describe).collect();
+        console.out(&[Style::Bold.of(tool["name"].as_str().unwrap_or_default()), Style::Plain.of(arguments)]);
+        if let Some(about) = tool["description"].as_str().and_then(|text| text.trim().lines().next()) {
+            console.out(&[Style::Dim.of(format!("    {}", shorten(about, 110)))]);
+        }
+    }
+}
+
+fn print(receipt: &FullReceipt, console: &Console) -> Exit {
+    if !receipt.result.is_null() {
+        console.json(&receipt.payload);
+    }
+    if receipt.outcome == Outcome::Ok {
+        return Exit::Success;
+    }
+    console.complain(Style::Bad, &format!("{}:", receipt.outcome), &receipt.trouble().unwrap_or_default());
+    let flaw = receipt.added.get(FullReceipt::CALL_FLAW).and_then(Value::as_str);
+    flaw.into_iter()
+        .for_each(|flaw| console.complain(Style::Warn, "note:", &flaw.replace(&format!("the case {CASE}"), "this")));
+    receipt.stderr().into_iter().for_each(|stderr| console.complain(Style::Dim, "stderr:", stderr));
+    Exit::Failure
+}
