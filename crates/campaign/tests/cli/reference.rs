@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::support::*;
 
-const BLOCKED: [&str; 2] = ["exec", "rungs"];
-const FAILED: [&str; 7] = ["drift", "finding", "interrupted", "killed", "never_up", "restarts", "tampered"];
+const BLOCKED: [&str; 3] = ["exec", "known_failure", "rungs"];
+const FAILED: [&str; 9] =
+    ["drift", "finding", "interrupted", "killed", "never_up", "restarts", "strict", "tampered", "unmet_setup"];
 
 fn status_of(experiment: &str) -> &'static str {
     match experiment {
@@ -26,7 +27,7 @@ fn audits() -> BTreeMap<String, Value> {
 #[test]
 fn every_reference_run_verifies_and_scores_with_its_verdict() {
     let audits = audits();
-    assert!(audits.len() >= 34);
+    assert!(audits.len() >= 58);
     for (path, audit) in audits {
         let stored = read_json(format!("{path}/summary.json"));
         let status = status_of(stored["experiment"].as_str().unwrap());
