@@ -5,6 +5,7 @@ use cel::common::ast::Expr;
 use cel::{ExecutionError, IdedExpr};
 use serde_json::Value;
 
+use crate::advice::advice;
 use crate::evaluate::Failure;
 use crate::path::{Step, children, is_optional, path_of, spell};
 use crate::rules::Rules;
@@ -129,37 +130,4 @@ pub fn error(failure: &Failure, tree: &IdedExpr, scope: Ruled<'_>) -> EvalError 
     };
     let advice = advice(&cause).filter(|_| scope.rules > Rules::FirstRelease).map(str::to_owned);
     EvalError([vec![cause], actual_values(tree, scope), Vec::from_iter(advice)].concat().join("; "))
-}
-
-/// What to write instead, by the types that a cause names.
-fn advice(cause: &str) -> Option<&'static str> {
-    let names = |words: &[&str]| cause.split(|c: char| !c.is_alphanumeric()).any(|word| words.contains(&word));
-    Some(match () {
-        () if !["does not apply", "cannot be compared", "cannot take", "expected "]
-            .iter()
-            .any(|sign| cause.contains(sign)) =>
-        {
-            return None;
-        }
-        () if cause.starts_with("`timestamp`") => {
-            "write a time in full, with its zone: `timestamp(date + 'T00:00:00Z')`"
-        }
-        () if cause.starts_with("`duration`") => "write a duration in hours, minutes or seconds: `duration('24h')`",
-        () if names(&["Timestamp", "timestamp", "Duration", "duration"]) => {
-            "write `timestamp(text)` for a time, and `duration('24h')` for a span"
-        }
-        () if names(&["null"]) => "check `x != null` first",
-        () if names(&["optional"]) => "add `.orValue(default)`",
-        () if names(&["contains", "startsWith", "endsWith", "matches"]) && names(&["map", "list"]) => {
-            "write `item in list` or `'key' in map`, or look in `text`"
-        }
-        () if names(&["string"]) && names(&["int", "uint", "double", "number"]) => {
-            "write `double(text)` to read a number, or `string(number)` to make a text"
-        }
-        () if names(&["string"]) && names(&["map", "list"]) => {
-            "write `json(text)` to open JSON in a text, or `to_json(value)` for the reverse"
-        }
-        () if names(&["map", "list"]) => "write `size(x)` for its length, or name one of its members",
-        () => return None,
-    })
 }

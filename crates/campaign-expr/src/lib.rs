@@ -3,6 +3,7 @@
 //! The `cel` crate parses and evaluates. This crate adds what a verdict needs: a budget, a fixed order for maps,
 //! knowledge of what each expression reads, and messages that show actual values.
 
+mod advice;
 mod arithmetic;
 mod budget;
 mod compile;

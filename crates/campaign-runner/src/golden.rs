@@ -1,7 +1,7 @@
 //! Golden files on disk: what is wrong with them, and writing them anew.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::{IoContext, Result, folder_of, replace_file};
@@ -41,7 +41,7 @@ pub fn folder_marks(protocol: &Protocol, surroundings: &Value) -> Vec<FolderMark
     for (name, path) in places.into_iter().filter(|_| !protocol.golden_files.is_empty()) {
         let path = Path::new(path.as_str().unwrap_or_default());
         // A server may resolve links. A folder such as /root is too likely to be meant as it is.
-        let forms = [Some(path.to_owned()), path.canonicalize().ok()]
+        let forms = [Some(path.to_owned()), without_links(path)]
             .into_iter()
             .flatten()
             .filter(|path| path.components().count() > 2);
@@ -50,6 +50,14 @@ pub fn folder_marks(protocol: &Protocol, surroundings: &Value) -> Vec<FolderMark
     marks.sort_by_key(|mark| std::cmp::Reverse(mark.bytes));
     marks.dedup();
     marks
+}
+
+/// The run folder is not there yet, so the part of the path that exists is resolved.
+fn without_links(path: &Path) -> Option<PathBuf> {
+    let resolve = |start: &Path| {
+        Some(start.canonicalize().ok()?.components().chain(path.strip_prefix(start).ok()?.components()).collect())
+    };
+    path.ancestors().find_map(resolve)
 }
 
 pub fn refuse_credentials(protocol: &Protocol, redactor: &Redactor) -> std::result::Result<(), Error> {

@@ -217,41 +217,6 @@ impl Loader<'_> {
         self.protocol.rows.push(rows);
     }
 
-    fn check_columns(&mut self, named: &NamedRows, spec: &CaseSpec, field: Field<'_>) {
-        let Some(columns) = named.rows.values.first().and_then(Value::as_object).filter(|_| named.is_table) else {
-            return;
-        };
-        let read =
-            spec.expressions().filter_map(|expression| expression.reads().named("item")).flat_map(|item| item.names());
-        for (column, _) in read.filter(|(column, _)| !columns.contains_key(*column)) {
-            let hint = did_you_mean(column, columns.keys().map(String::as_str));
-            self.error(
-                field.span(),
-                format!("the table has no column `{column}`"),
-                format!("{hint} (the header must be the first line, with no title above it)"),
-            );
-        }
-    }
-
-    /// The rows of a reply are called `NAME_1`, `NAME_2`…, so no other case may be.
-    pub(super) fn report_taken_row_names(&mut self) {
-        for (name, at) in std::mem::take(&mut self.live_row_cases) {
-            let own = self.protocol.case_id(&name);
-            let clash = self
-                .protocol
-                .cases
-                .iter()
-                .find(|case| self.protocol.live_row(&case.name).is_some_and(|(of, _)| Some(of) == own));
-            if let Some(other) = clash.map(|case| case.name.clone()) {
-                self.error(
-                    at,
-                    format!("a row of `{name}` would have the name of the case `{other}`"),
-                    "rename one of the two",
-                );
-            }
-        }
-    }
-
     pub(super) fn setup(&mut self, field: Option<Field<'_>>) {
         let mut steps = self.steps(field);
         let runs_a_program = |step: &&Step| match step {

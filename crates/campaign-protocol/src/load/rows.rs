@@ -12,7 +12,7 @@ use super::expressions::Place;
 use super::loader::{Loader, Origin};
 use super::nodes::Field;
 use super::tree::to_value;
-use crate::model::Rows;
+use crate::model::{CaseSpec, Rows};
 use crate::table::{CellType, TableError, read_table};
 use crate::{keys, settings};
 
@@ -70,6 +70,41 @@ impl Loader<'_> {
         };
         self.error(field.span(), message, help);
         None
+    }
+
+    pub(super) fn check_columns(&mut self, named: &NamedRows, spec: &CaseSpec, field: Field<'_>) {
+        let Some(columns) = named.rows.values.first().and_then(Value::as_object).filter(|_| named.is_table) else {
+            return;
+        };
+        let read =
+            spec.expressions().filter_map(|expression| expression.reads().named("item")).flat_map(|item| item.names());
+        for (column, _) in read.filter(|(column, _)| !columns.contains_key(*column)) {
+            let hint = did_you_mean(column, columns.keys().map(String::as_str));
+            self.error(
+                field.span(),
+                format!("the table has no column `{column}`"),
+                format!("{hint} (the header must be the first line, with no title above it)"),
+            );
+        }
+    }
+
+    /// The rows of a reply are called `NAME_1`, `NAME_2`…, so no other case may be.
+    pub(super) fn report_taken_row_names(&mut self) {
+        for (name, at) in std::mem::take(&mut self.live_row_cases) {
+            let own = self.protocol.case_id(&name);
+            let clash = self
+                .protocol
+                .cases
+                .iter()
+                .find(|case| self.protocol.live_row(&case.name).is_some_and(|(of, _)| Some(of) == own));
+            if let Some(other) = clash.map(|case| case.name.clone()) {
+                self.error(
+                    at,
+                    format!("a row of `{name}` would have the name of the case `{other}`"),
+                    "rename one of the two",
+                );
+            }
+        }
     }
 
     fn cell_types(&mut self, field: Option<Field<'_>>, is_table: bool) -> HashMap<String, CellType> {

@@ -67,3 +67,14 @@ fn update_writes_nothing_for_a_case_that_is_unmet_otherwise() {
     assert_eq!(files_below(&sandbox.path("golden")), [sandbox.path("golden/t/1.json")]);
     assert_eq!(read_json(sandbox.path("golden/t/1.json")), json!({}));
 }
+
+#[test]
+fn the_run_folder_is_known_again_when_a_program_resolves_its_path() {
+    let sandbox = Sandbox::new();
+    sandbox.write("real/keep", "");
+    std::os::unix::fs::symlink("real", sandbox.path("link")).unwrap();
+    let protocol =
+        of_cases(json!([{"name": "a", "exec": ["realpath", "${{ run.dir }}"], "golden": {"value": "payload.stdout"}}]));
+    sandbox.run(&protocol, &["--update", "--out", "link/../link/out"]).passed();
+    assert_eq!(read_json(sandbox.path("golden/t/a.json")), "${{ run.dir }}\n");
+}
