@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::budget::{self, VALUE_BYTES, spend};
 use crate::operands::{Outcome, items, text, unexpected};
-use crate::{arithmetic, json, lists, lookups, matching, numbers};
+use crate::{arithmetic, json, lists, lookups, matching, numbers, statistics};
 
 pub fn environment() -> Result<Arc<Env>, DeclarationError> {
     static ENV: LazyLock<Result<Arc<Env>, DeclarationError>> = LazyLock::new(|| {
@@ -24,6 +24,12 @@ pub fn environment() -> Result<Arc<Env>, DeclarationError> {
             ("ceil", 1..=1, numbers::ceil),
             ("round", 1..=2, numbers::round),
             ("near", 3..=3, numbers::near),
+            ("mean", 1..=1, statistics::mean),
+            ("median", 1..=1, statistics::median),
+            ("stdev", 1..=1, statistics::stdev),
+            ("percentile", 2..=2, statistics::percentile),
+            ("wilson", 2..=2, statistics::wilson),
+            ("mean_diff", 2..=2, statistics::mean_diff),
             ("json", 1..=1, json::parse),
             ("to_json", 1..=1, json::print),
             ("@sum", 1..=1, lists::sum),

@@ -28,6 +28,8 @@ mod rewrite;
 mod rules;
 mod scope;
 mod shape;
+mod statistics;
+mod student;
 mod template;
 mod uses;
 

@@ -10,6 +10,8 @@ pub const GLOBALS: Table = &[
     ("bool", 1..=1), ("bytes", 1..=1), ("double", 1..=1), ("dyn", 1..=1), ("has", 1..=1), ("int", 1..=1),
     ("matches", 2..=2), ("sha256", 1..=1), ("size", 1..=1), ("string", 1..=1), ("type", 1..=1), ("uint", 1..=1),
     ("abs", 1..=1), ("ceil", 1..=1), ("floor", 1..=1), ("near", 3..=3), ("round", 1..=2),
+    ("mean", 1..=1), ("mean_diff", 2..=2), ("median", 1..=1), ("percentile", 2..=2), ("stdev", 1..=1),
+    ("wilson", 2..=2),
     ("duration", 1..=1), ("json", 1..=1), ("timestamp", 1..=1), ("to_json", 1..=1),
 ];
 

@@ -106,7 +106,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
         json!({"extends": "base.json", "defaults": {"arguments": {"v": "${{ env.SECRET }}"}}}),
         json!({"setup": [{"name": "s", "exec": ["false"]}]}),
         json!({"setup": [{"name": "s", "tool": "state", "background": true, "expect": "payload.initialized"}]}),
-        json!({"format_version": 2, "summary": {"paths": "files.map(path, path)"}}),
+        json!({"format_version": 2, "summary": {"paths": "files.map(path, path)", "p95": "percentile(receipts.map(r, r.latency_seconds), 95)"}}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
