@@ -1,5 +1,7 @@
 //! A case's `golden`: what is compared, with which file, and what may differ.
 
+use std::panic::AssertUnwindSafe;
+
 use campaign_expr::Expression;
 use serde_json::Value;
 use serde_json_path::{JsonPath, PathElement};
@@ -13,7 +15,8 @@ const IGNORED: &str = "[IGNORED]";
 #[non_exhaustive]
 pub struct Golden {
     pub value: Expression,
-    pub(crate) ignore: Vec<JsonPath>,
+    /// A path never changes. Without the wrapper, a `Protocol` could not be used across `catch_unwind`.
+    pub(crate) ignore: AssertUnwindSafe<Vec<JsonPath>>,
 }
 
 #[derive(Debug)]

@@ -1,5 +1,7 @@
 //! `golden`, and the files that it names.
 
+use std::panic::AssertUnwindSafe;
+
 use campaign_evidence::layout;
 use campaign_expr::Template;
 use campaign_json::Limits;
@@ -32,7 +34,7 @@ impl Loader<'_> {
         };
         let ignore =
             self.list(members.get("ignore")).filter_map(|path| self.setting(Some(path), ignored_path)).collect();
-        Some((Golden { value, ignore }, path))
+        Some((Golden { value, ignore: AssertUnwindSafe(ignore) }, path))
     }
 
     pub(super) fn read_golden_file(&mut self, case: CaseId, path: Option<&Template>, field: Field<'_>) {
