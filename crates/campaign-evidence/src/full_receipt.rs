@@ -44,13 +44,6 @@ impl FullReceipt {
         Receipt::FIELDS.into_iter().chain(FullReceipt::ADDED_FIELDS.iter().copied())
     }
 
-    /// What the program of an `exec`, or the server during this call, wrote to stderr.
-    pub fn stderr(&self) -> Option<&str> {
-        let own = Some(&self.result["stderr"]).filter(|_| self.action == Action::Exec);
-        let texts = own.into_iter().chain([&self.error["stderr"]]).chain(self.added.get(FullReceipt::STDERR));
-        texts.filter_map(Value::as_str).map(str::trim_end).find(|text| !text.is_empty())
-    }
-
     /// As [`Receipt::from_json`].
     pub(crate) fn from_json(mut json: Value, seq: u64) -> Result<FullReceipt, String> {
         let take = |name: &&str| json.as_object_mut()?.shift_remove_entry(*name);
@@ -88,6 +81,14 @@ pub trait ReceiptFields {
     /// One of [`FullReceipt::fields`].
     fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
         self.base().field(name)
+    }
+
+    /// What the program of an `exec`, or the server during this call, wrote to stderr.
+    fn stderr(&self) -> Option<String> {
+        let (receipt, during) = (self.base(), self.get(FullReceipt::STDERR));
+        let own = Some(&receipt.result["stderr"]).filter(|_| receipt.action == Action::Exec);
+        let texts = own.into_iter().chain([&receipt.error["stderr"]]).chain(during.as_deref());
+        texts.filter_map(Value::as_str).map(str::trim_end).find(|text| !text.is_empty()).map(str::to_owned)
     }
 }
 

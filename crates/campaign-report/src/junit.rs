@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use campaign_evidence::{Status, StoredRun, Summary};
+use campaign_evidence::{ReceiptFields, Status, StoredRun, Summary};
 use campaign_json::plain;
 use chrono::DateTime;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
@@ -34,7 +34,7 @@ impl Calls {
         for (seq, path) in run.receipt_files().unwrap_or_default() {
             let Ok(receipt) = run.full_receipt(seq, &path) else { continue };
             *calls.seconds.entry(receipt.case.clone()).or_default() += receipt.latency_seconds;
-            calls.stderr.entry(path).and_modify(|text| *text = receipt.stderr().unwrap_or_default().to_owned());
+            calls.stderr.entry(path).and_modify(|text| *text = receipt.stderr().unwrap_or_default());
         }
         calls
     }

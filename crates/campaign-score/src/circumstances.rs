@@ -1,18 +1,14 @@
 //! What a reader needs besides the reason why a clause is unmet.
 
-use campaign_evidence::{Action, FullReceipt, Outcome, ReceiptFields};
+use campaign_evidence::{Outcome, ReceiptFields};
 use campaign_json::shorten;
-use serde_json::Value;
 
 const MAX_STDERR_LINES: usize = 15;
 
 /// The last lines that the program, or the server during this call, wrote to stderr, each on a line of its own.
 pub fn stderr_of(reply: &dyn ReceiptFields) -> String {
-    let (receipt, during) = (reply.base(), reply.get(FullReceipt::STDERR));
-    let own = Some(&receipt.result["stderr"]).filter(|_| receipt.action == Action::Exec);
-    let texts = own.into_iter().chain([&receipt.error["stderr"]]).chain(during.as_deref());
-    let text = texts.filter_map(Value::as_str).find(|text| !text.trim().is_empty()).unwrap_or_default();
-    let last: Vec<&str> = text.trim_end().lines().rev().take(MAX_STDERR_LINES).collect();
+    let text = reply.stderr().unwrap_or_default();
+    let last: Vec<&str> = text.lines().rev().take(MAX_STDERR_LINES).collect();
     last.into_iter().rev().map(|line| format!("\nstderr: {}", shorten(line, 200))).collect()
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use campaign_evidence::{FullReceipt, Outcome, StoredRun};
+use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, StoredRun};
 use campaign_json::shorten;
 use campaign_protocol::Loaded;
 use campaign_runner::{Event, Host, Listener, Options};
@@ -155,6 +155,6 @@ fn print(receipt: &FullReceipt, console: &Console) -> Exit {
     let flaw = receipt.added.get(FullReceipt::CALL_FLAW).and_then(Value::as_str);
     flaw.into_iter()
         .for_each(|flaw| console.complain(Style::Warn, "note:", &flaw.replace(&format!("the case {CASE}"), "this")));
-    receipt.stderr().into_iter().for_each(|stderr| console.complain(Style::Dim, "stderr:", stderr));
+    receipt.stderr().into_iter().for_each(|stderr| console.complain(Style::Dim, "stderr:", &stderr));
     Exit::Failure
 }
