@@ -36,6 +36,7 @@ async function inspect(report, filter, screenshot) {
       scripts: document.scripts.length,
       verdict: document.querySelector(".verdict").textContent,
       images: [...document.images].filter((image) => image.naturalWidth > 0).length,
+      charts: [...document.querySelectorAll("svg")].filter((chart) => chart.getBBox().width > 100).length,
     }))),
     problems,
     themes: backgrounds.size,

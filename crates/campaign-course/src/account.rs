@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use campaign_evidence::events::{Closing, Event, Opening};
-use campaign_evidence::{Epoch, FORMAT_VERSION, RunRecord, ServerRecord, layout};
+use campaign_evidence::{Epoch, FORMAT_VERSION, Roll, RunRecord, ServerRecord, layout};
 use campaign_protocol::Protocol;
 
 const INTERRUPTED: &str = "the run was interrupted by signal";
@@ -27,6 +27,14 @@ pub fn open(protocol: &Protocol, opening: &Opening) -> RunRecord {
         server: ServerRecord { command: protocol.server.written.clone(), ..ServerRecord::default() },
         ..RunRecord::default()
     }
+}
+
+/// Of a run with rounds. Its `params` are those that all arms share.
+pub fn of_rounds(protocol: &Protocol, roll: &Roll) -> RunRecord {
+    let mut record = open(protocol, &roll.opening);
+    let epoch = Epoch::parse(&record.started_at).unwrap_or_default();
+    roll.events.iter().for_each(|(time, event)| note(&mut record, event, epoch, *time));
+    record
 }
 
 /// Takes in an event, if it is one of those that `run.json` reports as they are.
@@ -55,6 +63,17 @@ pub fn has_unmet_setup(record: &RunRecord) -> bool {
 
 pub fn was_interrupted(record: &RunRecord) -> bool {
     record.incomplete.iter().any(|reason| reason.starts_with(INTERRUPTED))
+}
+
+/// Whether a signal or a kill ended the run, or its server never came up.
+pub fn was_cut_short(record: &RunRecord) -> bool {
+    was_interrupted(record)
+        || record.incomplete.iter().any(|reason| reason == KILLED)
+        || !has_come_up(record) && !has_unmet_setup(record)
+}
+
+pub fn has_come_up(record: &RunRecord) -> bool {
+    record.server.starts.iter().any(|start| start.generation.is_some())
 }
 
 /// The inverse of what a `Finished` event does to a record.

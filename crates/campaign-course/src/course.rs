@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::account;
 use crate::approvals::Approvals;
+use crate::call_id::CallId;
 use crate::cases::Cases;
 use crate::context::Context;
 use crate::contradiction::Contradiction;
@@ -211,7 +212,9 @@ impl<'p> Course<'p> {
         let now = self.run.now;
         account::note(&mut self.record, &event, self.run.epoch, time);
         match event {
-            Event::Opened(_) => return Err(Contradiction::Unprompted),
+            Event::Opened(_) | Event::Scheduled(_) | Event::RoundBegan(_) | Event::RoundSealed { .. } => {
+                return Err(Contradiction::Unprompted);
+            }
             Event::Started { process } => self.run.server.on_started(process, None, now)?,
             Event::NotStarted { process, why } => self.run.server.on_started(process, Some(why), now)?,
             Event::Listening { process } => self.server_of(process)?.on_listening(now),
@@ -224,14 +227,14 @@ impl<'p> Course<'p> {
             Event::Decided { decision } => self.on_decided(decision)?,
             Event::Rendered { case, call } => {
                 let call = WithSecrets { redacted: call, real: real.and_then(rendered_call) };
-                self.cases.on_rendered(self.case_id(&case)?, call, &mut self.run)?;
+                self.cases.on_rendered(self.call_id(&case)?, call, &mut self.run)?;
             }
-            Event::Unusable { case, why } => self.cases.on_unusable(self.case_id(&case)?, &why, &mut self.run)?,
-            Event::Missing { case, missing } => self.cases.on_missing(self.case_id(&case)?, missing, &mut self.run)?,
-            Event::Began { case } => self.cases.on_began(self.case_id(&case)?, time)?,
+            Event::Unusable { case, why } => self.cases.on_unusable(self.call_id(&case)?, &why, &mut self.run)?,
+            Event::Missing { case, missing } => self.cases.on_missing(self.call_id(&case)?, missing, &mut self.run)?,
+            Event::Began { case } => self.cases.on_began(self.call_id(&case)?, time)?,
             Event::Returned { case, ending } => {
                 let ending = WithSecrets { redacted: ending, real: real.and_then(local_ending) };
-                self.cases.on_returned(self.case_id(&case)?, ending, time, &mut self.run)?;
+                self.cases.on_returned(self.call_id(&case)?, ending, time, &mut self.run)?;
             }
             Event::Finished(_) | Event::Sealed { .. } if !self.is_done() => return Err(Contradiction::Unprompted),
             Event::Warning { .. } | Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
@@ -263,8 +266,8 @@ impl<'p> Course<'p> {
         (server.process() == process && server.has_process()).then_some(server).ok_or(Contradiction::Unprompted)
     }
 
-    fn case_id(&self, name: &str) -> Result<CaseId, Contradiction> {
-        self.run.protocol.case_id(name).ok_or(Contradiction::Unprompted)
+    fn call_id(&self, name: &str) -> Result<CallId, Contradiction> {
+        CallId::named(name, self.run.protocol).ok_or(Contradiction::Unprompted)
     }
 
     fn on_timer(&mut self) -> Result<(), Contradiction> {

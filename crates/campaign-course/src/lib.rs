@@ -11,6 +11,7 @@
 pub mod account;
 mod approvals;
 mod arguments;
+mod call_id;
 mod cases;
 mod context;
 mod contradiction;
@@ -31,6 +32,7 @@ mod startup;
 mod timers;
 mod tools;
 
+pub use call_id::{CallId, Turn};
 pub use contradiction::Contradiction;
 pub use course::{Course, Private};
 pub use order::{Consultation, Order};

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use campaign_evidence::{FullReceipt, Status};
-use campaign_protocol::CaseId;
+use campaign_protocol::{CaseId, TrialPlan};
 use serde_json::Value;
 
+use crate::call_id::CallId;
 use crate::secrets::WithSecrets;
 
 /// Each order names the event that answers it, if one does. Lines for the server are no orders: they wait in
@@ -18,25 +19,29 @@ pub enum Order {
     /// From now on, processes are killed without a grace period.
     Hurry,
     /// `Rendered` or `Unusable`.
-    Render { case: CaseId, rung: usize },
+    Render { call: CallId, rung: usize },
     /// `Unusable`. The reason goes into the record, so that a later version may word it otherwise.
-    Explain { case: CaseId, why: String },
+    Explain { call: CallId, why: String },
     /// `Missing`.
-    LookFor { case: CaseId, variables: Vec<String>, programs: Vec<String> },
+    LookFor { call: CallId, variables: Vec<String>, programs: Vec<String> },
     /// `Decided`.
     Consult(Consultation),
     /// Hastens `Decided`.
     EndConsultation,
     /// `Began`, and later `Returned`.
-    Exec { case: CaseId, argv: Vec<String> },
+    Exec { call: CallId, argv: Vec<String> },
     /// `Began`, and later `Returned`.
-    Ask { case: CaseId, question: String },
+    Ask { call: CallId, question: String },
     /// Hastens `Returned`.
-    Abort { case: CaseId },
+    Abort { call: CallId },
     /// `Warning`, unless it has been given before.
     Warn(String),
     /// Store `catalog.json`.
     Catalog(WithSecrets<Value>),
+    /// A case begins its warm-up and its trials.
+    Repeat { case: CaseId, plan: TrialPlan },
+    /// Store a trial. The trials of a case end in any order, and its receipt follows them.
+    Trial(Box<FullReceipt>),
     /// Store a receipt. `gate` is the status of its case's own gate, if it has one.
     Receipt { receipt: Box<WithSecrets<FullReceipt>>, ends_case: bool, gate: Option<Status> },
 }

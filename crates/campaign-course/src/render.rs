@@ -272,7 +272,7 @@ impl<'s> Evidence<'s> {
     fn can_tell(&self, expression: &Expression) -> bool {
         expression.reads().names().all(|(variable, shape)| {
             let is_evidence = match variable {
-                "params" | "catalog" | "cases" | "item" => true,
+                "params" | "catalog" | "cases" | "item" | "trial" => true,
                 "run" => !shape.is_open() && shape.names().all(|(field, _)| field == "id"),
                 _ => false,
             };

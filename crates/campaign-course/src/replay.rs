@@ -10,18 +10,21 @@ use campaign_redact::has_finding_marker;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::call_id::CallId;
 use crate::contradiction::Contradiction;
 use crate::course::{Course, Private};
 use crate::order::Order;
 use crate::render::Expectation;
 use crate::session::{Incoming, Likeness};
 
-/// A file that follows from the record.
+/// What follows from the record.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Derived {
     Catalog(Value),
     Receipt(Box<FullReceipt>),
+    /// One line of a file. They come in the order in which the trials ended.
+    Trial(Box<FullReceipt>),
 }
 
 impl Derived {
@@ -29,6 +32,7 @@ impl Derived {
         match order {
             Order::Catalog(catalog) => Some(Derived::Catalog(catalog.redacted)),
             Order::Receipt { receipt, .. } => Some(Derived::Receipt(Box::new(receipt.redacted))),
+            Order::Trial(receipt) => Some(Derived::Trial(receipt)),
             _ => None,
         }
     }
@@ -37,6 +41,7 @@ impl Derived {
         match self {
             Derived::Catalog(_) => layout::CATALOG.to_owned(),
             Derived::Receipt(receipt) => receipt.path(),
+            Derived::Trial(receipt) => layout::trials(&receipt.case),
         }
     }
 
@@ -58,7 +63,7 @@ pub struct Replayed<'p> {
     /// Cases whose `exec`, `ask` or `requires` looked at the machine or its operator.
     pub observations: u64,
     pub lines_with_finding_markers: u64,
-    expectations: HashMap<CaseId, Expectation>,
+    expectations: HashMap<CallId, Expectation>,
 }
 
 /// Calls `take` with each derived file, in the order in which the runner wrote them.
@@ -98,9 +103,9 @@ pub fn replay<'p>(
 
 impl Replayed<'_> {
     fn note(&mut self, order: &Order) {
-        if let Order::Render { case, rung } = *order {
-            let scope = self.course.scorer().scope(Some(case), None);
-            self.expectations.insert(case, self.course.rendering(case, rung).expectation(&scope));
+        if let Order::Render { call, rung } = *order {
+            let scope = self.course.scorer().scope_of_call(call.case, call.trial());
+            self.expectations.insert(call, self.course.rendering(call.case, rung).expectation(&scope));
         }
     }
 
@@ -120,17 +125,21 @@ impl Replayed<'_> {
     fn check_event(&mut self, protocol: &Protocol, event: &Event) -> std::result::Result<(), Contradiction> {
         self.wording_sha256 = None;
         let mut expectation_of = |name| {
-            let case = protocol.case_id(name)?;
-            Some((case, self.expectations.remove(&case)?))
+            let call = CallId::named(name, protocol)?;
+            Some((call, self.expectations.remove(&call)?))
         };
         match event {
             Event::Rendered { case, call } => {
-                let (case, expectation) = expectation_of(case).ok_or(Contradiction::Unprompted)?;
+                let (id, expectation) = expectation_of(case).ok_or(Contradiction::Unprompted)?;
                 if !expectation.admits(call) {
                     return Err(Contradiction::OtherCall);
                 }
-                if !expectation.is_certain && self.cases_taken_on_trust.last() != Some(&case) {
-                    self.cases_taken_on_trust.push(case);
+                let is_named = match id.trial() {
+                    Some(_) => self.cases_taken_on_trust.contains(&id.case),
+                    None => self.cases_taken_on_trust.last() == Some(&id.case),
+                };
+                if !expectation.is_certain && !is_named {
+                    self.cases_taken_on_trust.push(id.case);
                 }
             }
             Event::Unusable { case, .. } if expectation_of(case).is_some_and(|(_, expected)| expected.is_certain) => {

@@ -8,6 +8,7 @@ use campaign_redact::{Ledger, Pass, Redact};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::rounds::{Resumption, RoundId};
 use crate::run_record::{ArtifactRecord, Tool};
 
 /// Outside data in an event. It is stored as the text of its JSON, as a line of the transcript is, since serde would
@@ -104,6 +105,13 @@ pub enum Event {
     },
     /// What the redactor has taken out: its counts so far, and its new findings.
     Redacted(Ledger),
+    /// The second event of a run with arms. Such a run has no server of its own.
+    Scheduled(Box<Schedule>),
+    RoundBegan(RoundId),
+    RoundSealed {
+        round: RoundId,
+        manifest_sha256: String,
+    },
     /// Added by `seal`.
     Killed,
     Finished(Box<Closing>),
@@ -135,6 +143,17 @@ pub struct Opening {
     /// The folders that golden files hold a placeholder for, the longest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<FolderMark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Schedule {
+    pub seed: u32,
+    /// How many rounds can run at once.
+    pub jobs: usize,
+    /// By arm: its params, but for those that differ from round to round.
+    pub params: Json,
+    pub resumed: Option<Resumption>,
 }
 
 /// Enough of a path to know it again in a reply, without writing it down.
@@ -294,6 +313,10 @@ impl Redact for Event {
                 LocalEnding::TooMuchOutput | LocalEnding::Nothing => {}
             },
             Event::Finished(closing) => closing.redact(pass),
+            Event::Scheduled(schedule) => {
+                let Schedule { params, seed: _, jobs: _, resumed: _ } = &mut **schedule;
+                params.redact(pass);
+            }
             // These hold only numbers, and names from the protocol, which is searched before a run starts.
             Event::Started { process: _ }
             | Event::Listening { process: _ }
@@ -303,6 +326,8 @@ impl Redact for Event {
             | Event::Decided { decision: _ }
             | Event::Began { case: _ }
             | Event::Redacted(_)
+            | Event::RoundBegan(_)
+            | Event::RoundSealed { round: _, manifest_sha256: _ }
             | Event::Killed
             | Event::Sealed { wording_sha256: _ } => {}
         }

@@ -31,17 +31,32 @@ impl FullReceipt {
     pub const STDERR: &str = "stderr";
     /// The progress and log messages that came during the call.
     pub const NOTIFICATIONS: &str = "notifications";
+    /// In a repeated case: which trial this is, from 1.
+    pub const TRIAL: &str = "trial";
+    /// Whether that trial is met.
+    pub const MET: &str = "met";
+
     pub const ADDED_FIELDS: &[&str] = &[
         FullReceipt::META,
         FullReceipt::CALL_FLAW,
         FullReceipt::REPLY_FLAW,
         FullReceipt::STDERR,
         FullReceipt::NOTIFICATIONS,
+        FullReceipt::TRIAL,
+        FullReceipt::MET,
     ];
 
     /// What an expression can read of a receipt.
     pub fn fields() -> impl Iterator<Item = &'static str> + Clone {
         Receipt::FIELDS.into_iter().chain(FullReceipt::ADDED_FIELDS.iter().copied())
+    }
+
+    pub fn trial(&self) -> Option<u64> {
+        self.added.get(FullReceipt::TRIAL)?.as_u64()
+    }
+
+    pub fn is_met_trial(&self) -> bool {
+        self.added.get(FullReceipt::MET).is_some_and(|met| met == true)
     }
 
     /// As [`Receipt::from_json`].

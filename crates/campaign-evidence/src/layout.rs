@@ -14,6 +14,10 @@ pub const TRANSCRIPT: &str = "transcript.jsonl";
 pub const EVENTS: &str = "run-events.jsonl";
 pub const STDERR: &str = "server-stderr.log";
 pub const RECEIPTS: &str = "receipts";
+/// The runner's, in a run that repeats a case.
+pub const TRIALS: &str = "trials";
+/// The runner's, in a run that is made of rounds.
+pub const ARMS: &str = "arms";
 pub const WORKSPACE: &str = "workspace";
 pub const POINTER: &str = "latest.json";
 /// Copies of the files that the protocol reads.
@@ -36,9 +40,18 @@ pub fn receipt(seq: u64, case: &str) -> String {
     format!("{RECEIPTS}/{seq:02}_{case}.json")
 }
 
+pub fn trials(case: &str) -> String {
+    format!("{TRIALS}/{case}.jsonl")
+}
+
+/// Whether `path` is the top-level `folder`, or lies in it.
+pub fn is_in(folder: &str, path: &str) -> bool {
+    path.split('/').next().is_some_and(|top| top.eq_ignore_ascii_case(folder))
+}
+
 /// Whether only the runner may write at `path`.
 pub fn is_reserved(path: &str) -> bool {
-    is_reserved_in_format_1(path) || path.split('/').next().is_some_and(|top| top.eq_ignore_ascii_case(EVENTS))
+    is_reserved_in_format_1(path) || is_in(EVENTS, path)
 }
 
 pub fn is_reserved_in_format_1(path: &str) -> bool {

@@ -5,6 +5,8 @@ mod clock;
 mod error;
 #[doc(hidden)]
 pub mod events;
+#[doc(hidden)]
+pub mod figures;
 mod full_receipt;
 mod hash;
 pub mod layout;
@@ -16,6 +18,9 @@ mod receipt;
 pub mod record;
 mod records;
 mod replace;
+mod roll;
+#[doc(hidden)]
+pub mod rounds;
 mod rows;
 mod run_record;
 mod sealing;
@@ -26,6 +31,8 @@ mod stored;
 mod sweep;
 mod take;
 mod transcript;
+mod trial_reader;
+mod trial_writer;
 mod writer;
 
 pub use clock::now;
@@ -40,6 +47,8 @@ pub use parallel::parallel_map;
 pub use receipt::{Action, Approval, Outcome, Receipt};
 pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summary, Verdict};
 pub use replace::{folder_of, replace_file};
+#[doc(hidden)]
+pub use roll::Roll;
 pub use run_record::{ArtifactRecord, Exit, RunRecord, ServerRecord, Start, Tool};
 pub use sealing::PointerUpdate;
 pub use signature::{Signature, SigningKey};
@@ -48,4 +57,5 @@ pub use stderr_log::StderrLog;
 pub use stored::StoredRun;
 pub use sweep::Distrust;
 pub use transcript::{Direction, Transcript, TranscriptLine};
+pub use trial_reader::TrialReader;
 pub use writer::{RunWriter, is_written_as};

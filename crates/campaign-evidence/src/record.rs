@@ -58,6 +58,10 @@ impl RecordWriter {
         self.events.append(&row).to("write", EVENTS)
     }
 
+    pub fn has_no_event(&self) -> bool {
+        self.events.rows == 0
+    }
+
     /// Both files, as they stand.
     pub fn entries(&self) -> [Entry; 2] {
         [self.transcript.entry(), self.events.entry(EVENTS)]
@@ -91,6 +95,17 @@ impl RecordReader {
         Ok(RecordReader {
             transcript: open(TRANSCRIPT)?,
             events: open(EVENTS)?,
+            next_event: None,
+            last_was_event: true,
+        })
+    }
+
+    /// For a run without a server. It ends before half a row, which a kill can leave.
+    pub fn of_events(dir: &Dir) -> Result<RecordReader> {
+        let file = dir.open_file(EVENTS).to("read", EVENTS)?;
+        Ok(RecordReader {
+            transcript: RowReader::new(std::io::empty(), TRANSCRIPT),
+            events: RowReader::new(file, EVENTS).of_whole_rows(),
             next_event: None,
             last_was_event: true,
         })

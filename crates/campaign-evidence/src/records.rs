@@ -186,6 +186,10 @@ impl Summary {
         "gate_details",
     ];
 
+    /// Keys of [`Summary::extra`] that the runner fills, if the protocol has measures or repeated cases.
+    pub const MEASURES: &str = "measures";
+    pub const TRIALS: &str = "trials";
+
     pub fn from_json(json: Value) -> Result<Summary, String> {
         let Value::Object(members) = json else { return Err("it is not a JSON object".into()) };
         if !["status", "gates"].iter().all(|key| members.contains_key(*key)) {

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, IoContext, Result};
 use crate::hash::{Entry, Hashing};
 
-const MAX_ROW_BYTES: u64 = 1 << 30;
+pub const MAX_ROW_BYTES: u64 = 1 << 30;
 
 pub struct RowWriter {
     file: BufWriter<Hashing<File>>,
@@ -25,6 +25,14 @@ impl RowWriter {
     pub fn append(&mut self, row: &impl Serialize) -> io::Result<()> {
         self.rows += 1;
         serde_json::to_writer(&mut self.file, row)?;
+        self.file.write_all(b"\n")?;
+        self.file.flush()
+    }
+
+    /// As [`RowWriter::append`], for a row that is JSON already.
+    pub fn append_bytes(&mut self, row: &[u8]) -> io::Result<()> {
+        self.rows += 1;
+        self.file.write_all(row)?;
         self.file.write_all(b"\n")?;
         self.file.flush()
     }
@@ -47,20 +55,26 @@ impl RowWriter {
 }
 
 pub struct RowReader {
-    file: BufReader<File>,
+    file: BufReader<Box<dyn Read + Send>>,
+    skips_half_a_row: bool,
     name: &'static str,
     /// The number of the row that was read last.
     pub row: u64,
 }
 
 impl RowReader {
-    pub fn new(file: File, name: &'static str) -> RowReader {
-        RowReader { file: BufReader::with_capacity(64 << 10, file), name, row: 0 }
+    pub fn new(file: impl Read + Send + 'static, name: &'static str) -> RowReader {
+        RowReader { file: BufReader::with_capacity(64 << 10, Box::new(file)), skips_half_a_row: false, name, row: 0 }
+    }
+
+    pub fn of_whole_rows(self) -> RowReader {
+        RowReader { skips_half_a_row: true, ..self }
     }
 
     pub fn read<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
         let mut text = Vec::new();
-        if (&mut self.file).take(MAX_ROW_BYTES).read_until(b'\n', &mut text).to("read", self.name)? == 0 {
+        (&mut self.file).take(MAX_ROW_BYTES).read_until(b'\n', &mut text).to("read", self.name)?;
+        if text.is_empty() || self.skips_half_a_row && !text.ends_with(b"\n") {
             return Ok(None);
         }
         self.row += 1;

@@ -8,6 +8,9 @@ use campaign_os::{Dir, Kind};
 use serde_json::Value;
 
 use crate::error::{Error, IoContext, Result};
+use crate::events::Event;
+use crate::hash::list_entries;
+use crate::record::events_of;
 use crate::{FORMAT_VERSION, FullReceipt, Receipt, RunRecord, RunWriter, SigningKey, Summary, folder_of, layout};
 
 const MAX_RECORD_BYTES: u64 = 1 << 30;
@@ -148,6 +151,45 @@ impl StoredRun {
     /// The format of the evidence, by `run.json`. `None` for a run of another tool.
     pub fn format_version(&self) -> Option<u64> {
         self.record().ok().map(|record| record.format_version)
+    }
+
+    /// Whether the run is made of rounds, and has no server of its own.
+    pub fn has_rounds(&self) -> bool {
+        events_of(&self.dir).is_ok_and(|mut events| matches!(events.nth(1), Some(Ok(Event::Scheduled(_)))))
+    }
+
+    /// Whether the run lies in another, as one of its rounds.
+    pub fn is_round(&self) -> bool {
+        let whole = self.path.canonicalize().ok().and_then(|path| StoredRun::folder(path.ancestors().nth(3)?).ok());
+        whole.is_some_and(|whole| whole.has_rounds())
+    }
+
+    /// Whether both hold the same rows, golden files and snapshot, apart from what is redacted.
+    #[doc(hidden)]
+    pub fn has_the_inputs_of(&self, other: &StoredRun) -> bool {
+        let paths_in = |run: &StoredRun| {
+            let inputs = run.dir.open_dir(layout::INPUTS).ok();
+            inputs.and_then(|inputs| list_entries(&inputs, &format!("{}/", layout::INPUTS)).ok()).unwrap_or_default()
+        };
+        let is_same = |path: &str| match (self.json(path), other.json(path)) {
+            (Ok(ours), Ok(theirs)) => campaign_redact::could_be_same(&ours, &theirs),
+            _ => false,
+        };
+        let paths = paths_in(self);
+        paths == paths_in(other) && paths.iter().all(|(path, _)| is_same(path))
+    }
+
+    /// Opens a run below this one, following no link.
+    #[doc(hidden)]
+    pub fn round(&self, folder: &str) -> Result<StoredRun> {
+        let path = self.path.join(folder);
+        Ok(StoredRun { dir: self.dir.open_dir(folder).to("open", &path)?, path })
+    }
+
+    /// The rounds that the summary lists, opened one at a time. None unless the run is made of rounds.
+    pub fn rounds(&self) -> impl Iterator<Item = Result<StoredRun>> + '_ {
+        let figures = self.has_rounds().then(|| self.summary().ok()?.round_figures()).flatten();
+        figures.into_iter().flat_map(|figures| figures.order).map(|folder| self.round(&folder))
     }
 
     /// Writes `manifest.json.sig`.

@@ -8,7 +8,7 @@ use campaign_os::{Dir, Kind, name_bytes, name_from_bytes};
 use campaign_redact::{Pieces, Redactor};
 
 use crate::error::{IoContext, Result};
-use crate::hash::{Entry, Hasher, Hashing, MAX_DEPTH};
+use crate::hash::{Entry, Hasher, Hashing, MAX_DEPTH, list_entries};
 use crate::quarantine::Quarantine;
 use crate::{RunRecord, RunWriter, layout, parallel_map};
 
@@ -25,7 +25,7 @@ impl RunWriter {
     pub fn find_tampering(&mut self, record: &mut RunRecord) -> Result<()> {
         for (name, _) in self.dir.entries().to("list", &self.path)? {
             let _ = self.dir.unlock(&name);
-            if layout::is_reserved(&name.to_string_lossy()) && name != layout::TAMPERED {
+            if self.is_reserved(&name.to_string_lossy()) && name != layout::TAMPERED {
                 self.set_aside_planted(Path::new(&name))?;
             }
         }
@@ -42,11 +42,28 @@ impl RunWriter {
         Ok(())
     }
 
+    /// Takes in a sealed round as it is, or moves it aside if that is no longer as its manifest says.
+    #[doc(hidden)]
+    pub fn settle_round(&mut self, folder: &str, manifest_sha256: &str) -> Result<()> {
+        let Some(entries) = self.dir.open_dir(folder).ok().and_then(|round| entries_if_whole(&round, manifest_sha256))
+        else {
+            return self.set_aside(folder);
+        };
+        for mut entry in entries {
+            entry.path = format!("{folder}/{}", entry.path);
+            self.settle(entry);
+        }
+        Ok(())
+    }
+
     fn set_aside_planted(&mut self, path: &Path) -> Result<()> {
         let text = path.to_string_lossy().into_owned();
         let below = format!("{text}/");
         let holds_ours = self.settled.range(below.clone()..).next().is_some_and(|(ours, _)| ours.starts_with(&below));
-        if let (true, Ok(dir)) = (holds_ours || text == layout::RECEIPTS, self.dir.open_dir(path)) {
+        // A round has empty folders, such as its workspace.
+        let is_in_own_folder = self.own_folder.is_some_and(|folder| layout::is_in(folder, &text))
+            && below.matches('/').count() <= 2 * MAX_DEPTH;
+        if let (true, Ok(dir)) = (holds_ours || is_in_own_folder || text == layout::RECEIPTS, self.dir.open_dir(path)) {
             for (name, _) in dir.entries().to("list", path)? {
                 if !self.has(&format!("{below}{}", name.to_string_lossy())) {
                     self.set_aside_planted(&path.join(name))?;
@@ -68,7 +85,7 @@ impl RunWriter {
     ) -> Result<Option<PathBuf>> {
         let mut files = Vec::new();
         for (name, kind) in self.dir.entries().to("list", &self.path)? {
-            if !layout::is_reserved(&name.to_string_lossy()) || name == layout::TAMPERED {
+            if !self.is_reserved(&name.to_string_lossy()) || name == layout::TAMPERED {
                 Tidy { writer: self, record, redactor, files: &mut files }.visit(&self.dir, "", &name, kind)?;
             }
         }
@@ -104,6 +121,23 @@ impl RunWriter {
         self.dir.remove(path)?;
         self.dir.create_link(path, &name_from_bytes(text))
     }
+}
+
+/// Every file of a sealed run, with its manifest last. `None` if anything is not as it was sealed.
+fn entries_if_whole(run: &Dir, manifest_sha256: &str) -> Option<Vec<Entry>> {
+    let mut hasher = Hasher::default();
+    let manifest =
+        hasher.hash(run, layout::MANIFEST, Kind::File).ok().filter(|entry| entry.sha256() == manifest_sha256)?;
+    let listed = io::read_to_string(run.open_file(layout::MANIFEST).ok()?).ok()?;
+    let listed = campaign_json::parse(&listed, campaign_json::Limits::STORED).ok()?;
+    let mut present = list_entries(run, "").ok()?;
+    present.retain(|(path, _)| path != layout::MANIFEST);
+    present.sort_by(|(a, _), (b, _)| a.cmp(b));
+    let mut entries: Vec<Entry> =
+        present.iter().map(|(path, kind)| hasher.hash(run, path, *kind).ok()).collect::<Option<_>>()?;
+    let is_whole = serde_json::to_value(&entries).ok()? == listed["files"];
+    entries.push(manifest);
+    is_whole.then_some(entries)
 }
 
 /// The file's entry, or `None` if it holds a credential.

@@ -17,6 +17,7 @@ use crate::receipt::Receipt;
 use crate::replace::create_if_absent;
 use crate::stderr_log::StderrLog;
 use crate::transcript::Transcript;
+use crate::trial_writer::TrialWriter;
 
 /// A file up to this size is redacted whole, so that JSON in it stays valid.
 const WHOLE_FILE: u64 = 64 << 20;
@@ -29,6 +30,10 @@ pub struct RunWriter {
     pub(crate) tampered: Vec<String>,
     /// An unnamed file for the next receipt.
     spare: Option<File>,
+    /// A folder that is the runner's in this run, though not in every run.
+    pub(crate) own_folder: Option<&'static str>,
+    /// By path: the files of the cases that are being repeated.
+    trials: BTreeMap<String, TrialWriter>,
 }
 
 impl RunWriter {
@@ -41,6 +46,14 @@ impl RunWriter {
         create_if_absent(&parent.with_file_name(".gitattributes"), b"* -text\n")?;
         // Keeps a rule such as `*.log` from leaving a file of the run out of a commit.
         create_if_absent(&parent.join(".gitignore"), format!("!*\n/{PARTIAL}*\n").as_bytes())?;
+        RunWriter::create_bare(path, fill)
+    }
+
+    /// As [`RunWriter::create`], for a round. It puts nothing beside the folder.
+    #[doc(hidden)]
+    pub fn create_bare(path: &Path, fill: impl FnOnce(&mut RunWriter) -> Result<()>) -> Result<Option<RunWriter>> {
+        let parent = path.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(parent).to("create", parent)?;
         let staging = tempfile::Builder::new().prefix(PARTIAL).tempdir_in(parent).to("create a folder in", parent)?;
         let dir = Dir::open(staging.path()).to("open", staging.path())?;
         dir.try_lock();
@@ -55,7 +68,25 @@ impl RunWriter {
     }
 
     pub(crate) fn new(dir: Dir, path: &Path) -> RunWriter {
-        RunWriter { dir, path: path.to_owned(), settled: BTreeMap::new(), tampered: Vec::new(), spare: None }
+        RunWriter {
+            dir,
+            path: path.to_owned(),
+            settled: BTreeMap::new(),
+            tampered: Vec::new(),
+            spare: None,
+            own_folder: None,
+            trials: BTreeMap::new(),
+        }
+    }
+
+    /// Makes a top-level folder the runner's, so that whatever else is put there counts as tampering.
+    #[doc(hidden)]
+    pub fn reserve(&mut self, folder: &'static str) {
+        self.own_folder = Some(folder);
+    }
+
+    pub(crate) fn is_reserved(&self, path: &str) -> bool {
+        layout::is_reserved(path) || self.own_folder.is_some_and(|folder| layout::is_in(folder, path))
     }
 
     pub fn dir(&self) -> &Dir {
@@ -105,6 +136,29 @@ impl RunWriter {
 
     pub fn write_full_receipt(&mut self, receipt: &Redacted<FullReceipt>) -> Result<()> {
         self.write_through_spare(&receipt.path(), &**receipt)
+    }
+
+    /// Adds a trial to the file of its case, which [`RunWriter::close_trials`] must settle.
+    #[doc(hidden)]
+    pub fn write_trial(&mut self, receipt: &Redacted<&FullReceipt>) -> Result<()> {
+        let path = layout::trials(&receipt.case);
+        if !self.trials.contains_key(&path) {
+            if let Some(obstacle) = self.obstacle(&path).or(self.dir.kind(&path).map(|_| path.as_str())) {
+                self.set_aside(obstacle)?;
+            }
+            let file = self.dir.create_file(&path).to("create", self.path.join(&path))?;
+            self.trials.insert(path.clone(), TrialWriter::new(file));
+        }
+        let Some((file, trial)) = self.trials.get_mut(&path).zip(receipt.trial()) else { return Ok(()) };
+        let row = serde_json::to_vec(**receipt).map_err(io::Error::from);
+        row.and_then(|row| file.add(trial, &row, &self.path)).to("write", &path)
+    }
+
+    #[doc(hidden)]
+    pub fn close_trials(&mut self, case: &str) {
+        if let Some((path, file)) = self.trials.remove_entry(&layout::trials(case)) {
+            self.settle(file.entry(&path));
+        }
     }
 
     /// Naming a finished file is as atomic as renaming one, and costs half as much.

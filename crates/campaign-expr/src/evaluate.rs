@@ -10,11 +10,17 @@ use crate::path::children;
 use crate::rewrite::{LISTED_FILES, rewrite};
 use crate::scope::Ruled;
 use crate::shape::Shape;
+use crate::table::{self, Tables};
 use crate::{arithmetic, budget, functions};
 
 pub enum Failure {
     Cel(cel::ExecutionError),
     Other(String),
+}
+
+enum Variable<'s> {
+    Json(Cow<'s, Value>),
+    Tables(&'s Tables),
 }
 
 /// The value of a part of an expression.
@@ -29,11 +35,12 @@ fn depth(expr: &IdedExpr) -> usize {
 pub fn run(mut tree: IdedExpr, reads: &Shape, scope: Ruled<'_>) -> Result<Value, Failure> {
     /// `cel` can use 100 KiB of stack for each level, so a deeper tree gets a stack of its own.
     const SHALLOW: usize = 12;
-    let mut variables: Vec<_> =
-        reads.names().filter_map(|(name, shape)| Some((name, shape, scope.get(name)?))).collect();
+    let find =
+        |name| scope.scope.tables(name).map(Variable::Tables).or_else(|| scope.scope.get(name).map(Variable::Json));
+    let mut variables: Vec<_> = reads.names().filter_map(|(name, shape)| Some((name, shape, find(name)?))).collect();
     if reads.named("files").is_some_and(Shape::is_open) {
         let listed = scope.get(LISTED_FILES).or_else(|| scope.get("files"));
-        variables.extend(listed.map(|listed| (LISTED_FILES, Shape::whole(), listed)));
+        variables.extend(listed.map(|listed| (LISTED_FILES, Shape::whole(), Variable::Json(listed))));
     }
     rewrite(&mut tree, scope.rules);
     let is_shallow = depth(&tree) <= SHALLOW;
@@ -54,10 +61,14 @@ pub fn run(mut tree: IdedExpr, reads: &Shape, scope: Ruled<'_>) -> Result<Value,
     value
 }
 
-fn resolve(mut tree: IdedExpr, variables: &[(&str, &Shape, Cow<'_, Value>)]) -> Result<Value, Failure> {
+fn resolve(mut tree: IdedExpr, variables: &[(&str, &Shape, Variable<'_>)]) -> Result<Value, Failure> {
     let mut context = Context::with_env(functions::environment().map_err(|error| Failure::Other(error.to_string()))?);
-    for (name, shape, value) in variables {
-        context.add_variable_as_val(*name, to_cel(value, shape));
+    for (name, shape, variable) in variables {
+        let value = match variable {
+            Variable::Json(value) => to_cel(value, shape),
+            Variable::Tables(tables) => table::to_cel(tables, shape),
+        };
+        context.add_variable_as_val(*name, value);
     }
     budget::meter(&mut tree);
     budget::reset();

@@ -1,5 +1,7 @@
 //! Says why an expression failed. `cel`'s own messages can dump whole maps, and name no path.
 
+use std::borrow::Cow;
+
 use campaign_json::{did_you_mean, preview, shorten, type_name};
 use cel::common::ast::Expr;
 use cel::{ExecutionError, IdedExpr};
@@ -11,6 +13,7 @@ use crate::path::{Step, children, is_optional, path_of, spell};
 use crate::rules::Rules;
 use crate::scope::{EvalError, Ruled};
 use crate::shape::Shape;
+use crate::table::Table;
 
 const MAX_VALUES_SHOWN: usize = 4;
 
@@ -21,12 +24,31 @@ pub fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
     }
 }
 
+/// The value at the start of `path`, and how many steps lead there. Of a table, no more is spelled out than needed.
+fn start_of<'s>(path: &[Step<'_>], scope: Ruled<'s>) -> Option<(Cow<'s, Value>, usize)> {
+    let [Step::Key(variable), rest @ ..] = path else { return None };
+    let Some(tables) = scope.scope.tables(variable) else { return Some((scope.scope.get(variable)?, 1)) };
+    let row = match (table_at(path.get(..2).unwrap_or_default(), scope), rest) {
+        (Some(table), [_, Step::Index(row), ..]) => {
+            usize::try_from(*row).ok().filter(|row| *row < table.rows()).map(|row| table.row(row))
+        }
+        _ => None,
+    };
+    let whole = || tables.iter().map(|(name, table)| (name.as_str(), table.to_json())).collect();
+    Some(row.map_or_else(|| (Cow::Owned(whole()), 1), |row| (Cow::Owned(row), 3)))
+}
+
+fn table_at<'s>(path: &[Step<'_>], scope: Ruled<'s>) -> Option<&'s Table> {
+    let [Step::Key(variable), Step::Key(name)] = path else { return None };
+    Some(scope.scope.tables(variable)?.get(*name)?)
+}
+
 /// Passes the value at `path` to `read`, or says where the path ends.
 pub fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
-    let root = if let Some(Step::Key(name)) = path.first() { scope.get(name) } else { None };
-    let root = root.ok_or_else(|| format!("{} has no value", label(&path[..1], scope)))?;
+    let (root, steps_taken) =
+        start_of(path, scope).ok_or_else(|| format!("{} has no value", label(&path[..1], scope)))?;
     let mut value = &*root;
-    for (depth, step) in path.iter().enumerate().skip(1) {
+    for (depth, step) in path.iter().enumerate().skip(steps_taken) {
         let next = match step {
             Step::Key(key) => value.get(key),
             Step::Index(index) => usize::try_from(*index).ok().and_then(|index| value.get(index)),
@@ -77,6 +99,9 @@ fn paths(expr: &IdedExpr) -> Vec<Vec<Step<'_>>> {
 pub fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
     let reads = Shape::of(expr);
     let show = |path: &Vec<Step<'_>>| {
+        if let Some(table) = table_at(path, scope) {
+            return format!("{} is a list of {}", label(path, scope), table.rows());
+        }
         let shape = path.iter().try_fold(&reads, |shape, step| match step {
             Step::Key(key) => shape.field(key),
             Step::Index(_) => shape.element(),
@@ -97,7 +122,10 @@ pub fn error(failure: &Failure, tree: &IdedExpr, scope: Ruled<'_>) -> EvalError 
         Failure::Cel(error) => error,
         Failure::Other(message) => return EvalError(message.clone()),
     };
-    let missing = |path: &Vec<Step<'_>>| follow(path, scope, |_| ()).err();
+    let missing = |path: &Vec<Step<'_>>| match table_at(path, scope) {
+        Some(_) => None,
+        None => follow(path, scope, |_| ()).err(),
+    };
     let guarded =
         |path: &&Vec<Step<'_>>| matches!(error, ExecutionError::NoSuchKey(key) if !path.contains(&Step::Key(key)));
     if let Some(message) = paths(tree).iter().filter(|path| !guarded(path)).find_map(missing) {

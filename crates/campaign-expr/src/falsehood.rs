@@ -13,6 +13,7 @@ use crate::path::{Step, binary, children, conjuncts, is_literal, path_of};
 use crate::rewrite::{call, node};
 use crate::rules::Rules;
 use crate::scope::{Ruled, Scope};
+use crate::table::Tables;
 
 /// Two values that are no longer than this together are shown side by side.
 const SHORT_VALUES: usize = 80;
@@ -106,10 +107,10 @@ fn first_offender(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     let (operators::LOGICAL_AND, _, condition) = binary(&all.loop_step)? else { return None };
     let position = position_of_first_false(all, condition, scope)?;
     let range = subject(&all.iter_range, scope);
-    let (value, label) = match value_of(&all.iter_range, scope)? {
-        Value::Array(items) => (items.into_iter().nth(position)?, range.map(|range| format!("{range}[{position}]"))),
-        Value::Object(members) => (members.into_iter().nth(position)?.0.into(), None),
-        _ => return None,
+    let label = range.map(|range| format!("{range}[{position}]"));
+    let (value, label) = match element_of(&all.iter_range, position, scope) {
+        Some(element) => (element, label),
+        None => (value_of(&all.iter_range, scope)?.as_object()?.keys().nth(position)?.as_str().into(), None),
     };
     let lead = match (&label, &value["case"]) {
         (Some(label), Value::String(case)) if label.starts_with("receipts") => format!("in the case {case}, "),
@@ -120,6 +121,14 @@ fn first_offender(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     let bound = Bound { outer: scope.scope, name: &all.iter_var, value, label };
     let reason = falsehood(condition, Ruled { scope: &bound, ..scope });
     Some(if reason.starts_with(&format!("{} is ", all.iter_var)) { reason } else { lead + &reason })
+}
+
+/// `None` unless `list` is one. A path is followed, so that a long list is not copied for one element.
+fn element_of(list: &IdedExpr, position: usize, scope: Ruled<'_>) -> Option<Value> {
+    match path_of(list) {
+        Some(path) => follow(&[path, vec![Step::Index(position.try_into().ok()?)]].concat(), scope, Value::clone).ok(),
+        None => Some(value_of(list, scope)?.get_mut(position)?.take()),
+    }
 }
 
 /// One loop finds it, so that the search stays within one budget.
@@ -150,6 +159,10 @@ struct Bound<'s> {
 impl Scope for Bound<'_> {
     fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
         if name == self.name { Some(Cow::Borrowed(&self.value)) } else { self.outer.get(name) }
+    }
+
+    fn tables(&self, name: &str) -> Option<&Tables> {
+        self.outer.tables(name).filter(|_| name != self.name)
     }
 
     fn label(&self, name: &str) -> String {

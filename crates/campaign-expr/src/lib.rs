@@ -26,10 +26,13 @@ mod path;
 mod regexes;
 mod rewrite;
 mod rules;
+#[doc(hidden)]
+pub mod sample;
 mod scope;
 mod shape;
 mod statistics;
 mod student;
+mod table;
 mod template;
 mod uses;
 
@@ -43,6 +46,8 @@ pub use rewrite::LISTED_FILES;
 pub use rules::Rules;
 pub use scope::{EvalError, Scope};
 pub use shape::Shape;
+#[doc(hidden)]
+pub use table::{Table, Tables};
 pub use template::{Piece, Template, split_template};
 #[doc(hidden)]
 pub use uses::{ANY_MEMBER, Use};

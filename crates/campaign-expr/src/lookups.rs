@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::convert::to_cel;
 use crate::operands::{Outcome, refuse, text, unexpected};
 use crate::shape::Shape;
+use crate::table::Row;
 
 /// Hands on what `x.?key`, `x[?key]` or `has(x.key)` looks into, unless it cannot have such a key.
 pub fn container<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
@@ -14,7 +15,8 @@ pub fn container<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let wants_map = args[1].downcast_ref::<CelString>().is_some();
     let present = operand.downcast_ref::<CelOptional>().map_or(Some(operand), CelOptional::inner);
     let unfit = present.filter(|value| {
-        value.downcast_ref::<CelMap>().is_none() && (wants_map || value.downcast_ref::<CelList>().is_none())
+        let is_map = value.downcast_ref::<CelMap>().is_some() || value.downcast_ref::<Row>().is_some();
+        !is_map && (wants_map || value.downcast_ref::<CelList>().is_none())
     });
     match unfit {
         Some(value) => Err(refuse(format!("a key is looked for in a {}, which is no map", value.get_type().name()))),

@@ -3,10 +3,17 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::rules::Rules;
+use crate::table::Tables;
 
 /// The variables that an expression sees.
 pub trait Scope {
     fn get(&self, name: &str) -> Option<Cow<'_, Value>>;
+
+    /// The variable `name`, if it is kept as tables. [`Scope::get`] is then not asked for it.
+    #[doc(hidden)]
+    fn tables(&self, _name: &str) -> Option<&Tables> {
+        None
+    }
 
     /// How a message spells the variable `name`.
     fn label(&self, name: &str) -> String {

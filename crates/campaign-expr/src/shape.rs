@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use cel::IdedExpr;
-use cel::common::ast::Expr;
+use cel::common::ast::{ComprehensionExpr, Expr, operators};
 use serde_json::{Map, Value};
 
-use crate::path::{Step, children, path_of};
+use crate::path::{Step, binary, children, path_of};
 
 /// How many keys are kept, without their values, to suggest in place of one that is missing.
 const KEYS_FOR_HINTS: usize = 40;
@@ -143,6 +143,15 @@ impl Shape {
         step: Step<'e>,
         locals: &mut Locals<'e>,
     ) -> Option<Vec<Step<'e>>> {
+        if let Some((filter, condition)) = as_filter(operand).filter(|_| matches!(step, Step::Index(_)))
+            && filters_trials(filter, locals)
+        {
+            let element = self.walk_into(&filter.iter_range, step, locals);
+            locals.push((filter.iter_var.as_str(), element.clone()));
+            self.walk(condition, locals);
+            locals.pop();
+            return element;
+        }
         let Some(path) = path_of(operand) else {
             self.walk(operand, locals);
             return None;
@@ -151,6 +160,30 @@ impl Shape {
         path.push(step);
         self.reach(&path);
         Some(path)
+    }
+}
+
+/// The loop and the condition of `list.filter(x, condition)`.
+fn as_filter(expr: &IdedExpr) -> Option<(&ComprehensionExpr, &IdedExpr)> {
+    let Expr::Comprehension(each) = &expr.expr else { return None };
+    let Expr::Call(choice) = &each.loop_step.expr else { return None };
+    let (operators::CONDITIONAL, [condition, keep, _]) = (choice.func_name.as_str(), choice.args.as_slice()) else {
+        return None;
+    };
+    let (operators::ADD, _, IdedExpr { expr: Expr::List(kept), .. }) = binary(keep)? else { return None };
+    let keeps_the_element =
+        matches!(&kept.elements[..], [IdedExpr { expr: Expr::Ident(name), .. }] if *name == each.iter_var);
+    keeps_the_element.then_some((each, condition))
+}
+
+/// What such a filter keeps is read only as far as its result is. Any other filter counts as reading its elements whole,
+/// since the verdicts of stored runs rest on that.
+fn filters_trials<'e>(filter: &'e ComprehensionExpr, locals: &Locals<'e>) -> bool {
+    match as_filter(&filter.iter_range) {
+        Some((inner, _)) => filters_trials(inner, locals),
+        None => path_of(&filter.iter_range)
+            .and_then(|path| resolve(path, locals))
+            .is_some_and(|path| matches!(path[..], [Step::Key("trials"), _])),
     }
 }
 

@@ -48,8 +48,12 @@ records! {
         ("cases", "[case|step]", "The calls to make, in order."),
         ("teardown", "[case|step]", "Cases that run last, also after a failure or a signal."),
         ("artifacts", "{artifact}", "Files to copy into the run folder once the server has stopped."),
+        ("measures", "{expression}", "Named values that are worked out before the gates, and kept in the summary."),
         ("gates", "{expression|[expression]|gate}", "The conditions that decide the status."),
         ("summary", "{expression}", "Extra keys for summary.json."),
+        ("arms", "{object}", "Sets of params to compare. Each round of each arm is a run with a fresh server."),
+        ("rounds", "integer", "How often each arm is run; once by default."),
+        ("compare", "{expression|[expression]|gate}", "The gates of the whole, over `arms`."),
     ]
     PARAM "param" [
         DESCRIPTION,
@@ -99,6 +103,7 @@ records! {
         TIMEOUT, DECODE,
         ("for_each", "[any]|rows|template", "Makes NAME_1, NAME_2… with `item` in scope."),
         ("until", "until", "Repeats the call until a condition holds."),
+        ("repeat", "integer|template|repeat", "Makes the call many times, with `trial` in scope."),
         ("invalid", "boolean", "Whether the tool is unknown, or the arguments break its schema, on purpose."),
         ("golden", "boolean|string|golden", "A file that the payload must equal; `run --update` writes it."),
         ("tags", "[string]", "Names for `run --tag`."),
@@ -124,6 +129,12 @@ records! {
         ("file", "string", "golden/EXPERIMENT/CASE.json by default."),
         ("value", "expression", "What must equal the file; `payload` by default."),
         ("ignore", "[string]", "JSONPaths of parts that may differ, such as `$..id`."),
+    ]
+    REPEAT "repeat" [
+        ("count", "!integer|template", "How many trials are counted."),
+        ("concurrency", "integer|template", "How many calls are in flight; 1 by default."),
+        ("warmup", "integer|template", "Calls that come first and are not judged; none by default."),
+        ("min_pass_rate", "number|template", "The share of the trials that must be met; 1 by default."),
     ]
     UNTIL "until" [
         ("check", "!expression", "When to stop."),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use campaign_evidence::{Action, Outcome};
+use campaign_evidence::{Action, Outcome, layout};
 use campaign_expr::{Expression, Rules, Shape, Template};
 use campaign_redact::Secrets;
 use campaign_wire::Decode;
@@ -13,6 +13,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use crate::golden::{Golden, GoldenFile};
+use crate::repeat::Repeat;
 
 /// A position in [`Protocol::cases`].
 pub type CaseId = usize;
@@ -50,6 +51,10 @@ pub struct Protocol {
     /// Each artifact's `from`, as it is written.
     pub artifact_sources: HashMap<String, String>,
     pub reads_notifications: bool,
+    pub measures: IndexMap<String, Measure>,
+    /// Present if it has `arms` or `rounds`.
+    pub rounds: Option<Rounds>,
+    pub(crate) has_trials: bool,
     /// A case whose arguments are texts from a command line, and get their types from the tool's schema.
     #[doc(hidden)]
     pub typed_by_schema: Option<CaseId>,
@@ -67,7 +72,21 @@ impl Protocol {
 
     /// The cases that an expression of this shape names.
     pub fn named_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
-        reads.names_in("cases").filter_map(|(name, _)| self.case_id(name))
+        reads.names_in("cases").chain(reads.names_in("trials")).filter_map(|(name, _)| self.case_id(name))
+    }
+
+    pub fn repeated_cases(&self) -> impl Iterator<Item = CaseId> + '_ {
+        let candidates = if self.has_trials { self.cases.len() } else { 0 };
+        (0..candidates).filter(|case| self.more_options(*case).repeat.is_some())
+    }
+
+    pub fn has_trials(&self) -> bool {
+        self.has_trials
+    }
+
+    /// Whether only the runner may write at `path` in a run of this protocol.
+    pub fn is_reserved(&self, path: &str) -> bool {
+        layout::is_reserved(path) || self.has_trials && layout::is_in(layout::TRIALS, path)
     }
 
     /// Whether the protocol holds the server to its schemas, and to staying up between calls.
@@ -114,11 +133,16 @@ impl Protocol {
         self.cases[case].row.map(|(set, row)| &self.rows[set].values[row])
     }
 
-    /// The line of the gate `name`, or of the case behind a `case:` gate.
+    /// The line of the gate `name`, or of the case, measure or arm behind it.
     pub fn line_of_gate(&self, name: &str) -> Option<usize> {
-        match name.strip_prefix("case:") {
-            Some(case) => self.case_behind(case).map(|id| self.cases[id].spec.line),
-            None => self.gates.get(name).map(|gate| gate.line),
+        match name.split_once(':') {
+            Some(("case", case)) => self.case_behind(case).map(|id| self.cases[id].spec.line),
+            Some(("measure", measure)) => self.measures.get(measure).map(|measure| measure.line),
+            Some(("arm", arm)) => self.rounds.as_ref()?.arms.get(arm).map(|arm| arm.line),
+            _ => {
+                let of_the_whole = self.rounds.as_ref().and_then(|rounds| rounds.compare.get(name));
+                of_the_whole.or(self.gates.get(name)).map(|gate| gate.line)
+            }
         }
     }
 }
@@ -253,13 +277,14 @@ pub struct MoreOptions {
     pub live_rows: Option<Template>,
     /// Where an `exec` runs, from the protocol's folder.
     pub cwd: Option<String>,
+    pub repeat: Option<Repeat>,
 }
 
 impl MoreOptions {
     pub(crate) fn is_empty(&self) -> bool {
         matches!(
             self,
-            MoreOptions { answers, is_invalid: false, tags, known_failure: None, golden: None, live_rows: None, cwd: None }
+            MoreOptions { answers, is_invalid: false, tags, known_failure: None, golden: None, live_rows: None, cwd: None, repeat: None }
                 if answers.is_empty() && tags.is_empty()
         )
     }
@@ -325,6 +350,31 @@ pub struct Gate {
     pub description: Option<String>,
     pub check: Vec<Expression>,
     pub blocked_if: Option<Expression>,
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Measure {
+    pub line: usize,
+    pub expression: Expression,
+}
+
+/// `arms`, `rounds` and `compare`.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Rounds {
+    pub arms: IndexMap<String, Arm>,
+    /// How often each arm is run.
+    pub count: u64,
+    pub compare: IndexMap<String, Gate>,
+}
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Arm {
+    pub line: usize,
+    /// Each stands in the place of the param's default.
+    pub params: IndexMap<String, Template>,
 }
 
 #[derive(Debug)]

@@ -78,11 +78,18 @@ impl Selection {
 
     /// In a partial run, whether the gate is about chosen cases and no others.
     pub fn covers(&self, protocol: &Protocol, gate: &Gate) -> bool {
-        let reads = || gate.check.iter().map(|clause| clause.reads());
-        let reads_all =
-            |reads: &Shape| reads.named("receipts").is_some() || reads.named("cases").is_some_and(Shape::is_open);
-        let named = || reads().flat_map(|reads| protocol.named_by(reads));
-        self.chosen.is_none() || !reads().any(reads_all) && named().next().is_some() && named().all(|id| self.has(id))
+        if self.chosen.is_none() {
+            return true;
+        }
+        let reads = protocol.grounds_of(gate);
+        protocol.named_by(&reads).next().is_some() && self.has_all_of(protocol, &reads)
+    }
+
+    /// Whether every case that an expression of this shape can read is chosen.
+    pub fn has_all_of(&self, protocol: &Protocol, reads: &Shape) -> bool {
+        let is_open = |variable| reads.named(variable).is_some_and(Shape::is_open);
+        let reads_any_case = reads.named("receipts").is_some() || is_open("cases") || is_open("trials");
+        self.chosen.is_none() || !reads_any_case && protocol.named_by(reads).all(|id| self.has(id))
     }
 
     /// The steps to take: the chosen cases, and the other steps between them.

@@ -58,6 +58,9 @@ pub fn in_toto_by(run: &StoredRun, summary: &Summary, strict: bool) -> Result<Va
 
 /// A statement that something was tested needs a case that was, and one that tidies up does not count.
 fn has_sent_a_case(run: &StoredRun) -> Result<bool> {
+    if let Some(round) = run.rounds().next().transpose()?.filter(|round| !round.has_rounds()) {
+        return has_sent_a_case(&round);
+    }
     let protocol = campaign_protocol::load_stored(run).ok();
     for receipt in run.receipts()? {
         let receipt = receipt?;

@@ -41,6 +41,7 @@ pub fn diff(a: &StoredRun, b: &StoredRun, pass: Pass<'_>) -> Result<RunDiff> {
     let summaries = [a.summary()?, b.summary()?];
     let mut diff =
         RunDiff { status: [summaries[0].status, summaries[1].status], gates: gates(&summaries), ..RunDiff::default() };
+    let repeated: Vec<String> = summaries.iter().flat_map(|summary| summary.trial_figures().into_keys()).collect();
     diff.catalog = campaign_snapshot::diff(&tools(a, pass)?, &tools(b, pass)?);
 
     let last =
@@ -71,6 +72,17 @@ pub fn diff(a: &StoredRun, b: &StoredRun, pass: Pass<'_>) -> Result<RunDiff> {
             ));
         }
     }
+    // A trial stands for its case by chance, so its payload and latency say nothing. The figures do.
+    let is_of_trial = |name: &str| repeated.iter().any(|case| name.split(['.', '[']).next() == Some(case));
+    diff.payloads.retain(|field| !is_of_trial(&field.name));
+    diff.latency.retain(|case| !is_of_trial(&case.name));
+    diff.outcomes.retain(|case| !is_of_trial(&case.name) || case.a == ABSENT || case.b == ABSENT);
+    for (side, summary) in summaries.iter().enumerate() {
+        let of_rounds = summary.round_figures().into_iter().flat_map(|figures| figures.arms.into_values());
+        let of_rounds = of_rounds.flat_map(|arm| arm.trials.into_values()).flatten().flatten();
+        let timings = summary.trial_figures().into_values().chain(of_rounds).filter_map(|figures| figures.timing);
+        diff.total_latency_seconds[side] += timings.map(|timing| timing.seconds).sum::<f64>();
+    }
     diff.reproduced = diff.gates.is_empty() && diff.outcomes.is_empty() && diff.catalog.is_empty();
     Ok(diff)
 }
@@ -92,7 +104,9 @@ fn gates(summaries: &[Summary; 2]) -> Vec<Difference> {
 
 /// The run's tools, without the nulls that the Python runner drops.
 fn tools(run: &StoredRun, pass: Pass<'_>) -> Result<Snapshot> {
-    let schemas = pass.record(run.catalog()?["schemas"].clone()).into_inner();
+    // The order of rounds differs from run to run, and their names do not.
+    let first_round = run.rounds().flatten().min_by_key(|round| round.path().to_owned());
+    let schemas = pass.record(first_round.as_ref().unwrap_or(run).catalog()?["schemas"].clone()).into_inner();
     let mut snapshot = Snapshot::default();
     for mut tool in schemas.as_array().cloned().unwrap_or_default() {
         tool.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));

@@ -5,12 +5,14 @@ use std::io::Read;
 use askama::Template;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use campaign_evidence::{ClauseDetail, Receipt, Result, Status, StoredRun, Summary, layout, list_entries};
+use campaign_evidence::{ClauseDetail, FullReceipt, Receipt, Result, Status, StoredRun, Summary, layout, list_entries};
 use campaign_json::shorten;
 use campaign_redact::Pass;
 use campaign_verify::{Audit, Conclusion};
 
+use crate::charts::{Chart, arm_charts, latency_charts};
 use crate::describe::{describe_server, duration};
+use crate::tables::{Table, tables};
 use chrono::DateTime;
 use sha2::{Digest, Sha256};
 
@@ -41,6 +43,8 @@ struct Page<'a> {
     summary: &'a Summary,
     audit: &'a Audit,
     gates: Vec<(&'a str, Status, &'a [ClauseDetail])>,
+    tables: Vec<Table>,
+    charts: Vec<Chart>,
     rows: Vec<Row>,
     duration: String,
     images: Images,
@@ -100,15 +104,35 @@ impl Images {
     }
 }
 
+/// The case of the receipt at `path`, with its round and its trial if it has them.
+fn describe_case(path: &str, receipt: &serde_json::Value) -> String {
+    let round = path
+        .strip_prefix(layout::ARMS)
+        .and_then(|rest| rest.rsplitn(3, '/').nth(2))
+        .map(|round| format!("{} ", &round[1..]));
+    let trial = receipt[FullReceipt::TRIAL].as_u64().map(|trial| format!(", trial {trial}"));
+    format!(
+        "{}{}{}",
+        round.unwrap_or_default(),
+        receipt["case"].as_str().unwrap_or_default(),
+        trial.unwrap_or_default()
+    )
+}
+
 /// `pass` redacts receipts before they are cut short or escaped, since a run from elsewhere may hold credentials.
 pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -> Result<String> {
-    let files = run.receipt_files()?;
+    let mut files = run.receipt_files()?;
+    for folder in summary.round_figures().into_iter().flat_map(|figures| figures.order) {
+        let of_round = run.round(&folder).and_then(|round| round.receipt_files()).unwrap_or_default();
+        files.extend(of_round.into_iter().map(|(seq, path)| (seq, format!("{folder}/{path}"))));
+    }
     let share = (RECEIPT_BYTES / files.len().max(1)).clamp(200, 64 << 10);
     let (mut rows, mut images, mut clock) = (Vec::new(), Images::default(), 0.0);
     for (seq, path) in files {
         // The verification section names a receipt that cannot be read.
         let Ok(json) = run.json(&path).map(|json| pass.record(json).into_inner()) else { continue };
         let text = shorten(&format!("{json:#}"), share).into_owned();
+        let case = describe_case(&path, &json);
         let Ok(receipt) = Receipt::from_json(json, seq) else { continue };
         images.add_from_receipt(&receipt);
         // The Python runner kept no start times, and made one call at a time.
@@ -117,7 +141,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         let length = receipt.latency_seconds;
         clock = start + length;
         let (subject, outcome, latency) = (receipt.subject(), receipt.outcome.name(), duration(length));
-        rows.push(Row { receipt_path: path, case: receipt.case, subject, outcome, latency, json: text, start, length });
+        rows.push(Row { receipt_path: path, case, subject, outcome, latency, json: text, start, length });
     }
     let first = rows.iter().map(|row| row.start).fold(f64::INFINITY, f64::min);
     let span = rows.iter().map(|row| row.start + row.length - first).fold(1e-6, f64::max);
@@ -125,16 +149,24 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         .for_each(|row| (row.start, row.length) = ((row.start - first) / span * 100.0, row.length / span * 100.0));
     images.add_from_folder(run)?;
 
-    let (protocol, catalog) = (run.json(layout::PROTOCOL).unwrap_or_default(), run.catalog().unwrap_or_default());
+    let protocol = run.json(layout::PROTOCOL).unwrap_or_default();
+    let mut servers: indexmap::IndexSet<String> =
+        run.rounds().flatten().map(|round| describe_server(&round.catalog().unwrap_or_default())).collect();
+    servers.insert(describe_server(&run.catalog().unwrap_or_default()));
+    servers.shift_remove("");
+    let of_trials =
+        summary.trial_figures().values().filter_map(|figures| Some(figures.timing?.seconds)).fold(0.0, f64::max);
 
     let page = Page {
         title: pass.text(protocol["title"].as_str().unwrap_or(&summary.experiment)).into_owned(),
-        server: pass.text(&describe_server(&catalog)).into_owned(),
+        server: pass.text(&Vec::from_iter(servers).join(" · ")).into_owned(),
+        tables: tables(summary),
+        charts: arm_charts(summary).into_iter().chain(latency_charts(run, summary)).collect(),
         summary,
         audit,
         gates: crate::describe::gates_by_status(summary),
         rows,
-        duration: duration(span),
+        duration: duration(span.max(of_trials)),
         images,
         script_hash: STANDARD.encode(Sha256::digest(SCRIPT)),
     };

@@ -36,6 +36,9 @@ impl Calls {
             *calls.seconds.entry(receipt.case.clone()).or_default() += receipt.latency_seconds;
             calls.stderr.entry(path).and_modify(|text| *text = receipt.stderr().unwrap_or_default());
         }
+        for (case, figures) in summary.trial_figures() {
+            calls.seconds.insert(case, figures.timing.map_or(0.0, |timing| timing.seconds));
+        }
         calls
     }
 }

@@ -1,6 +1,8 @@
-//! Evidence as HTML, JUnit, Markdown and attestations, and the differences between two runs.
+//! Evidence as HTML, JUnit, Markdown, CSV and attestations, and the differences between two runs.
 
 mod attest;
+mod charts;
+mod csv;
 mod describe;
 mod diff;
 mod html;
@@ -8,10 +10,14 @@ mod html;
 pub mod inert;
 mod junit;
 mod markdown;
+mod quantity;
+mod tables;
 
+pub use self::csv::csv;
 pub use attest::{in_toto, in_toto_by, sha256sums};
 pub use describe::{describe_server, duration, reasons};
 pub use diff::{Difference, RunDiff, diff};
 pub use html::html;
 pub use junit::Junit;
 pub use markdown::markdown;
+pub use tables::{Table, tables};

@@ -2,6 +2,8 @@ use campaign_evidence::{Status, Summary};
 use campaign_json::{plain, shorten};
 use campaign_verify::Audit;
 
+use crate::tables::{Table, tables};
+
 /// GitHub refuses a job summary over 1 MiB.
 const MAX_ROWS: usize = 200;
 const MAX_BYTES: usize = 700_000;
@@ -18,6 +20,18 @@ fn code(text: &str) -> String {
     format!("<code>{}</code>", text.chars().map(escape).collect::<String>())
 }
 
+fn table(table: &Table) -> String {
+    // What we wrote of numbers is left as it is.
+    let is_ours = |text: &str| {
+        text.chars().all(|c| c.is_ascii_alphanumeric() || " .,%±+=-/".contains(c)) && !text.contains("www")
+    };
+    let cell = |text: &String| if is_ours(text) { text.clone() } else { code(text) };
+    let row = |cells: &Vec<String>| format!("| {} |\n", cells.iter().map(cell).collect::<Vec<_>>().join(" | "));
+    let rule = format!("|---|{}\n", "--:|".repeat(table.heading.len() - 1));
+    let notes = table.notes.iter().map(|note| format!("\n{}\n", cell(note)));
+    [row(&table.heading), rule].into_iter().chain(table.rows.iter().map(row)).chain(notes).collect()
+}
+
 pub fn markdown(summary: &Summary, audit: &Audit) -> String {
     let mark = |status| ["✅", "⏸️", "❌"][status as usize];
     let partial = if summary.partial { " (partial run)" } else { "" };
@@ -30,8 +44,9 @@ pub fn markdown(summary: &Summary, audit: &Audit) -> String {
             code(&summary.campaign_id),
             audit.conclusion
         ),
-        "| gate | status | why |\n|---|---|---|".to_owned(),
     ];
+    lines.extend(tables(summary).iter().map(table));
+    lines.push("| gate | status | why |\n|---|---|---|".to_owned());
     let gates = crate::describe::gates_by_status(summary);
     for (name, status, clauses) in gates.iter().take(MAX_ROWS) {
         let why: Vec<String> = crate::describe::reasons(clauses)

@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use campaign_course::session::{Incoming, Weight};
-use campaign_course::{Contradiction, Course, Order, WithSecrets};
+use campaign_course::{CallId, Contradiction, Course, Order, WithSecrets};
 use campaign_evidence::events::{Event, LocalEnding, ProcessEnd};
 use campaign_evidence::record::Passage;
 use campaign_evidence::{Direction, FullReceipt, Result, RunWriter, Status, layout};
 use campaign_mcp::{Arrival, Exit, Inbox, Launch, News, Stdio, Transport};
-use campaign_protocol::{CaseId, Protocol};
+use campaign_protocol::Protocol;
 use campaign_redact::Redacted;
 
-use crate::host::{self, Host};
+use crate::host::{self, Host, Progress};
 use crate::journal::Journal;
 use crate::local::LocalWork;
 use crate::mailbox::{Mail, Mailbox};
@@ -102,35 +102,36 @@ impl<'a, 'w> Driver<'a, 'w> {
                 self.transport.iter_mut().for_each(|(_, transport)| transport.stop(patience))
             }
             Order::Hurry => self.transport.iter_mut().for_each(|(_, transport)| transport.hurry()),
-            Order::Render { case, rung } => {
+            Order::Render { call, rung } => {
+                let case = call.case;
                 if let Some(row) = self.course.scorer().current_row(case) {
                     self.real.turn_to_row(case, row);
                 }
-                let rendered = self.course.rendering(case, rung).call(&self.real.templates(Some(case)));
+                let rendered = self.course.rendering(case, rung).call(&self.real.templates(Some(call)));
                 if self.real.met_old_arithmetic.take() {
                     self.warn(campaign_score::OLD_ARITHMETIC);
                 }
-                let case = self.name_of(case);
+                let case = self.name_of(call);
                 self.answer(match rendered {
                     Ok(call) => Event::Rendered { case, call },
                     Err(error) => Event::Unusable { case, why: error.to_string() },
                 });
             }
-            Order::Explain { case, why } => self.answer(Event::Unusable { case: self.name_of(case), why }),
-            Order::LookFor { case, variables, programs } => {
+            Order::Explain { call, why } => self.answer(Event::Unusable { case: self.name_of(call), why }),
+            Order::LookFor { call, variables, programs } => {
                 self.answer(Event::Missing {
-                    case: self.name_of(case),
+                    case: self.name_of(call),
                     missing: self.server.missing(&variables, &programs),
                 });
             }
             Order::Consult(consultation) => self.local.consult(consultation, self.host.operator.clone(), &self.mailbox),
             Order::EndConsultation => self.local.end_consultation(),
-            Order::Exec { case, argv } => self.exec(case, argv),
-            Order::Ask { case, question } => {
-                self.answer(Event::Began { case: self.name_of(case) });
-                self.local.ask(&self.name_of(case), question, self.host.operator.clone(), &self.mailbox);
+            Order::Exec { call, argv } => self.exec(call, argv),
+            Order::Ask { call, question } => {
+                self.answer(Event::Began { case: self.name_of(call) });
+                self.local.ask(&self.name_of(call), question, self.host.operator.clone(), &self.mailbox);
             }
-            Order::Abort { case } => self.local.end(&self.name_of(case)),
+            Order::Abort { call } => self.local.end(&self.name_of(call)),
             Order::Warn(text) => self.warn(&text),
             Order::Catalog(catalog) => {
                 self.host.listener.hear(host::Event::ServerUp(&catalog.redacted));
@@ -139,13 +140,22 @@ impl<'a, 'w> Driver<'a, 'w> {
                 }
                 self.real.catalog = Some(catalog);
             }
+            Order::Repeat { case, plan } => {
+                self.host.listener.hear_progress(Progress::TrialsBegan { case: &self.protocol.cases[case].name, plan });
+            }
+            Order::Trial(trial) => {
+                self.writer.iter_mut().try_for_each(|writer| writer.write_trial(&Redacted::derived(&trial)))?;
+                self.host
+                    .listener
+                    .hear_progress(Progress::TrialEnded { case: &trial.case, is_met: trial.is_met_trial() });
+            }
             Order::Receipt { receipt, ends_case, gate } => self.store(*receipt, ends_case, gate)?,
         }
         Ok(())
     }
 
-    fn name_of(&self, case: CaseId) -> String {
-        self.protocol.cases[case].name.clone()
+    fn name_of(&self, call: CallId) -> String {
+        call.name(self.protocol)
     }
 
     fn answer(&mut self, event: Event) {
@@ -174,10 +184,11 @@ impl<'a, 'w> Driver<'a, 'w> {
         }
     }
 
-    fn exec(&mut self, case: CaseId, argv: Vec<String>) {
+    fn exec(&mut self, call: CallId, argv: Vec<String>) {
         let base = &self.server.launch.base;
-        let folder = self.protocol.more_options(case).cwd.as_ref().map_or_else(|| base.clone(), |cwd| base.join(cwd));
-        let case = self.name_of(case);
+        let folder =
+            self.protocol.more_options(call.case).cwd.as_ref().map_or_else(|| base.clone(), |cwd| base.join(cwd));
+        let case = self.name_of(call);
         let mut words = argv.into_iter();
         let launch = Launch {
             command: words.next().unwrap_or_default(),
@@ -201,10 +212,10 @@ impl<'a, 'w> Driver<'a, 'w> {
         let Some(writer) = &mut self.writer else { return Ok(()) };
         writer.write_full_receipt(&receipt)?;
         if ends_case {
-            self.protocol
-                .case_behind(&receipt.case)
-                .into_iter()
-                .for_each(|case| self.local.end(&self.protocol.cases[case].name));
+            if self.protocol.has_trials() {
+                writer.close_trials(&receipt.case);
+                self.host.listener.hear_progress(Progress::TrialsEnded { case: &receipt.case });
+            }
             self.host.listener.hear(host::Event::CaseFinished { receipt: &receipt, gate });
             // Rows from a reply were not counted, so this can run out early.
             let Some(cases_left) = self.cases_left.checked_sub(1) else { return Ok(()) };
@@ -241,7 +252,12 @@ impl<'a, 'w> Driver<'a, 'w> {
                 self.pass_on_stderr(time)?;
                 self.observe(time, Event::Timer)
             }
-            Some(Mail::Event(time, event)) => self.observe(self.mailbox.clock.at(time), event),
+            Some(Mail::Event(time, event)) => {
+                if let Event::Returned { case, .. } = &event {
+                    self.local.end(case);
+                }
+                self.observe(self.mailbox.clock.at(time), event)
+            }
             Some(Mail::Server(process, arrival))
                 if self.transport.as_ref().is_some_and(|(current, _)| *current == process) =>
             {

@@ -8,3 +8,9 @@ pub enum Error {
     #[error(transparent)]
     Evidence(#[from] campaign_evidence::Error),
 }
+
+impl Error {
+    pub(crate) fn leaving_unsealed(self, folder: &std::path::Path) -> Error {
+        Error::Unable(format!("{self}; once that is mended, `campaign seal {}` closes the run", folder.display()))
+    }
+}

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use campaign_evidence::{Receipt, Status};
+use campaign_evidence::{Receipt, Status, Summary};
+use campaign_protocol::TrialPlan;
 use campaign_redact::Redactor;
 use tokio::sync::watch;
 
@@ -33,8 +34,40 @@ pub enum Event<'a> {
     Warning(&'a str),
 }
 
+/// All of it is redacted.
+#[non_exhaustive]
+pub enum Progress<'a> {
+    TrialsBegan {
+        case: &'a str,
+        plan: TrialPlan,
+    },
+    TrialEnded {
+        case: &'a str,
+        is_met: bool,
+    },
+    TrialsEnded {
+        case: &'a str,
+    },
+    /// It stands in the place of [`Event::Started`]. What goes on in a round is not reported, but for its trials.
+    RoundsBegan {
+        folder: &'a Path,
+        total: usize,
+        taken_over: usize,
+        replaced: &'a [String],
+    },
+    /// `round` is its folder in the run.
+    RoundEnded {
+        round: &'a str,
+        summary: &'a Summary,
+        quarantine: Option<&'a Path>,
+    },
+}
+
 pub trait Listener: Send + Sync {
     fn hear(&self, event: Event<'_>);
+
+    /// Hears of trials and rounds.
+    fn hear_progress(&self, _progress: Progress<'_>) {}
 }
 
 pub struct ApprovalRequest {

@@ -11,6 +11,7 @@
 //! ```
 
 mod driver;
+mod entry;
 mod error;
 mod exec;
 mod golden;
@@ -25,19 +26,18 @@ mod plan;
 mod preflight;
 mod provenance;
 mod recover;
+mod rounds;
 mod run;
 mod scope;
 mod sealer;
 mod server_plan;
 mod workspace;
 
+pub use entry::{run, run_experiment, run_protocol, seal_killed, validate};
 pub use error::Error;
 pub use golden::GoldenUpdate;
-pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator};
+pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator, Progress};
 pub use live::{LiveCatalog, catalog_of, catalog_of_command, catalog_of_command_in, live_catalog};
-pub use options::Options;
-pub use plan::validate;
+pub use options::{Options, RoundOptions};
 pub use preflight::{check_against_catalog, check_against_live_catalog};
-pub use recover::seal_killed;
-pub use run::{run, run_protocol};
 pub use sealer::Sealed;

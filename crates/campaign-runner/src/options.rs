@@ -1,3 +1,4 @@
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,4 +13,20 @@ pub struct Options {
     pub only: Vec<String>,
     pub approve: Vec<String>,
     pub sign: Option<Arc<SigningKey>>,
+}
+
+/// What only a protocol with `arms` or `rounds` takes.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct RoundOptions {
+    /// How many rounds run at once.
+    pub jobs: NonZeroUsize,
+    /// An earlier run, whose finished rounds are taken over.
+    pub resume: Option<PathBuf>,
+}
+
+impl Default for RoundOptions {
+    fn default() -> RoundOptions {
+        RoundOptions { jobs: NonZeroUsize::MIN, resume: None }
+    }
 }

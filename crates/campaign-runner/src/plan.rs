@@ -8,7 +8,7 @@ use campaign_course::render::Renderer;
 use campaign_evidence::layout;
 use campaign_expr::Rules;
 use campaign_json::{Limits, type_name};
-use campaign_protocol::{Loaded, Param, Protocol, Selection};
+use campaign_protocol::{Arm, Loaded, Param, Protocol, Selection};
 use campaign_redact::{Redactor, Secrets};
 use campaign_snapshot::FullSnapshot;
 use serde_json::Value;
@@ -21,19 +21,11 @@ use crate::server_plan::{PlanError, ServerPlan, confine_git, declare, resolve_se
 pub struct Plan {
     pub surroundings: Value,
     pub redactor: Arc<Redactor>,
-    pub declared: Vec<String>,
+    pub secrets: Secrets,
     /// Variables that are named like credentials, but whose values are too ordinary to redact.
     pub unprotected: Vec<String>,
     pub server: ServerPlan,
     pub default_timeout: Duration,
-}
-
-/// Refuses what [`crate::run`] would refuse, so that no run of several starts if one of them cannot.
-pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
-    select(&loaded.protocol, options)?;
-    let folder = free_folder(&loaded.protocol, options)?;
-    read_snapshot(loaded)?;
-    Plan::new(loaded, options, &folder).map(drop)
 }
 
 pub fn read_snapshot(loaded: &Loaded) -> Result<Option<FullSnapshot>, Error> {
@@ -68,31 +60,61 @@ pub fn free_folder(protocol: &Protocol, options: &Options) -> Result<PathBuf, Er
 }
 
 impl Plan {
+    /// For a run in `folder`. A protocol with arms gets the params of its first.
     pub fn new(loaded: &Loaded, options: &Options, folder: &Path) -> Result<Plan, Error> {
+        let id = folder.file_name().unwrap_or_default().to_string_lossy();
+        let first_arm = loaded.protocol.rounds.as_ref().and_then(|rounds| rounds.arms.values().next());
+        Plan::of_arm(loaded, options, first_arm, folder, &id)
+    }
+
+    pub fn of_arm(
+        loaded: &Loaded,
+        options: &Options,
+        arm: Option<&Arm>,
+        folder: &Path,
+        id: &str,
+    ) -> Result<Plan, Error> {
+        let folder = std::path::absolute(folder);
+        let folder = folder.map_err(|error| Error::Usage(format!("--out cannot be resolved: {error}")))?;
         let mut secrets = loaded.protocol.secrets.in_environment();
-        let plan = Plan::resolve(loaded, options, folder, &mut secrets);
+        let plan = Plan::resolve(loaded, options, arm, &folder, id, &mut secrets);
         plan.map_err(|why| Error::Usage(Redactor::new(secrets).quiet().text(&why.to_string()).into_owned()))
     }
 
-    fn resolve(loaded: &Loaded, options: &Options, folder: &Path, secrets: &mut Secrets) -> Result<Plan, PlanError> {
+    fn resolve(
+        loaded: &Loaded,
+        options: &Options,
+        arm: Option<&Arm>,
+        folder: &Path,
+        id: &str,
+        secrets: &mut Secrets,
+    ) -> Result<Plan, PlanError> {
         let protocol = &loaded.protocol;
-        let folder = std::path::absolute(folder);
-        let folder = folder.map_err(|error| PlanError::Other(format!("--out cannot be resolved: {error}")))?;
-        let mut surroundings = surroundings(&loaded.dir, &folder);
+        let mut surroundings = surroundings(&loaded.dir, folder, id);
         let known = secrets.declared.len() + secrets.ambient.len();
         let mut redactor = Redactor::new(secrets.clone());
         for (name, param) in &protocol.params {
-            let value = resolve_param(name, param, options, &Templates::at_startup(&surroundings, &redactor))?;
+            let templates = Templates::at_startup(&surroundings, &redactor);
+            let value = match arm.and_then(|arm| arm.params.get(name)) {
+                Some(of_arm) => templates.render(&format!("an arm's {name}"), of_arm)?,
+                None => resolve_param(name, param, options, &templates)?,
+            };
             if param.secret {
                 declare(&format!("the secret param {name}"), &value, secrets)?;
                 redactor = Redactor::new(secrets.clone());
             }
             surroundings["params"][name] = value;
         }
+        for case in protocol.repeated_cases() {
+            let trials = protocol.more_options(case).repeat.as_ref().map(|repeat| repeat.plan(&surroundings["params"]));
+            trials
+                .transpose()
+                .map_err(|why| PlanError::Other(format!("in the case {}, {why}", protocol.cases[case].name)))?;
+        }
         let templates = Templates::at_startup(&surroundings, &redactor);
         let mut server = resolve_server(loaded, &templates, secrets)?;
         if protocol.rules >= Rules::Format2 {
-            confine_git(&mut server.launch, &folder);
+            confine_git(&mut server.launch, folder);
         }
         let default_timeout = campaign_course::setup::default_timeout(protocol, &templates)?;
 
@@ -123,7 +145,7 @@ impl Plan {
             unprotected,
             surroundings,
             redactor: Arc::new(redactor),
-            declared: secrets.declared.clone(),
+            secrets: secrets.clone(),
             server,
             default_timeout,
         })

@@ -26,6 +26,7 @@ fn check(protocol: &Protocol, catalog: &Value, mut scope: Value) -> Vec<(usize, 
     let mut warned_of = None;
     for (id, case) in protocol.cases.iter().enumerate().filter(|(id, _)| !protocol.more_options(*id).is_invalid) {
         let options = &case.spec.options;
+        scope["trial"] = 1.into();
         // Rows from a reply are not known yet.
         scope["item"] = protocol.item(id).cloned().unwrap_or_else(|| campaign_redact::ANY.into());
         let is_switched_off =

@@ -25,20 +25,28 @@ pub fn bare_opening() -> Opening {
     }
 }
 
-/// All but its `files`, and not yet redacted.
-pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
+/// As far as it does not depend on params. It is not yet redacted.
+pub fn of_protocol(loaded: &Loaded, options: &Options, campaign_id: &str) -> Opening {
     let bare = bare_opening();
     Opening {
-        campaign_id: plan.campaign_id().to_owned(),
+        campaign_id: campaign_id.to_owned(),
         git_commit: git_commit(&loaded.dir),
         protocol_sha256: sha256_hex(loaded.json.as_bytes()),
-        params: Json(plan.redactor.at("the params").record(plan.surroundings["params"].clone()).into_inner()),
         only: options.only.clone(),
         approve: options.approve.clone(),
+        ..bare
+    }
+}
+
+/// All but its `files`, and not yet redacted.
+pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
+    let general = of_protocol(loaded, options, plan.campaign_id());
+    Opening {
+        params: Json(plan.redactor.at("the params").record(plan.surroundings["params"].clone()).into_inner()),
         default_timeout: plan.default_timeout,
         server: plan.server.setup.clone(),
         folders: golden::folder_marks(&loaded.protocol, &plan.surroundings),
-        ..bare
+        ..general
     }
 }
 

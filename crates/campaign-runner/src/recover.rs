@@ -34,6 +34,12 @@ impl<'w> Restorer<'w> {
 
     fn restore(&mut self, derived: &Derived) -> campaign_evidence::Result<()> {
         let path = derived.path();
+        match derived {
+            Derived::Trial(_) if self.writer.has(&path) => return Ok(()),
+            Derived::Trial(trial) => return self.writer.write_trial(&Redacted::derived(trial)),
+            Derived::Receipt(receipt) => self.writer.close_trials(&receipt.case),
+            Derived::Catalog(_) => {}
+        }
         self.derived.insert(path.clone());
         if self.run.has(&path) {
             if self.writer.has(&path) && derived.is_stored_as(&self.run.read(&path)?) {
@@ -64,32 +70,55 @@ pub fn restore_derived(writer: &mut RunWriter) -> campaign_evidence::Result<()> 
     restorer.replay(&protocol).map(drop)
 }
 
-/// Seals what a killed run left behind, as failed.
-pub fn seal_killed(run: &StoredRun) -> Result<Sealed, Error> {
-    let refuse = |why: &dyn std::fmt::Display| Error::Usage(why.to_string());
-    if !run.has(layout::RUN) {
-        return Err(refuse(&format!("{} has no run.json, so it is not a run of campaign", run.path().display())));
+/// A run whose runner is gone, in the hands of this process.
+pub struct Orphan {
+    pub protocol: Protocol,
+    /// As `run.json` has it.
+    pub stored: RunRecord,
+    pub writer: RunWriter,
+}
+
+impl Orphan {
+    pub fn adopt(run: &StoredRun) -> Result<Orphan, Error> {
+        let refuse = |why: &dyn std::fmt::Display| Error::Usage(why.to_string());
+        if !run.has(layout::RUN) {
+            return Err(refuse(&format!("{} has no run.json, so it is not a run of campaign", run.path().display())));
+        }
+        let stored = run.record().map_err(|error| refuse(&error))?;
+        let writer = RunWriter::adopt(run, &stored).map_err(|error| match error {
+            campaign_evidence::Error::Io { .. } => error.into(),
+            refused => refuse(&refused),
+        })?;
+        let protocol = campaign_protocol::load_stored(run).map_err(|error| refuse(&error))?;
+        Ok(Orphan { protocol, stored, writer })
     }
-    let stored = run.record().map_err(|error| refuse(&error))?;
-    let mut writer = RunWriter::adopt(run, &stored).map_err(|error| match error {
-        campaign_evidence::Error::Io { .. } => error.into(),
-        refused => refuse(&refused),
-    })?;
-    let protocol = campaign_protocol::load_stored(run).map_err(|error| refuse(&error))?;
+}
+
+/// A clock for the events that are added to a killed run, and how far into the run it starts.
+pub fn clock_after(record: &RunRecord, last_seen: Duration) -> (Clock, Duration) {
+    let since_start = Epoch::parse(&record.started_at).map_or(Duration::ZERO, Epoch::elapsed);
+    (Clock::start(), whole_microseconds(since_start.max(last_seen)))
+}
+
+/// Seals what a killed run with one server left behind, as failed.
+pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
+    let Orphan { protocol, stored, mut writer } = Orphan::adopt(run)?;
+    if protocol.has_trials() {
+        writer.reserve(layout::TRIALS);
+    }
     let secrets = protocol.secrets.in_environment();
     let known: Vec<String> = secrets.declared.iter().map(|value| declared_check(&stored.campaign_id, value)).collect();
     let knows_all = stored.declared_checks.iter().all(|check| known.contains(check));
 
     let Recovered { record, events, last_seen } = recover(&protocol, stored, &mut writer)?;
     let redactor = Redactor::resuming(secrets, record.credentials.clone());
-    let since_start = Epoch::parse(&record.started_at).map_or(Duration::ZERO, Epoch::elapsed);
-    let clock = (Clock::start(), whole_microseconds(since_start.max(last_seen)));
+    let clock = clock_after(&record, last_seen);
     let terms = Terms {
         scorer: None,
         distrust: if knows_all { Distrust::FilesWithCredentials } else { Distrust::Everything },
         signal: &|| None,
         key: None,
-        pointer: if deserves_pointer(&writer, &record) { PointerUpdate::Move } else { PointerUpdate::Keep },
+        pointer: pointer_update(&writer, &record),
     };
     let warnings_heard = record.warnings.len();
     let mut sealer = Sealer { protocol: &protocol, redactor: &redactor, writer, events, record, clock };
@@ -115,6 +144,10 @@ fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -
         return Ok(Recovered { record: stored, events: None, last_seen: Duration::ZERO });
     }
     let mut events = RecordWriter::open(writer.dir())?;
+    // A file of trials lacks those that waited for an earlier one, so each is made anew.
+    for case in protocol.repeated_cases() {
+        let _ = writer.dir().remove(layout::trials(&protocol.cases[case].name));
+    }
     let mut restorer = Restorer::new(writer)?;
     let mut course = match restorer.replay(protocol) {
         Ok(course) => course,
@@ -140,9 +173,11 @@ fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -
     Ok(Recovered { record: course.record(), events: Some(events), last_seen })
 }
 
-fn deserves_pointer(writer: &RunWriter, record: &RunRecord) -> bool {
+/// A killed run becomes the latest only if it is the newest, and is where it was made.
+pub fn pointer_update(writer: &RunWriter, record: &RunRecord) -> PointerUpdate {
     let newest = StoredRun::through_pointer(&writer.path().with_file_name(layout::POINTER));
     let newest = newest.and_then(|(newest, _)| newest.record());
     let is_newest = !newest.is_ok_and(|newest| newest.started_at > record.started_at);
-    is_newest && record.only.is_empty() && writer.path().ends_with(&record.campaign_id)
+    let deserves_it = is_newest && record.only.is_empty() && writer.path().ends_with(&record.campaign_id);
+    if deserves_it { PointerUpdate::Move } else { PointerUpdate::Keep }
 }

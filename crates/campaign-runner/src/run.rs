@@ -10,6 +10,7 @@ use campaign_evidence::record::RecordWriter;
 use campaign_evidence::{ArtifactRecord, Distrust, IoContext, Outcome, PointerUpdate, RunRecord, RunWriter, layout};
 use campaign_protocol::{CaseId, Loaded, settings};
 use campaign_redact::Redacted;
+use campaign_snapshot::FullSnapshot;
 
 use crate::driver::Driver;
 use crate::error::Error;
@@ -23,13 +24,8 @@ use crate::scope::RealValues;
 use crate::sealer::{Sealed, Sealer, Terms};
 use crate::{golden, provenance, recover, workspace};
 
-/// As [`run_protocol`]. It leaves `loaded` as it is.
-pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
-    run_protocol(loaded, options, host)
-}
-
-/// Runs a protocol and seals the result. Once the folder exists, only a failure to write keeps it from being sealed.
-pub fn run_protocol(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+/// A run with one server. Once the folder exists, only a failure to write keeps it from being sealed.
+pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
     let selection = select(&loaded.protocol, options)?;
     let snapshot = read_snapshot(loaded)?;
     loop {
@@ -37,16 +33,30 @@ pub fn run_protocol(loaded: &Loaded, options: &Options, host: &Host) -> Result<S
         let plan = Plan::new(loaded, options, &folder)?;
         host.listener.hear(host::Event::Secrets(&plan.redactor));
         golden::refuse_credentials(&loaded.protocol, &plan.redactor)?;
-        let run =
-            Run { loaded, options, host, plan: &plan, inputs: Inputs::new(loaded, snapshot.as_ref(), &plan.redactor) };
+        let inputs = Inputs::new(loaded, snapshot.as_ref(), &plan.redactor);
+        let run = Run { loaded, options, host, plan: &plan, inputs, is_round: false };
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
         let Some(opened) = run.open(&folder)? else { continue };
         let cases = (0..loaded.protocol.cases.len()).filter(|case| selection.has(*case)).count();
         host.listener.hear(host::Event::Started { folder: &folder, cases });
-        return run.carry_out(opened).map_err(|error| {
-            Error::Unable(format!("{error}; once that is mended, `campaign seal {}` closes the run", folder.display()))
-        });
+        return run.carry_out(opened).map_err(|error| error.leaving_unsealed(&folder));
     }
+}
+
+/// One round of a run with arms, in `folder`.
+pub fn run_round(
+    loaded: &Loaded,
+    options: &Options,
+    host: &Host,
+    plan: &Plan,
+    snapshot: Option<&FullSnapshot>,
+    folder: &Path,
+) -> Result<Sealed, Error> {
+    let run =
+        Run { loaded, options, host, plan, inputs: Inputs::new(loaded, snapshot, &plan.redactor), is_round: true };
+    run.carry_out(
+        run.open(folder)?.ok_or_else(|| Error::Unable("something else is in the place of its folder".into()))?,
+    )
 }
 
 struct Run<'a> {
@@ -55,6 +65,8 @@ struct Run<'a> {
     host: &'a Host,
     plan: &'a Plan,
     inputs: Inputs<'a>,
+    /// The run around it has the pointer and the signature.
+    is_round: bool,
 }
 
 /// A run folder that holds its inputs and the first event.
@@ -72,16 +84,22 @@ impl Run<'_> {
         let clock = Clock::start();
         let mut opening = provenance::opening(loaded, plan, options);
         let mut record = None;
-        let writer = RunWriter::create(folder, |writer| {
+        let fill = |writer: &mut RunWriter| {
+            if loaded.protocol.has_trials() {
+                writer.reserve(layout::TRIALS);
+            }
             self.inputs.write_missing(writer)?;
             opening.files = workspace::make_files(&loaded.protocol, &loaded.dir, &options.out, writer.dir())?;
             opening = plan.redactor.at(layout::EVENTS).record(std::mem::take(&mut opening)).into_inner();
             let first = Event::Opened(Box::new(opening.clone()));
             record.insert(RecordWriter::open(writer.dir())?).event(Duration::ZERO, &Redacted::derived(&first))?;
-            let checks = plan.declared.iter().map(|value| provenance::declared_check(&opening.campaign_id, value));
+            let checks =
+                plan.secrets.declared.iter().map(|value| provenance::declared_check(&opening.campaign_id, value));
             let so_far = RunRecord { declared_checks: checks.collect(), ..account::open(&loaded.protocol, &opening) };
             writer.write_json(layout::RUN, &Redacted::derived(so_far))
-        })?;
+        };
+        let writer =
+            if self.is_round { RunWriter::create_bare(folder, fill) } else { RunWriter::create(folder, fill) }?;
         Ok(writer.zip(record).map(|(writer, record)| Opened { writer, record, opening, clock }))
     }
 
@@ -138,8 +156,8 @@ impl Run<'_> {
             scorer: (!is_record_lost).then_some(scorer),
             distrust: Distrust::FilesWithCredentials,
             signal: &|| host.interrupt.first_signal(),
-            key: options.sign.as_deref(),
-            pointer: if options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
+            key: options.sign.as_deref().filter(|_| !self.is_round),
+            pointer: if options.only.is_empty() && !self.is_round { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
         let mut sealed = sealer.seal(terms, warnings_heard)?;
         sealed.golden_updates =

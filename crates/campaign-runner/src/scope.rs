@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::path::Path;
 
-use campaign_course::WithSecrets;
 use campaign_course::render::{RenderError, Renderer};
+use campaign_course::{CallId, WithSecrets};
 use campaign_evidence::layout;
 use campaign_expr::{Scope, Template};
 use campaign_protocol::{CaseId, Protocol};
@@ -14,7 +14,7 @@ use campaign_score::CaseStore;
 use serde_json::{Value, json};
 
 /// The variables that are known before the server starts, as an object.
-pub fn surroundings(protocol_dir: &Path, run_dir: &Path) -> Value {
+pub fn surroundings(protocol_dir: &Path, run_dir: &Path, campaign_id: &str) -> Value {
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let env: Value = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
@@ -22,7 +22,7 @@ pub fn surroundings(protocol_dir: &Path, run_dir: &Path) -> Value {
     json!({
         "env": env,
         "params": {},
-        "run": {"id": run_dir.file_name().map(|id| id.to_string_lossy()), "dir": text(run_dir), "workspace": text(&run_dir.join(layout::WORKSPACE))},
+        "run": {"id": campaign_id, "dir": text(run_dir), "workspace": text(&run_dir.join(layout::WORKSPACE))},
         "protocol": {"dir": text(protocol_dir)},
         "runner": std::env::current_exe().ok().as_deref().map(text),
     })
@@ -67,11 +67,12 @@ impl<'a> RealValues<'a> {
         }
     }
 
-    pub fn templates(&self, case: Option<CaseId>) -> Templates<'_> {
+    pub fn templates(&self, call: Option<CallId>) -> Templates<'_> {
         Templates {
             cases: Some(self.cases.value()),
             catalog: self.catalog.as_ref().map(WithSecrets::real),
-            item: case.and_then(|case| self.item(case)),
+            item: call.and_then(|call| self.item(call.case)),
+            trial: call.and_then(CallId::trial).map(Value::from),
             met_old_arithmetic: Some(&self.met_old_arithmetic),
             ..Templates::at_startup(self.surroundings, self.redactor)
         }
@@ -83,6 +84,7 @@ pub struct Templates<'a> {
     cases: Option<&'a Value>,
     catalog: Option<&'a Value>,
     item: Option<&'a Value>,
+    trial: Option<Value>,
     met_old_arithmetic: Option<&'a Cell<bool>>,
     redactor: &'a Redactor,
 }
@@ -93,6 +95,7 @@ impl Scope for Templates<'_> {
             "cases" => self.cases,
             "catalog" => self.catalog,
             "item" => self.item,
+            "trial" => self.trial.as_ref(),
             _ => self.surroundings.get(name),
         };
         value.map(Cow::Borrowed)
@@ -118,7 +121,15 @@ impl Scope for Masked<'_> {
 
 impl<'a> Templates<'a> {
     pub fn at_startup(surroundings: &'a Value, redactor: &'a Redactor) -> Self {
-        Templates { surroundings, cases: None, catalog: None, item: None, met_old_arithmetic: None, redactor }
+        Templates {
+            surroundings,
+            cases: None,
+            catalog: None,
+            item: None,
+            trial: None,
+            met_old_arithmetic: None,
+            redactor,
+        }
     }
 }
 

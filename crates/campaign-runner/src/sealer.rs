@@ -11,7 +11,7 @@ use campaign_evidence::{
 };
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
-use campaign_score::{Scorer, score_stored};
+use campaign_score::{ScoredRounds, Scorer, score_stored};
 
 use crate::golden::GoldenUpdate;
 use crate::mailbox::Clock;
@@ -106,6 +106,9 @@ impl Sealer<'_> {
         let run = StoredRun::folder(self.writer.path())?;
         let mut summary = match terms.scorer {
             Some(scorer) => scorer.finish(&run, &self.record)?,
+            None if run.has_rounds() => {
+                ScoredRounds::read(self.protocol, &run, &self.record, StoredRun::summary)?.summary()
+            }
             None => score_stored(self.protocol, &run, &self.record)?,
         };
         summary.generated_at = self.record.finished_at.clone().unwrap_or_default();
@@ -120,7 +123,7 @@ impl Sealer<'_> {
             folder: self.writer.path().to_owned(),
             summary: summary.into_inner(),
             manifest_sha256,
-            server_came_up: self.record.server.starts.iter().any(|start| start.generation.is_some()),
+            server_came_up: account::has_come_up(&self.record),
             quarantine,
             has_unmet_setup: account::has_unmet_setup(&self.record),
             golden_updates: Ok(Vec::new()),

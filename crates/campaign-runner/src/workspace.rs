@@ -27,8 +27,9 @@ pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Re
     let mut paths: Vec<String> = protocol.files.keys().cloned().collect();
     paths.extend(protocol.reads.names_in("files").filter_map(|(path, _)| layout::normalize(path)));
     if protocol.reads.named("files").is_some_and(|files| files.is_open()) {
-        paths
-            .extend(list_entries(dir, "")?.into_iter().map(|(path, _)| path).filter(|path| !layout::is_reserved(path)));
+        paths.extend(
+            list_entries(dir, "")?.into_iter().map(|(path, _)| path).filter(|path| !protocol.is_reserved(path)),
+        );
     }
     let mut starts = BTreeMap::new();
     for path in paths {
@@ -42,7 +43,8 @@ pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Re
     Ok(starts)
 }
 
-fn copy(from: &Path, out: &Path, dir: &Dir, to: &Path) -> io::Result<()> {
+/// Copies a file or a folder, links as links, but for the folder `out`.
+pub fn copy(from: &Path, out: &Path, dir: &Dir, to: &Path) -> io::Result<()> {
     let (from, out) = (from.canonicalize()?, out.canonicalize()?);
     for entry in WalkDir::new(&from)
         .into_iter()

@@ -25,7 +25,7 @@ pub fn files(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result
         return Ok(vec![("files", named)]);
     }
     let present =
-        list_entries(run.dir(), "")?.into_iter().map(|(path, _)| path).filter(|path| !layout::is_reserved(path));
+        list_entries(run.dir(), "")?.into_iter().map(|(path, _)| path).filter(|path| !protocol.is_reserved(path));
     let at_the_start =
         record.files.iter().filter(|(_, state)| state.starts_with("file:") || state.starts_with("link:"));
     let paths: BTreeSet<String> =

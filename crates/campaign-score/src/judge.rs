@@ -1,15 +1,15 @@
-//! The rules for one clause and one gate.
+//! The rules for one clause, and for the checks on one reply.
 
-use campaign_evidence::{ClauseDetail, FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields, Status, layout};
+use campaign_evidence::{ClauseDetail, GateDetail, Outcome, ReceiptFields, Status, layout};
 use campaign_expr::{Expression, Rules, Scope, Shape};
 use campaign_json::shorten;
-use campaign_protocol::{CaseId, CaseSpec, Gate};
+use campaign_protocol::{CaseId, CaseSpec};
 
 use crate::circumstances::{error_text, stderr_of};
 use crate::scorer::Scorer;
 
 /// A clause's details, and whether it is unmet only because it reads an `unsupported` or `denied` case.
-type Judged = (ClauseDetail, bool);
+pub(crate) type Judged = (ClauseDetail, bool);
 
 fn own_clauses(spec: &CaseSpec) -> impl Iterator<Item = &Expression> {
     spec.options.until.iter().map(|until| &until.check).chain(&spec.expect)
@@ -20,77 +20,11 @@ fn outcome_clause(spec: &CaseSpec) -> Option<Outcome> {
     spec.outcome.or(own_clauses(spec).next().is_none().then_some(Outcome::Ok))
 }
 
-fn met(check: String) -> ClauseDetail {
+pub(crate) fn met(check: String) -> ClauseDetail {
     ClauseDetail { check, met: true, ..ClauseDetail::default() }
 }
 
 impl Scorer<'_> {
-    /// Adds a redacted receipt. Returns the status of its case's own gate so far, if it has one.
-    pub fn add(&mut self, receipt: &Receipt) -> Option<Status> {
-        self.add_fields(receipt)
-    }
-
-    /// As [`Scorer::add`], for a receipt of either kind.
-    pub fn add_fields(&mut self, receipt: &dyn ReceiptFields) -> Option<Status> {
-        if let Some((case, row)) = self.protocol.live_row(&receipt.base().case)
-            && self.open_rows(case).is_ok()
-        {
-            self.turn_to_row(case, row);
-        }
-        let id = self.remember(receipt)?;
-        // What a case's conditions name has finished before it, so its gate can be judged while the reply is at hand.
-        let is_judged = self.has_own_gate[id] && receipt.base().outcome != Outcome::Skipped;
-        let gate = is_judged.then(|| self.judge_case(id, Some(receipt)));
-        let status = gate.as_ref().map(|gate| gate.status);
-        if let Some(rows) = self.live_rows.get_mut(&id) {
-            rows.gates.insert(rows.current, gate.clone());
-        }
-        self.unmet_own_gates[id] = gate.filter(|gate| gate.status != Status::Passed).map(Box::new);
-        self.keep_golden_value(id, receipt, status);
-        status
-    }
-
-    fn keep_golden_value(&mut self, id: CaseId, receipt: &dyn ReceiptFields, status: Option<Status>) {
-        let Some(golden) = self.protocol.more_options(id).golden.as_ref().filter(|_| self.updates_golden_file(id))
-        else {
-            return;
-        };
-        let breaks_a_schema = self.protocol.is_strict() && receipt.get(FullReceipt::REPLY_FLAW).is_some();
-        let value = self.golden_value(golden, &self.scope_of(Some(id), Some(receipt)));
-        match value {
-            Ok(value) if status == Some(Status::Passed) && !breaks_a_schema => {
-                drop(self.golden_values.insert(id, value))
-            }
-            _ => drop(self.golden_values.remove(&id)),
-        }
-    }
-
-    pub(crate) fn judge_gate(&self, gate: &Gate, scope: &dyn Scope) -> GateDetail {
-        let judge = |clause| {
-            let (mut detail, is_blocked) = self.judge_clause(clause, scope, None);
-            if let Some(why) = detail.why.as_mut().filter(|_| self.protocol.rules > Rules::FirstRelease) {
-                *why += &self.circumstances_of_gate(clause, scope);
-            }
-            (detail, is_blocked)
-        };
-        conclude(gate.check.iter().map(judge).collect(), gate.blocked_if.as_ref(), scope, &gate.description)
-    }
-
-    /// The missing artifacts that a clause reads, and the stderr of the failed cases that it names.
-    fn circumstances_of_gate(&self, clause: &Expression, scope: &dyn Scope) -> String {
-        let is_missing =
-            |name: &&str| scope.get("artifacts").is_some_and(|artifacts| artifacts[*name]["found"] == false);
-        let missing = clause.reads().names_in("artifacts").map(|(name, _)| name).filter(is_missing);
-        let missing = missing.filter_map(|name| {
-            Some(format!("; the artifact {name} was not found at {}", self.protocol.artifact_sources.get(name)?))
-        });
-        let stderr = self
-            .protocol
-            .named_by(clause.reads())
-            .filter_map(|id| Some(self.endings[id].as_ref()?.stderr.as_deref()?.to_owned()));
-        missing.chain(stderr).collect()
-    }
-
     /// Adds the row, the reply's error and stderr to the last unmet clause of a case's own gate.
     fn add_circumstances(&self, id: CaseId, reply: &dyn ReceiptFields, gate: &mut GateDetail) {
         let Some(last) = gate.clauses.iter().rposition(|clause| !clause.met) else { return };
@@ -99,23 +33,6 @@ impl Scorer<'_> {
         let error = error_text(reply).filter(|text| !is_told(text)).map(|text| format!("\nreply: {text}"));
         let row = self.item(id).map(|item| format!("\nrow: {}", shorten(&item.to_string(), 400)));
         gate.clauses[last].why.get_or_insert_default().extend(row.into_iter().chain(error).chain([stderr_of(reply)]));
-    }
-
-    /// A known failure blocks while it is unmet, and fails once it is met.
-    fn allow_for_known_failure(&self, id: CaseId, gate: &mut GateDetail) {
-        let Some(reason) = &self.protocol.more_options(id).known_failure else { return };
-        match gate.clauses.iter_mut().find_map(|clause| clause.why.as_mut()) {
-            Some(why) => {
-                *why += &format!("\nknown failure: {reason}");
-                gate.status = Status::Blocked;
-            }
-            None => {
-                let why = Some(format!("it is met now; remove its `known_failure` ({reason})"));
-                let check = "the case still fails".to_owned();
-                gate.clauses.push(ClauseDetail { check, met: false, why, receipts: self.receipt_paths([id]) });
-                gate.status = Status::Failed;
-            }
-        }
     }
 
     fn judge_golden(&self, id: CaseId, scope: &dyn Scope) -> Option<Judged> {
@@ -136,7 +53,8 @@ impl Scorer<'_> {
             .is_some_and(|outcome| outcome == Outcome::Ok || Some(outcome) == self.protocol.cases[id].spec.outcome)
     }
 
-    pub(crate) fn judge_case(&self, id: CaseId, reply: Option<&dyn ReceiptFields>) -> GateDetail {
+    /// By the case's `outcome`, `expect` and `golden`.
+    pub(crate) fn judge_reply(&self, id: CaseId, reply: Option<&dyn ReceiptFields>) -> GateDetail {
         let (spec, scope) = (&self.protocol.cases[id].spec, self.scope_of(Some(id), reply));
         let demand = outcome_clause(spec).map(|wanted| {
             let clause = met(format!("outcome == '{wanted}'"));
@@ -146,8 +64,9 @@ impl Scorer<'_> {
             let why = Some(format!("{}, expected {wanted}", self.describe_ending(id)));
             (ClauseDetail { met: false, why, receipts: self.receipt_paths([id]), ..clause }, self.is_unavailable(id))
         });
-        let clauses =
-            demand.into_iter().chain(own_clauses(spec).map(|clause| self.judge_clause(clause, &scope, Some(id))));
+        let clauses = demand
+            .into_iter()
+            .chain(own_clauses(spec).map(|clause| self.judge_clause(clause, &scope, Some(id), |_| false)));
         let mut gate = conclude(
             clauses.chain(self.judge_golden(id, &scope)).collect(),
             spec.options.blocked_if.as_ref(),
@@ -169,7 +88,6 @@ impl Scorer<'_> {
         if let Some(reply) = reply.filter(|_| self.protocol.rules > Rules::FirstRelease) {
             self.add_circumstances(id, reply, &mut gate);
         }
-        self.allow_for_known_failure(id, &mut gate);
         gate
     }
 
@@ -187,45 +105,61 @@ impl Scorer<'_> {
         GateDetail { status: Status::Passed, description: spec.options.description.clone(), clauses }
     }
 
-    /// `own` is the case whose `expect` this is.
-    fn judge_clause(&self, clause: &Expression, scope: &dyn Scope, own: Option<CaseId>) -> Judged {
-        let reads = clause.reads();
-        let named = |reads: &Shape| {
-            own.into_iter().chain(self.protocol.named_by(reads).filter(|id| Some(*id) != own)).collect::<Vec<_>>()
-        };
+    /// The cases that an expression of this shape rests on and that let it down, each with how. `own` is the case whose
+    /// `expect` it is, and `is_fit` says which endings will do where the expression does not ask for the outcome.
+    pub(crate) fn unfit_cases(
+        &self,
+        reads: &Shape,
+        own: Option<CaseId>,
+        is_fit: impl Fn(CaseId) -> bool,
+    ) -> Vec<(CaseId, String)> {
         let reads_outcome = |id: CaseId| {
             let case = reads.named("cases").and_then(|cases| cases.named(&self.protocol.cases[id].name));
             case.into_iter().chain((own == Some(id)).then_some(reads)).any(|reads| reads.named("outcome").is_some())
         };
-        let cases = named(reads);
-        let ended_badly: Vec<CaseId> =
-            cases.iter().copied().filter(|&id| !self.ended_well(id) && !reads_outcome(id)).collect();
-
-        let why = if ended_badly.is_empty() {
-            match clause.test(scope) {
-                Ok(true) => return (met(clause.source().to_owned()), false),
-                Ok(false) => clause.why_false(scope),
-                Err(error) => error.0,
-            }
-        } else {
-            ended_badly.iter().map(|&id| self.describe_ending(id)).collect::<Vec<_>>().join("; ")
-        };
-        let excused = |part: &Shape| named(part).into_iter().any(|id| self.is_unavailable(id));
-        let blocked = excused(reads)
-            && ended_badly.iter().all(|&id| self.is_unavailable(id))
-            && clause.unmet_parts(scope).iter().all(excused);
-        (
-            ClauseDetail {
-                check: clause.source().to_owned(),
-                met: false,
-                why: Some(why),
-                receipts: self.receipt_paths(cases),
-            },
-            blocked,
-        )
+        let named = reads.names_in("cases").filter_map(|(name, _)| self.protocol.case_id(name));
+        let cases = own.into_iter().chain(named.filter(|id| Some(*id) != own));
+        let ended_badly =
+            cases.filter(|&id| !is_fit(id) && !reads_outcome(id)).map(|id| (id, self.describe_ending(id)));
+        let lacking = self.protocol.trials_read_by(reads).filter_map(|id| Some((id, self.lack_of_trials(id)?)));
+        ended_badly.chain(lacking).collect()
     }
 
-    fn describe_ending(&self, id: CaseId) -> String {
+    /// Whether an expression of this shape names a case that was `unsupported` or `denied`.
+    pub(crate) fn names_unavailable_case(&self, reads: &Shape) -> bool {
+        self.protocol.named_by(&self.protocol.through_measures(reads)).any(|id| self.is_unavailable(id))
+    }
+
+    /// `own` is the case whose `expect` this is, and `is_excused` tells the parts that are blocked by what else they read.
+    pub(crate) fn judge_clause(
+        &self,
+        clause: &Expression,
+        scope: &dyn Scope,
+        own: Option<CaseId>,
+        is_excused: impl Fn(&Shape) -> bool,
+    ) -> Judged {
+        let reads = self.protocol.through_measures(clause.reads());
+        let unfit = self.unfit_cases(&reads, own, |id| self.ended_well(id));
+        let why = if unfit.is_empty() {
+            match why_unmet(clause, scope) {
+                None => return (met(clause.source().to_owned()), false),
+                Some(why) => why,
+            }
+        } else {
+            unfit.iter().map(|(_, how)| how.as_str()).collect::<Vec<_>>().join("; ")
+        };
+        let excused = |part: &Shape| {
+            own.is_some_and(|id| self.is_unavailable(id)) || self.names_unavailable_case(part) || is_excused(part)
+        };
+        let blocked = excused(clause.reads())
+            && unfit.iter().all(|(id, _)| self.is_unavailable(*id))
+            && clause.unmet_parts(scope).iter().all(excused);
+        let cases = own.into_iter().chain(self.protocol.named_by(&reads).filter(|id| Some(*id) != own));
+        let receipts = self.receipt_paths(cases);
+        (ClauseDetail { check: clause.source().to_owned(), met: false, why: Some(why), receipts }, blocked)
+    }
+
+    pub(crate) fn describe_ending(&self, id: CaseId) -> String {
         let name = self.name_of(id);
         match &self.endings[id] {
             None => format!("the case {name} has no receipt"),
@@ -236,13 +170,21 @@ impl Scorer<'_> {
         }
     }
 
-    fn receipt_paths(&self, cases: impl IntoIterator<Item = CaseId>) -> Vec<String> {
+    pub(crate) fn receipt_paths(&self, cases: impl IntoIterator<Item = CaseId>) -> Vec<String> {
         let path = |id: CaseId| Some(layout::receipt(self.endings[id].as_ref()?.seq, &self.name_of(id)));
         cases.into_iter().filter_map(path).collect()
     }
 }
 
-fn conclude(
+pub(crate) fn why_unmet(clause: &Expression, scope: &dyn Scope) -> Option<String> {
+    match clause.test(scope) {
+        Ok(true) => None,
+        Ok(false) => Some(clause.why_false(scope)),
+        Err(error) => Some(error.0),
+    }
+}
+
+pub(crate) fn conclude(
     clauses: Vec<Judged>,
     blocked_if: Option<&Expression>,
     scope: &dyn Scope,

@@ -2,15 +2,24 @@
 
 mod case_store;
 mod circumstances;
+mod compare;
 mod facts;
+mod gates;
 mod golden;
 mod judge;
 mod live_rows;
+mod own_gates;
+mod rounds;
+mod run_gates;
 mod scorer;
+mod series;
 mod stored;
+mod trials;
 mod verdict;
 
 pub use case_store::CaseStore;
+#[doc(hidden)]
+pub use rounds::ScoredRounds;
 #[doc(hidden)]
 pub use scorer::OLD_ARITHMETIC;
 pub use scorer::Scorer;

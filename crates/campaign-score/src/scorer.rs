@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::{FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields};
-use campaign_expr::{EvalError, Expression, Rules, Scope};
+use campaign_expr::{EvalError, Expression, Rules, Scope, Tables};
 use campaign_protocol::{CaseId, Protocol, Selection};
 use serde_json::{Value, json};
 
 use crate::case_store::{CaseStore, field, view};
 use crate::circumstances::stderr_of;
+use crate::series::Series;
 
 /// What a protocol of format 1 is told when it meets arithmetic that format 2 does otherwise.
 pub const OLD_ARITHMETIC: &str = "whole numbers were divided and the remainder dropped, or were mixed with fractions; \
@@ -39,7 +40,7 @@ pub(crate) struct LiveRows {
 pub struct Scorer<'p> {
     pub(crate) protocol: &'p Protocol,
     pub(crate) selection: Selection,
-    params: Value,
+    pub(crate) params: Value,
     catalog: Value,
     run: Value,
     cases: CaseStore<'p>,
@@ -55,6 +56,9 @@ pub struct Scorer<'p> {
     /// How replies broke their schemas, where that fails the run; each with its receipt.
     pub(crate) reply_flaws: Vec<(String, String)>,
     pub(crate) live_rows: HashMap<CaseId, LiveRows>,
+    pub(crate) series: BTreeMap<CaseId, Series>,
+    /// The value of `trials`: of each trial, only what some expression reads.
+    pub(crate) trials: Tables,
     pub(crate) folders: Vec<FolderMark>,
     pub(crate) golden_values: BTreeMap<CaseId, Value>,
     met_old_arithmetic: AtomicBool,
@@ -65,11 +69,16 @@ impl<'p> Scorer<'p> {
         let mut has_own_gate = vec![true; protocol.cases.len()];
         let clauses =
             protocol.gates.values().filter(|gate| selection.covers(protocol, gate)).flat_map(|gate| &gate.check);
-        for id in clauses.flat_map(|clause| protocol.named_by(clause.reads())) {
+        let named_by =
+            |clause: &Expression| Vec::from_iter(protocol.named_by(&protocol.through_measures(clause.reads())));
+        for id in clauses.flat_map(named_by) {
             let (spec, more) = (&protocol.cases[id].spec, protocol.more_options(id));
             let has_checks = !spec.expect.is_empty() || spec.outcome.is_some() || spec.options.until.is_some();
-            has_own_gate[id] =
-                has_checks || more.golden.is_some() || more.known_failure.is_some() || protocol.is_setup_case(id);
+            has_own_gate[id] = has_checks
+                || more.repeat.is_some()
+                || more.golden.is_some()
+                || more.known_failure.is_some()
+                || protocol.is_setup_case(id);
         }
         Scorer {
             protocol,
@@ -87,6 +96,8 @@ impl<'p> Scorer<'p> {
             call_flaws: HashMap::new(),
             reply_flaws: Vec::new(),
             live_rows: HashMap::new(),
+            series: BTreeMap::new(),
+            trials: Tables::new(),
             folders: Vec::new(),
             golden_values: BTreeMap::new(),
             met_old_arithmetic: false.into(),
@@ -138,14 +149,26 @@ impl<'p> Scorer<'p> {
         let each_receipt = self.protocol.reads.named("receipts").and_then(|reads| reads.element());
         self.receipts.extend(each_receipt.map(|shape| view(fields, shape, self.protocol.rules)));
         let receipt = fields.base();
-        let flaw = |name| fields.get(name).and_then(|flaw| flaw.as_str().map(str::to_owned));
-        if self.protocol.is_strict() && self.reply_flaws.len() < MAX_REPLY_FLAWS {
-            self.reply_flaws.extend(flaw(FullReceipt::REPLY_FLAW).map(|flaw| (flaw, receipt.path())));
+        if fields.get(FullReceipt::TRIAL).is_none() {
+            self.note_reply_flaw(flaw_of(fields, FullReceipt::REPLY_FLAW).map(|flaw| (flaw, receipt.path())));
         }
         let id = self.protocol.case_behind(&receipt.case)?;
+        self.note_ending(id, fields);
+        Some(id)
+    }
+
+    /// Takes how a reply breaks a schema, and where that reply is stored.
+    pub(crate) fn note_reply_flaw(&mut self, flaw: Option<(String, String)>) {
+        if self.protocol.is_strict() && self.reply_flaws.len() < MAX_REPLY_FLAWS {
+            self.reply_flaws.extend(flaw);
+        }
+    }
+
+    pub(crate) fn note_ending(&mut self, id: CaseId, fields: &dyn ReceiptFields) {
+        let receipt = fields.base();
         if self.protocol.rules >= Rules::Format2
             && !self.protocol.more_options(id).is_invalid
-            && let Some(flaw) = flaw(FullReceipt::CALL_FLAW)
+            && let Some(flaw) = flaw_of(fields, FullReceipt::CALL_FLAW)
         {
             self.call_flaws.entry(id).or_insert(flaw);
             self.has_own_gate[id] = true;
@@ -158,7 +181,6 @@ impl<'p> Scorer<'p> {
             trouble: receipt.trouble().map(Into::into),
             stderr,
         });
-        Some(id)
     }
 
     pub(crate) fn is_unavailable(&self, id: CaseId) -> bool {
@@ -196,14 +218,26 @@ impl<'p> Scorer<'p> {
         case: Option<CaseId>,
         reply: Option<&'s dyn ReceiptFields>,
     ) -> impl Scope + use<'s, 'p> {
-        Evidence { scorer: self, case, reply }
+        Evidence { scorer: self, case, reply, trial: None }
     }
+
+    /// What the templates of a call see, as far as it is evidence.
+    #[doc(hidden)]
+    pub fn scope_of_call<'s>(&'s self, case: CaseId, trial: Option<u64>) -> impl Scope + use<'s, 'p> {
+        Evidence { scorer: self, case: Some(case), reply: None, trial: trial.map(Value::from) }
+    }
+}
+
+pub(crate) fn flaw_of(receipt: &dyn ReceiptFields, kind: &str) -> Option<String> {
+    receipt.get(kind)?.as_str().map(str::to_owned)
 }
 
 struct Evidence<'s, 'p> {
     scorer: &'s Scorer<'p>,
     case: Option<CaseId>,
     reply: Option<&'s dyn ReceiptFields>,
+    /// While there is no reply that says so.
+    trial: Option<Value>,
 }
 
 impl Scope for Evidence<'_, '_> {
@@ -214,6 +248,7 @@ impl Scope for Evidence<'_, '_> {
             "params" => &scorer.params,
             "catalog" => Some(&scorer.catalog).filter(|catalog| !catalog.is_null())?,
             "run" => &scorer.run,
+            "trial" if self.reply.is_none() => self.trial.as_ref()?,
             "item" => scorer.item(self.case?)?,
             _ => return field(self.reply?, name, scorer.protocol.rules),
         }))
@@ -225,6 +260,7 @@ impl Scope for Evidence<'_, '_> {
 
     fn label(&self, name: &str) -> String {
         match self.reply.map(ReceiptFields::base).filter(|_| FullReceipt::fields().any(|field| field == name)) {
+            Some(_) if self.reply.is_some_and(|reply| reply.get(FullReceipt::TRIAL).is_some()) => name.to_owned(),
             Some(reply) if reply.case.contains('-') => format!("cases['{}'].{name}", reply.case),
             Some(reply) => format!("cases.{}.{name}", reply.case),
             None => name.to_owned(),

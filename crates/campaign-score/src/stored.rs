@@ -2,10 +2,11 @@
 
 use campaign_evidence::events::Event;
 use campaign_evidence::record::events_of;
-use campaign_evidence::{Result, RunRecord, StoredRun, Summary, layout, sha256_hex};
+use campaign_evidence::{Result, RunRecord, StoredRun, Summary, TrialReader, layout, sha256_hex};
 use campaign_protocol::{FileSource, Protocol, Selection};
 use serde_json::json;
 
+use crate::rounds::ScoredRounds;
 use crate::scorer::Scorer;
 
 /// The run's record, with what it lacks for `protocol` taken from the protocol's own text. A run of the Python runner
@@ -58,10 +59,25 @@ impl<'p> Scorer<'p> {
     }
 }
 
+/// In a run with arms, each round is scored anew.
 pub fn score_stored(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Summary> {
+    if !run.has_rounds() {
+        return score_receipts(protocol, run, record);
+    }
+    let score_round = |round: &StoredRun| score_receipts(protocol, round, &record_for_scoring(protocol, round)?);
+    Ok(ScoredRounds::read(protocol, run, record, score_round)?.summary())
+}
+
+fn score_receipts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Summary> {
     let mut scorer = Scorer::for_stored(protocol, run, record)?;
     for (seq, path) in run.receipt_files()? {
-        scorer.add_fields(&run.full_receipt(seq, &path)?);
+        let receipt = run.full_receipt(seq, &path)?;
+        if let Some(case) = protocol.case_id(&receipt.case).filter(|_| receipt.trial().is_some()) {
+            for trial in TrialReader::open(run, &receipt.case)?.receipts() {
+                scorer.add_trial(case, &mut trial?);
+            }
+        }
+        scorer.add_fields(&receipt);
     }
     scorer.finish(run, record)
 }

@@ -1,33 +1,15 @@
 //! From all gates to the summary.
 
-use std::borrow::Cow;
-
-use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Result, RunRecord, Status, StoredRun, Summary, layout};
-use campaign_expr::{Rules, Scope};
+use campaign_evidence::{GateDetail, Outcome, Result, RunRecord, StoredRun, Summary, layout};
+use campaign_expr::Rules;
 use campaign_snapshot::FullSnapshot;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::facts;
+use crate::gates::Findings;
+use crate::run_gates::{RunFaults, draw_verdict};
 use crate::scorer::{OLD_ARITHMETIC, Scorer};
-
-struct GateScope<'s> {
-    evidence: &'s dyn Scope,
-    more: Vec<(&'static str, Value)>,
-}
-
-impl Scope for GateScope<'_> {
-    fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
-        self.more
-            .iter()
-            .find(|(known, _)| *known == name)
-            .map(|(_, value)| Cow::Borrowed(value))
-            .or_else(|| self.evidence.get(name))
-    }
-
-    fn note_old_arithmetic(&self) {
-        self.evidence.note_old_arithmetic();
-    }
-}
+use crate::series::Series;
 
 impl Scorer<'_> {
     /// Judges the run. `run` is read for `files`, artifacts and the snapshot. `generated_at` is left to the caller.
@@ -36,16 +18,22 @@ impl Scorer<'_> {
         let (artifacts, listed) = facts::artifacts(protocol, run, record);
         let receipts = Value::Array(std::mem::take(&mut self.receipts));
         let unmet_own_gates = std::mem::take(&mut self.unmet_own_gates);
+        let figures_of = |(case, series): (&usize, &mut Series)| {
+            Some((protocol.cases[*case].name.as_str(), json!(series.figures()?)))
+        };
+        let trial_figures: Value = self.series.iter_mut().filter_map(figures_of).collect();
         let evidence = self.scope(None, None);
         let mut more = vec![("receipts", receipts), ("artifacts", artifacts)];
         more.extend(facts::files(protocol, run, record)?);
-        let scope = GateScope { evidence: &evidence, more };
+        let mut findings = Findings::new(&evidence, &self.trials, more);
+        self.take_measures(&mut findings);
         let mut summary = Summary {
             experiment: protocol.experiment.clone(),
             campaign_id: record.campaign_id.clone(),
             receipt_count: self.receipt_count(),
             format_version: record.format_version.max(1),
-            partial: self.selection.is_partial(),
+            // A round is not held to `compare`, so it must not pass for the whole.
+            partial: self.selection.is_partial() || protocol.rounds.is_some(),
             redactions: record.credentials.redactions.clone(),
             warnings: record.warnings.clone(),
             artifacts: listed,
@@ -71,19 +59,33 @@ impl Scorer<'_> {
                 }
                 _ if !self.has_own_gate[id] => continue,
                 None => self.judge_case(id, None),
+                Some(_) if protocol.more_options(id).repeat.is_some() => self.judge_case(id, None),
                 Some(_) => unmet.map_or_else(|| self.met_case(id), |detail| *detail),
             };
             is_anything_judged |= protocol.is_main_case(id) || protocol.rules == Rules::FirstRelease;
             summary.gate_details.insert(format!("case:{name}"), detail);
         }
+        summary.gate_details.extend(self.gates_of_failed_measures(&findings));
         for (name, gate) in protocol.gates.iter().filter(|(_, gate)| self.selection.covers(protocol, gate)) {
-            summary.gate_details.insert(name.clone(), self.judge_gate(gate, &scope));
+            let detail = self.judge_gate(gate, &findings);
+            findings.gates.add(name, detail.status);
+            summary.gate_details.insert(name.clone(), detail);
             is_anything_judged = true;
         }
         summary.gate_details.extend(self.runner_gates(run, record, !is_anything_judged));
+        if protocol.has_trials() {
+            summary.extra.insert(Summary::TRIALS.to_owned(), trial_figures);
+        }
+        if !protocol.measures.is_empty() {
+            summary.extra.insert(Summary::MEASURES.to_owned(), findings.measures.clone());
+        }
+        let failed_measures = findings.failed_measures.iter();
+        summary
+            .warnings
+            .extend(failed_measures.map(|(name, failure)| format!("the measure {name} failed: {}", failure.why)));
         for (key, expression) in &protocol.summary {
             let value = expression
-                .evaluate(&scope)
+                .evaluate(&findings)
                 .map_err(|error| summary.warnings.push(format!("the summary key {key} is null: {error}")));
             summary.extra.insert(key.clone(), value.unwrap_or_default());
         }
@@ -91,54 +93,22 @@ impl Scorer<'_> {
             summary.warnings.push(OLD_ARITHMETIC.to_owned());
         }
 
-        summary.gates =
-            summary.gate_details.iter().map(|(name, gate)| (name.clone(), gate.status == Status::Passed)).collect();
-        summary.blockers = summary.gates.iter().filter(|(_, met)| !**met).map(|(name, _)| name.clone()).collect();
-        summary.status = summary.gate_details.values().map(|gate| gate.status).max().unwrap_or(Status::Failed);
-        summary.official_complete = summary.status == Status::Passed && !summary.partial;
+        draw_verdict(&mut summary);
         Ok(summary)
     }
 
     /// The failed gates that the runner must add.
-    fn runner_gates(
-        &self,
-        run: &StoredRun,
-        record: &RunRecord,
-        nothing_judged: bool,
-    ) -> impl Iterator<Item = (String, GateDetail)> + use<> {
-        let mut incomplete = record.incomplete.clone();
-        incomplete.extend(
+    fn runner_gates(&self, run: &StoredRun, record: &RunRecord, nothing_judged: bool) -> Vec<(String, GateDetail)> {
+        let mut faults = RunFaults::of(self.protocol, record);
+        faults.incomplete.extend(
             nothing_judged.then(|| "nothing was judged: there is no gate, and every case was skipped".to_owned()),
         );
-        let findings = record.credentials.findings.iter().filter(|_| !self.protocol.secrets.tolerate_findings);
-        let findings = findings
-            .map(|found| format!("{} in {}; if it is expected, declare it in `secrets`", found.rule, found.place));
-        let tampered = record
-            .tampered
-            .iter()
-            .map(|path| format!("something else changed {path}; what it left is in {}/", layout::TAMPERED));
-        let replies = self
-            .reply_flaws
-            .iter()
-            .map(|(flaw, receipt)| format!("{receipt}: {flaw}; \"lenient\": true in `server` lets that pass"));
-        let gates = [
-            ("run:complete", "the run reached its end", incomplete),
-            ("run:credentials", "no undeclared credential turned up", findings.collect()),
-            ("run:replies", "every reply fits its schemas", replies.collect()),
-            ("run:snapshot", "the catalog matches the snapshot", self.drift(run).unwrap_or_else(|why| vec![why])),
-            ("run:tampered", "only the runner wrote the runner's files", tampered.collect()),
-        ];
-        gates.into_iter().filter(|(.., reasons)| !reasons.is_empty()).map(|(name, check, reasons)| {
-            let clause = |why| ClauseDetail { check: check.to_owned(), why: Some(why), ..ClauseDetail::default() };
-            (
-                name.to_owned(),
-                GateDetail {
-                    status: Status::Failed,
-                    description: None,
-                    clauses: reasons.into_iter().map(clause).collect(),
-                },
-            )
-        })
+        let describe = |(flaw, receipt): &(String, String)| {
+            format!("{receipt}: {flaw}; \"lenient\": true in `server` lets that pass")
+        };
+        faults.replies = self.reply_flaws.iter().map(describe).collect();
+        faults.drift = self.drift(run).unwrap_or_else(|why| vec![why]);
+        faults.into_gates()
     }
 
     fn drift(&self, run: &StoredRun) -> std::result::Result<Vec<String>, String> {

@@ -1,7 +1,10 @@
 //! The tools. Any name that is not listed here echoes its arguments.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -74,6 +77,28 @@ impl Server {
                     std::thread::sleep(Duration::from_secs_f64(delay));
                     reply(&id, result);
                 }));
+            }
+            // Answers after `seconds`, with the most calls of its own that have been in flight at once.
+            "gauge" => {
+                static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+                static MOST: AtomicUsize = AtomicUsize::new(0);
+                MOST.fetch_max(IN_FLIGHT.fetch_add(1, SeqCst) + 1, SeqCst);
+                let (id, delay) = (id.clone(), arguments["seconds"].as_f64().unwrap_or(0.0));
+                return drop(std::thread::spawn(move || {
+                    std::thread::sleep(Duration::from_secs_f64(delay));
+                    IN_FLIGHT.fetch_sub(1, SeqCst);
+                    reply(&id, json_result(&json!({"most": MOST.load(SeqCst)})));
+                }));
+            }
+            // A draw from the standard normal distribution, which `seed` decides.
+            "draw" => {
+                let uniform = |salt: u8| {
+                    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((text("seed"), salt));
+                    (hash as f64 + 1.0) / u64::MAX as f64
+                };
+                json_result(
+                    &json!({"value": (-2.0 * uniform(0).ln()).sqrt() * (std::f64::consts::TAU * uniform(1)).cos()}),
+                )
             }
             "exit" => {
                 eprintln!("{}", text("stderr"));

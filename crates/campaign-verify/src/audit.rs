@@ -6,7 +6,7 @@ use crate::discover::Target;
 use crate::listing::Listing;
 use crate::origin::Trust;
 use crate::report::{Audit, Check, Conclusion, DeepChecks, FullAudit, State};
-use crate::{agreement, files, format_1, format_2, origin, signs};
+use crate::{agreement, files, format_1, format_2, origin, rounds, signs};
 
 /// `threads` bounds the threads that hash files; `None` uses all cores.
 pub fn audit(target: &Target, trust: &Trust, threads: Option<usize>) -> Audit {
@@ -89,7 +89,7 @@ fn fill(
         return Ok(Some((Conclusion::HashesOnly, "the run was not made by campaign".into())));
     }
     full.format_version = run.format_version();
-    match check_deeply(&run) {
+    match check_deeply(&run, threads) {
         Ok(DeepChecks { receipts, verdict, notes }) => {
             audit.receipts = receipts;
             audit.verdict = verdict;
@@ -104,12 +104,15 @@ fn fill(
     Ok(None)
 }
 
-fn check_deeply(run: &StoredRun) -> campaign_evidence::Result<DeepChecks> {
+fn check_deeply(run: &StoredRun, threads: Option<usize>) -> campaign_evidence::Result<DeepChecks> {
     let record = run.record()?;
     let protocol =
         campaign_protocol::load_stored(run).map_err(|why| Error::invalid("the protocol cannot be read", why))?;
     if record.format_version == 1 {
         format_1::check(run, &protocol, &record)
+    } else if run.has_rounds() {
+        let audit_round = |round: &StoredRun| audit_in_full(&Target::folder(round.path()), &Trust::default(), Some(1));
+        rounds::check(run, &protocol, threads, audit_round)
     } else {
         format_2::check(run, &protocol, &record)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use campaign_course::render::Evidence;
-use campaign_course::{Replayed, account, replay, setup};
+use campaign_course::{Derived, Replayed, account, replay, setup};
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::{RecordReader, events_of};
 use campaign_evidence::{Result, RunRecord, StoredRun, Summary, is_written_as, layout};
@@ -15,8 +15,10 @@ use serde_json::{Value, json};
 use crate::compare::differences;
 use crate::report::{Check, DeepChecks};
 use crate::stored_verdict;
+use crate::trials::TrialCheck;
 
 const MAX_CASES_NAMED: usize = 5;
+pub const ONE_ROUND: &str = "this is a single round, and says nothing of the others or of `compare`";
 
 pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result<DeepChecks> {
     if account::is_record_lost(stored) && admits_tampering(run, stored)? {
@@ -24,7 +26,13 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
     }
     let mut problems = Vec::new();
     let mut derived_paths = HashSet::new();
+    let mut trials = TrialCheck::new(run);
     let replayed = replay(protocol, RecordReader::open(run.dir())?, |derived| {
+        match &derived {
+            Derived::Trial(trial) => return trials.compare(trial),
+            Derived::Receipt(receipt) => trials.close(&receipt.case),
+            Derived::Catalog(_) => {}
+        }
         let path = derived.path();
         problems.extend(compare_file(run, &path, &derived));
         derived_paths.insert(path);
@@ -34,6 +42,10 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
         return Err(run.invalid(layout::EVENTS, "the record stops before the end of the run"));
     };
     let record = replayed.course.record();
+    let and_trials = if protocol.has_trials() { format!(", {} trials", trials.trials) } else { String::new() };
+    if protocol.has_trials() {
+        problems.extend(trials.into_problems()?);
+    }
     let stored_paths = run.receipt_files()?.into_iter().map(|(_, path)| path);
     let stored_paths = stored_paths.chain(run.has(layout::CATALOG).then(|| layout::CATALOG.to_owned()));
     problems.extend(
@@ -53,9 +65,13 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
     }
 
     let mut notes = taken_on_trust(protocol, &replayed, &record);
+    if protocol.rounds.is_some() {
+        notes.push(ONE_ROUND.to_owned());
+    }
     let mut summary = replayed.course.into_scorer().finish(run, &record)?;
     summary.generated_at = record.finished_at.clone().unwrap_or_default();
-    let detail = format!("{} receipts, the catalog and run.json follow from the record", summary.receipt_count);
+    let detail =
+        format!("{} receipts{and_trials}, the catalog and run.json follow from the record", summary.receipt_count);
     let verdict = check_summary(run, summary, &wording_sha256, &mut notes)?;
     Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
 }
@@ -71,7 +87,7 @@ fn admits_tampering(run: &StoredRun, stored: &RunRecord) -> Result<bool> {
     Ok(admits)
 }
 
-fn compare_file(run: &StoredRun, path: &str, derived: &impl Serialize) -> Vec<String> {
+pub fn compare_file(run: &StoredRun, path: &str, derived: &impl Serialize) -> Vec<String> {
     let stored = match run.read(path) {
         Ok(bytes) if is_written_as(derived, &bytes) => return Vec::new(),
         Ok(bytes) => run.parse(path, bytes),
@@ -128,7 +144,7 @@ fn taken_on_trust(protocol: &Protocol, replayed: &Replayed<'_>, record: &RunReco
     notes
 }
 
-fn check_summary(
+pub fn check_summary(
     run: &StoredRun,
     mut derived: Summary,
     wording_sha256: &str,

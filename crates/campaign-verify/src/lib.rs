@@ -11,8 +11,10 @@ mod listing;
 mod origin;
 mod other_calls;
 mod report;
+mod rounds;
 mod signs;
 mod stored_verdict;
+mod trials;
 
 pub use audit::{audit, audit_in_full};
 pub use discover::{Target, discover};

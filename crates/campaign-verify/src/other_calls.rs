@@ -11,6 +11,9 @@ use serde_json::Value;
 
 /// One line for each case of `protocol` that would send something else than the run did, or that the run lacks.
 pub fn other_calls(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Vec<String>> {
+    if let Some(round) = run.rounds().next().transpose()?.filter(|round| !round.has_rounds()) {
+        return other_calls(protocol, &round, &campaign_score::record_for_scoring(protocol, &round)?);
+    }
     let mut scorer = Scorer::for_stored(protocol, run, record)?;
     let mut differences = Vec::new();
     for (seq, path) in run.receipt_files()? {
@@ -18,7 +21,7 @@ pub fn other_calls(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> 
         let case = protocol.case_id(&receipt.case).filter(|_| receipt.outcome.was_sent());
         if let Some(case) = case {
             let rendering = Rendering::of(protocol, case, receipt.rung, Duration::ZERO);
-            let difference = compare(rendering, &scorer.scope(Some(case), None), &receipt);
+            let difference = compare(rendering, &scorer.scope_of_call(case, receipt.trial()), &receipt);
             differences.extend(
                 difference.map(|what| format!("the case {} has {what} than the call that was made", receipt.case)),
             );

@@ -99,10 +99,11 @@ pub fn differences(stored: &Summary, scored: &Summary) -> Vec<String> {
         ("receipt_count", stored.receipt_count == scored.receipt_count),
         ("skipped", stored.skipped == scored.skipped),
         ("artifacts", hashes(stored) == hashes(scored)),
-        ("a key of the protocol's `summary`", scored.extra.iter().all(same_extra)),
     ];
+    let own_keys = scored.extra.iter().map(|member| (member.0.as_str(), same_extra(member)));
     problems.extend(
         keys.into_iter()
+            .chain(own_keys)
             .filter(|(_, agrees)| !agrees)
             .map(|(key, _)| format!("{key} in the summary does not follow from the evidence")),
     );

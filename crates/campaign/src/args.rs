@@ -223,7 +223,10 @@ pub struct Run {
     /// Sign each run with this OpenSSH private key
     #[arg(long, value_name = "KEY")]
     pub sign: Option<PathBuf>,
-    /// How many protocols run at once
+    /// Take over the finished rounds of this run, and run the rest
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["update", "failed", "shard"])]
+    pub resume: Option<PathBuf>,
+    /// How many protocols, or rounds of one, run at once
     #[arg(long, default_value = "1", value_name = "N")]
     pub jobs: NonZeroUsize,
     /// Run the Ith of N shares of the protocols, counting from 1
@@ -266,6 +269,7 @@ pub enum Format {
     Html,
     Junit,
     Markdown,
+    Csv,
     Sha256sums,
     InToto,
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 use campaign_evidence::Status;
 use campaign_json::plain;
 use campaign_redact::{Pass, Redactor, Secrets};
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use crate::exit::Unable;
 
@@ -31,6 +31,10 @@ impl From<Status> for Style {
 /// Such as "1 case" or "2 cases".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn describe_rate(per_second: f64) -> String {
+    format!("{per_second:.*}/s", if per_second < 10.0 { 2 } else { 0 })
 }
 
 pub type Span = (Style, String);
@@ -184,6 +188,10 @@ impl Console {
 
     /// Prints rows with their columns lined up.
     pub fn table(&self, rows: &[Vec<Span>]) {
+        self.table_on(Stream::Out, rows);
+    }
+
+    pub fn table_on(&self, stream: Stream, rows: &[Vec<Span>]) {
         let width = |(_, text): &Span| text.chars().count();
         let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len))
             .map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0).min(60))
@@ -194,7 +202,7 @@ impl Console {
                 .zip(&widths)
                 .map(|(cell, wanted)| Style::Plain.of(" ".repeat(wanted.saturating_sub(width(cell)) + 2)));
             let spans: Vec<Span> = row.iter().cloned().zip(gaps).flat_map(<[Span; 2]>::from).collect();
-            self.emit(Stream::Out, &format!("{}\n", self.render(Stream::Out, &spans).trim_end()));
+            self.emit(stream, &format!("{}\n", self.render(stream, &spans).trim_end()));
         }
     }
 
@@ -224,8 +232,11 @@ impl Console {
 
     /// A progress bar, if stderr is a terminal. It is redrawn on a timer, and disappears when dropped.
     pub fn bar(&self, label: &str, length: usize) -> Option<ProgressBar> {
-        let style =
-            ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len} {elapsed}").ok()?.progress_chars("=> ");
+        let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            let _ = out.write_str(&describe_rate(state.per_sec()));
+        };
+        let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len}, {rate}, {eta} left{msg}").ok()?;
+        let style = style.with_key("rate", rate).progress_chars("=> ");
         let bar = ProgressBar::new(length as u64)
             .with_style(style)
             .with_prefix(self.render(Stream::Err, &[Style::Bold.of(label)]));

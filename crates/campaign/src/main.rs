@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod exit;
+mod meter;
 mod operator;
 mod progress;
 mod protocols;

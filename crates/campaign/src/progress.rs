@@ -1,20 +1,21 @@
 //! Shows a run as it goes: a bar on a terminal, and plain lines in a log.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use campaign_evidence::{Outcome, Receipt, Status};
+use campaign_evidence::{Outcome, Receipt, Status, Summary};
 use campaign_report::{describe_server, duration};
-use campaign_runner::{Event, Host, Interrupt, Listener};
+use campaign_runner::{Event, Host, Interrupt, Listener, Progress};
 use indicatif::ProgressBar;
 
 use crate::console::{Console, Span, Stream, Style, counted};
 use crate::exit::{Exit, Unable};
+use crate::meter::{HEARTBEAT, Meter};
 use crate::operator::Terminal;
 
 /// In a longer run, only this many cases that went wrong get a line, and none that went well.
 const MAX_CASE_LINES: usize = 200;
-const HEARTBEAT: Duration = Duration::from_secs(5);
 
 struct State {
     bar: Option<ProgressBar>,
@@ -22,9 +23,12 @@ struct State {
     done: usize,
     lines: usize,
     last_line: Instant,
+    /// By case, while it is being repeated.
+    trials: HashMap<String, Meter>,
+    rounds: Option<Meter>,
 }
 
-struct Progress {
+struct Display {
     console: Arc<Console>,
     /// Tells concurrent runs apart.
     prefix: String,
@@ -46,9 +50,17 @@ pub fn interrupt() -> Result<Interrupt, Unable> {
 }
 
 pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Host {
-    let state = Mutex::new(State { bar: None, total: 0, done: 0, lines: 0, last_line: Instant::now() });
+    let state = Mutex::new(State {
+        bar: None,
+        total: 0,
+        done: 0,
+        lines: 0,
+        last_line: Instant::now(),
+        trials: HashMap::new(),
+        rounds: None,
+    });
     Host {
-        listener: Arc::new(Progress { console: console.clone(), prefix, state }),
+        listener: Arc::new(Display { console: console.clone(), prefix, state }),
         operator: Arc::new(Terminal(console.clone())),
         interrupt,
     }
@@ -63,13 +75,37 @@ pub fn outcome_style(outcome: Outcome) -> Style {
     }
 }
 
-impl Progress {
+impl Display {
     fn say(&self, spans: &[Span], text: &str) {
         self.console.paragraph(Stream::Err, &[&[Style::Dim.of(&self.prefix)], spans].concat(), text);
     }
 
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn round_ended(&self, round: &str, summary: &Summary) {
+        let mut state = self.state();
+        let is_passed = summary.status == Status::Passed;
+        let has_room = state.lines < MAX_CASE_LINES;
+        let Some(meter) = &mut state.rounds else { return };
+        let heartbeat = meter.advance(is_passed);
+        let (done, total) = (meter.done, meter.total);
+        if total <= MAX_CASE_LINES || !is_passed && has_room {
+            let count = Style::Dim.of(format!("[{done:>width$}/{total}] ", width = total.to_string().len()));
+            let status = Style::from(summary.status).of(format!("{:<8}", summary.status));
+            let unmet: Vec<&str> = summary.blockers.iter().take(5).map(String::as_str).collect();
+            self.say(&[count, status, Style::Plain.of(round)], format!("  {}", unmet.join(", ")).trim_end());
+            state.lines += 1;
+        }
+        heartbeat.iter().for_each(|line| self.say(&[], line));
+        if done == total {
+            state.rounds = None;
+        }
+    }
+
     fn case_finished(&self, receipt: &Receipt, gate: Option<Status>) {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state();
         state.done += 1;
         // Rows from a reply are not counted ahead.
         state.total = state.total.max(state.done);
@@ -110,7 +146,7 @@ impl Progress {
     }
 }
 
-impl Listener for Progress {
+impl Listener for Display {
     fn hear(&self, event: Event<'_>) {
         match event {
             Event::Secrets(redactor) => self.console.learn(redactor.clone()),
@@ -119,7 +155,7 @@ impl Listener for Progress {
                     &[Style::Bold.of("running ")],
                     &format!("{} into {}", counted(cases, "case"), folder.display()),
                 );
-                let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut state = self.state();
                 (state.total, state.bar) = (cases, self.console.bar(&format!("{}cases", self.prefix), cases));
             }
             Event::ServerUp(catalog) => {
@@ -131,6 +167,41 @@ impl Listener for Progress {
             }
             Event::CaseFinished { receipt, gate } => self.case_finished(receipt, gate),
             Event::Warning(warning) => self.say(&[Style::Warn.of("warning: ")], warning),
+        }
+    }
+
+    fn hear_progress(&self, progress: Progress<'_>) {
+        match progress {
+            Progress::TrialsBegan { case, plan } => {
+                let meter = Meter::new(&self.console, &self.prefix, case.to_owned(), plan.count as usize);
+                self.state().trials.insert(case.to_owned(), meter);
+            }
+            Progress::TrialEnded { case, is_met } => {
+                let heartbeat = self.state().trials.get_mut(case).and_then(|meter| meter.advance(is_met));
+                heartbeat.iter().for_each(|line| self.say(&[], line));
+            }
+            Progress::TrialsEnded { case } => drop(self.state().trials.remove(case)),
+            Progress::RoundsBegan { folder, total, taken_over, replaced } => {
+                let left = total - taken_over;
+                let taken =
+                    if taken_over > 0 { format!(", after {taken_over} that are taken over") } else { String::new() };
+                self.say(
+                    &[Style::Bold.of("running ")],
+                    &format!("{} into {}{taken}", counted(left, "round"), folder.display()),
+                );
+                replaced.iter().for_each(|attempt| self.say(&[Style::Warn.of("replacing ")], attempt));
+                self.state().rounds = Some(Meter::new(&self.console, &self.prefix, "rounds".to_owned(), left));
+            }
+            Progress::RoundEnded { round, summary, quarantine } => {
+                self.round_ended(round, summary);
+                if let Some(quarantine) = quarantine {
+                    self.say(
+                        &[Style::Warn.of("warning: ")],
+                        &format!("the quarantine of {round} is {}", quarantine.display()),
+                    );
+                }
+            }
+            _ => {}
         }
     }
 }

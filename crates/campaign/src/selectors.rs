@@ -65,8 +65,7 @@ fn cases_of(protocol: &Protocol, gate: &str) -> Option<Vec<String>> {
         return protocol.case_behind(case).filter(|case| protocol.is_main_case(*case)).map(|case| vec![name_of(case)]);
     }
     let gate = protocol.gates.get(gate)?;
-    let named: Vec<String> =
-        gate.check.iter().flat_map(|clause| protocol.named_by(clause.reads())).map(name_of).collect();
+    let named: Vec<String> = protocol.named_by(&protocol.grounds_of(gate)).map(name_of).collect();
     Selection::new(protocol, &named)
         .is_ok_and(|selection| selection.is_partial() && selection.covers(protocol, gate))
         .then_some(named)

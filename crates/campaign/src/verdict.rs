@@ -10,8 +10,20 @@ use crate::console::{Console, Stream, Style};
 
 const MAX_GATES_SHOWN: usize = 50;
 
-/// The unmet gates with their actual values, and then the status.
+/// What the run measured, if it has trials, measures or arms.
+pub fn print_figures(console: &Console, stream: Stream, summary: &Summary) {
+    for table in campaign_report::tables(summary) {
+        let heading = table.heading.iter().map(|title| Style::Dim.of(title)).collect();
+        let styles = || [Style::Bold].into_iter().chain(std::iter::repeat(Style::Plain));
+        let rows = table.rows.iter().map(|row| styles().zip(row).map(|(style, cell)| style.of(cell)).collect());
+        console.table_on(stream, &[heading].into_iter().chain(rows).collect::<Vec<_>>());
+        table.notes.iter().for_each(|note| console.line(stream, &[Style::Dim.of(note)]));
+    }
+}
+
+/// The figures, the unmet gates with their actual values, and then the status.
 pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path) {
+    print_figures(console, stream, summary);
     print_unmet(console, stream, summary, Some(folder));
     let skipped = if summary.skipped.is_empty() {
         String::new()

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use campaign_evidence::Approval;
 use campaign_evidence::events::RenderedCall;
-use campaign_protocol::{CaseId, Requires};
+use campaign_protocol::Requires;
 
+use crate::call_id::CallId;
 use crate::context::Context;
 use crate::receipt::{self, Cutoff, Draft};
 use crate::render::Rendering;
@@ -37,7 +38,7 @@ pub enum Waiting {
 /// One try at a case, with what has been checked so far.
 #[derive(Default)]
 pub struct Attempt {
-    pub case: CaseId,
+    pub id: CallId,
     /// Counted from 1, over all rungs.
     pub number: u64,
     pub rung: usize,
@@ -51,6 +52,8 @@ pub struct Attempt {
     pub has_current_tools: bool,
     pub call_flaw: Option<String>,
     pub meets_requirements: bool,
+    /// An earlier call of the same repeated case has met them.
+    pub is_past_requirements: bool,
     pub approval: Option<Approval>,
     pub generation: u64,
     /// Why and when the runner stopped waiting for a local action.
@@ -60,8 +63,8 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn first(case: CaseId) -> Attempt {
-        Attempt { case, number: 1, polls: 1, ..Attempt::default() }
+    pub fn first(id: CallId) -> Attempt {
+        Attempt { id, number: 1, polls: 1, ..Attempt::default() }
     }
 
     pub fn next_poll(&self) -> Attempt {
@@ -69,16 +72,19 @@ impl Attempt {
     }
 
     pub fn next_on(&self, rung: usize) -> Attempt {
-        Attempt { number: self.number + 1, rung, has_departed: true, ..Attempt::first(self.case) }
+        Attempt { number: self.number + 1, rung, has_departed: true, ..Attempt::first(self.id) }
     }
 
     pub fn rendering<'p>(&self, run: &Context<'p>) -> Rendering<'p> {
-        Rendering::of(run.protocol, self.case, self.rung, run.default_timeout)
+        Rendering::of(run.protocol, self.id.case, self.rung, run.default_timeout)
     }
 
     /// The case's own, and that of the current rung.
     pub fn requirements<'p>(&self, run: &Context<'p>) -> Vec<&'p Requires> {
-        let options = &run.protocol.cases[self.case].spec.options;
+        if self.is_past_requirements {
+            return Vec::new();
+        }
+        let options = &run.protocol.cases[self.id.case].spec.options;
         let rung = self.rung.checked_sub(1).and_then(|rung| options.escalate.get(rung));
         options.requires.iter().chain(rung.and_then(|rung| rung.requires.as_ref())).collect()
     }
@@ -89,7 +95,7 @@ impl Attempt {
 
     /// A receipt with what would have been asked.
     pub fn take_draft(&mut self, run: &Context<'_>) -> Draft {
-        let call = &run.protocol.cases[self.case].spec.call;
+        let call = &run.protocol.cases[self.id.case].spec.call;
         match self.call.take() {
             Some(rendered) => receipt::of_rendered(call.action, rendered),
             None => receipt::of_unrendered(call),

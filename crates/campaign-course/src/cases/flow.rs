@@ -1,4 +1,6 @@
-//! Takes each case from its `when` to its last receipt: polls, rungs, and what is heard meanwhile.
+//! Takes each case from its `when` to its last receipt: polls, rungs, trials, and what is heard meanwhile.
+
+mod trials;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::ops::Range;
@@ -11,6 +13,8 @@ use campaign_protocol::CaseId;
 
 use super::attempt::{Attempt, Waiting};
 use super::prepare::{self, Halt};
+use super::repetition::Repetition;
+use crate::call_id::{CallId, Turn};
 use crate::context::Context;
 use crate::contradiction::Contradiction;
 use crate::order::Order;
@@ -24,36 +28,44 @@ type Heard = Result<(), Contradiction>;
 
 #[derive(Default)]
 pub struct Cases {
-    running: BTreeMap<CaseId, Attempt>,
-    by_ticket: HashMap<Ticket, CaseId>,
+    running: BTreeMap<CallId, Attempt>,
+    repetitions: BTreeMap<CaseId, Repetition>,
+    by_ticket: HashMap<Ticket, CallId>,
     /// In the order in which they began to wait.
-    waiting_for_server: VecDeque<CaseId>,
-    waiting_for_operator: VecDeque<CaseId>,
-    with_operator: Option<CaseId>,
-    timers: Timers<CaseId>,
+    waiting_for_server: VecDeque<CallId>,
+    waiting_for_operator: VecDeque<CallId>,
+    with_operator: Option<CallId>,
+    timers: Timers<CallId>,
     /// Each kind of flaw is warned of once for a tool or a method.
     warned_of: HashSet<(&'static str, String)>,
 }
 
 impl Cases {
     pub fn any_running(&self, cases: Range<CaseId>) -> bool {
-        self.running.range(cases).next().is_some()
+        self.attempts_of(cases.clone()).next().is_some() || self.repetitions.range(cases).next().is_some()
     }
 
     /// Whether a case is on its way, or has ended without being sent.
     pub fn has_departed(&self, case: CaseId) -> bool {
-        self.running.get(&case).is_none_or(|attempt| attempt.has_departed)
+        !self.any_running(case..case + 1)
+            || self.attempts_of(case..case + 1).any(|attempt| attempt.has_departed)
+            || self.repetitions.get(&case).is_some_and(|repetition| repetition.has_departed)
+    }
+
+    fn attempts_of(&self, cases: Range<CaseId>) -> impl Iterator<Item = &Attempt> {
+        self.running.range(CallId::sole(cases.start)..CallId::sole(cases.end)).map(|(_, attempt)| attempt)
     }
 
     pub fn begin(&mut self, case: CaseId, run: &mut Context<'_>) {
-        let attempt = Attempt::first(case);
+        let attempt = Attempt::first(CallId::sole(case));
         let when = run.protocol.cases[case].spec.options.when.as_ref();
         match when.map_or(Ok(true), |when| run.scorer.test(when, case, None)) {
+            Ok(true) if run.protocol.more_options(case).repeat.is_some() => self.begin_trials(case, run),
             Ok(true) => self.advance(attempt, run),
             Ok(false) => self.refuse(attempt, Outcome::Skipped, "its `when` is false", run),
             Err(error) => {
-                run.order(Order::Explain { case, why: format!("its `when` failed: {error}") });
-                self.running.insert(case, attempt);
+                run.order(Order::Explain { call: attempt.id, why: format!("its `when` failed: {error}") });
+                self.running.insert(attempt.id, attempt);
             }
         }
     }
@@ -73,19 +85,19 @@ impl Cases {
                 Err(why) => (Outcome::NotSent, why),
             }
         };
-        self.refuse(Attempt::first(case), outcome, &why, run);
+        self.refuse(Attempt::first(CallId::sole(case)), outcome, &why, run);
         None
     }
 
     pub fn leave_unsent(&mut self, case: CaseId, why: &str, run: &mut Context<'_>) {
-        self.refuse(Attempt::first(case), Outcome::NotSent, why, run);
+        self.refuse(Attempt::first(CallId::sole(case)), Outcome::NotSent, why, run);
     }
 
     /// Goes on with one case whose wait is over. False if there is none.
     pub fn resume_one(&mut self, run: &mut Context<'_>) -> bool {
         let mut next = self.waiting_for_server.pop_front_if(|_| run.server.is_settled());
         next = next.or_else(|| self.waiting_for_operator.pop_front_if(|_| self.with_operator.is_none()));
-        let Some(attempt) = next.and_then(|case| self.running.remove(&case)) else { return false };
+        let Some(attempt) = next.and_then(|id| self.running.remove(&id)) else { return self.go_on_with_trials(run) };
         self.advance(attempt, run);
         true
     }
@@ -94,8 +106,8 @@ impl Cases {
     pub fn cut_off(&mut self, cutoff: Cutoff, run: &mut Context<'_>) {
         self.waiting_for_server.clear();
         self.waiting_for_operator.clear();
-        for (case, mut attempt) in std::mem::take(&mut self.running) {
-            self.timers.cancel(case);
+        for (id, mut attempt) in std::mem::take(&mut self.running) {
+            self.timers.cancel(id);
             match attempt.waiting {
                 Waiting::Reply(ticket) => run.server.session.give_up(ticket, Ending::GivenUp, run.now),
                 Waiting::LocalStart | Waiting::LocalEnd { .. } => {
@@ -104,7 +116,7 @@ impl Cases {
                         self.finish_local(attempt, LocalEnding::Nothing.into(), run.now, run);
                         continue;
                     }
-                    run.order(Order::Abort { case });
+                    run.order(Order::Abort { call: id });
                 }
                 Waiting::Approval { .. } if cutoff != Cutoff::Kill => run.order(Order::EndConsultation),
                 // Its last receipt stands.
@@ -114,7 +126,7 @@ impl Cases {
                     continue;
                 }
             }
-            self.running.insert(case, attempt);
+            self.running.insert(id, attempt);
         }
     }
 
@@ -124,26 +136,30 @@ impl Cases {
 
     pub fn on_timer(&mut self, run: &mut Context<'_>) {
         let due = self.deadline().unwrap_or(run.now);
-        let Some(mut attempt) = self.timers.pop().and_then(|case| self.running.remove(&case)) else { return };
+        let Some(id) = self.timers.pop() else { return };
+        if let Some(repetition) = self.repetitions.get_mut(&id.case).filter(|_| id.turn == Turn::Sole) {
+            repetition.is_paused = false;
+        }
+        let Some(mut attempt) = self.running.remove(&id) else { return };
         if attempt.waiting == Waiting::NextPoll {
             return self.advance(attempt, run);
         }
         attempt.cut_off = Some((Cutoff::Timeout(attempt.timeout()), due));
-        run.order(Order::Abort { case: attempt.case });
-        self.running.insert(attempt.case, attempt);
+        run.order(Order::Abort { call: attempt.id });
+        self.running.insert(attempt.id, attempt);
     }
 
-    pub fn on_rendered(&mut self, case: CaseId, call: WithSecrets<RenderedCall>, run: &mut Context<'_>) -> Heard {
-        let mut attempt = self.take(case, |waiting| *waiting == Waiting::Rendering)?;
+    pub fn on_rendered(&mut self, id: CallId, call: WithSecrets<RenderedCall>, run: &mut Context<'_>) -> Heard {
+        let mut attempt = self.take(id, |waiting| *waiting == Waiting::Rendering)?;
         attempt.call = Some(call);
         self.advance(attempt, run);
         Ok(())
     }
 
-    pub fn on_unusable(&mut self, case: CaseId, why: &str, run: &mut Context<'_>) -> Heard {
-        let attempt = self.take(case, |waiting| *waiting == Waiting::Rendering)?;
+    pub fn on_unusable(&mut self, id: CallId, why: &str, run: &mut Context<'_>) -> Heard {
+        let attempt = self.take(id, |waiting| *waiting == Waiting::Rendering)?;
         // A case that needs data from an `unsupported` or `denied` one is `unsupported` too.
-        match run.protocol.cases[case].spec.inputs().find_map(|input| run.scorer.unavailable_input(input)) {
+        match run.protocol.cases[id.case].spec.inputs().find_map(|input| run.scorer.unavailable_input(input)) {
             Some(needed) => {
                 let why =
                     format!("it needs data from the case {}, which could not run", run.protocol.cases[needed].name);
@@ -154,8 +170,8 @@ impl Cases {
         Ok(())
     }
 
-    pub fn on_missing(&mut self, case: CaseId, more: Vec<String>, run: &mut Context<'_>) -> Heard {
-        let mut attempt = self.take(case, |waiting| matches!(waiting, Waiting::Surroundings(_)))?;
+    pub fn on_missing(&mut self, id: CallId, more: Vec<String>, run: &mut Context<'_>) -> Heard {
+        let mut attempt = self.take(id, |waiting| matches!(waiting, Waiting::Surroundings(_)))?;
         let Waiting::Surroundings(mut missing) = std::mem::take(&mut attempt.waiting) else { return Ok(()) };
         missing.extend(more);
         attempt.meets_requirements = missing.is_empty();
@@ -168,8 +184,8 @@ impl Cases {
     }
 
     pub fn on_decided(&mut self, decision: Decision, run: &mut Context<'_>) -> Heard {
-        let case = self.with_operator.take().ok_or(Contradiction::Unprompted)?;
-        let mut attempt = self.take(case, |waiting| matches!(waiting, Waiting::Approval { .. }))?;
+        let id = self.with_operator.take().ok_or(Contradiction::Unprompted)?;
+        let mut attempt = self.take(id, |waiting| matches!(waiting, Waiting::Approval { .. }))?;
         let Waiting::Approval { scope } = std::mem::take(&mut attempt.waiting) else { return Ok(()) };
         attempt.approval = run.approvals.decide(&scope, decision);
         match (&attempt.approval, run.stopped_by) {
@@ -182,43 +198,43 @@ impl Cases {
         Ok(())
     }
 
-    pub fn on_began(&mut self, case: CaseId, time: Duration) -> Heard {
-        let mut attempt = self.take(case, |waiting| *waiting == Waiting::LocalStart)?;
+    pub fn on_began(&mut self, id: CallId, time: Duration) -> Heard {
+        let mut attempt = self.take(id, |waiting| *waiting == Waiting::LocalStart)?;
         attempt.waiting = Waiting::LocalEnd { began: time };
         attempt.has_departed = true;
-        self.timers.set(case, time + attempt.timeout());
-        self.running.insert(case, attempt);
+        self.timers.set(id, time + attempt.timeout());
+        self.running.insert(id, attempt);
         Ok(())
     }
 
     pub fn on_returned(
         &mut self,
-        case: CaseId,
+        id: CallId,
         ending: WithSecrets<LocalEnding>,
         time: Duration,
         run: &mut Context<'_>,
     ) -> Heard {
-        let attempt = self.take(case, |waiting| matches!(waiting, Waiting::LocalStart | Waiting::LocalEnd { .. }))?;
-        self.timers.cancel(case);
+        let attempt = self.take(id, |waiting| matches!(waiting, Waiting::LocalStart | Waiting::LocalEnd { .. }))?;
+        self.timers.cancel(id);
         self.finish_local(attempt, ending, time, run);
         Ok(())
     }
 
     /// A restart has failed. The case that asked for it bears that, and the next may try again.
     pub fn on_start_failed(&mut self, why: &str, run: &mut Context<'_>) {
-        if let Some(attempt) = self.waiting_for_server.pop_front().and_then(|case| self.running.remove(&case)) {
+        if let Some(attempt) = self.waiting_for_server.pop_front().and_then(|id| self.running.remove(&id)) {
             self.refuse(attempt, Outcome::NotSent, why, run);
         }
     }
 
     pub fn on_sent(&mut self, ticket: Ticket) {
-        if let Some(attempt) = self.by_ticket.get(&ticket).and_then(|case| self.running.get_mut(case)) {
+        if let Some(attempt) = self.by_ticket.get(&ticket).and_then(|id| self.running.get_mut(id)) {
             attempt.has_departed = true;
         }
     }
 
     pub fn on_exchange(&mut self, ticket: Ticket, exchange: Exchange, run: &mut Context<'_>) {
-        let Some(mut attempt) = self.by_ticket.remove(&ticket).and_then(|case| self.running.remove(&case)) else {
+        let Some(mut attempt) = self.by_ticket.remove(&ticket).and_then(|id| self.running.remove(&id)) else {
             return;
         };
         let cutoff = match exchange.ending {
@@ -238,7 +254,7 @@ impl Cases {
                 _ => self.refuse(attempt, Outcome::NotSent, &cutoff.reason(), run),
             };
         }
-        let case = &run.protocol.cases[attempt.case];
+        let case = &run.protocol.cases[attempt.id.case];
         if !exchange.script.answers.is_empty() {
             run.order(Order::Warn(format!("the server did not ask for all the `answers` of the case {}", case.name)));
         }
@@ -257,10 +273,10 @@ impl Cases {
     /// Puts flaws into the receipt, where the scorer finds them, and warns of those that it will let pass.
     fn note_flaws(&mut self, attempt: &Attempt, tool: Option<String>, draft: &mut Draft, run: &mut Context<'_>) {
         let protocol = run.protocol;
-        let case = &protocol.cases[attempt.case].name;
+        let case = &protocol.cases[attempt.id.case].name;
         let call_flaw = attempt.call_flaw.as_ref().map(|flaw| format!("the case {case} {flaw}"));
         let reply_flaw = run.server.tools.reply_flaw(&attempt.method.redacted, tool.as_deref(), &draft.redacted);
-        let is_call_excused = protocol.rules >= Rules::Format2 || protocol.more_options(attempt.case).is_invalid;
+        let is_call_excused = protocol.rules >= Rules::Format2 || protocol.more_options(attempt.id.case).is_invalid;
         let subject = tool.unwrap_or_else(|| attempt.method.redacted.clone());
         let flaws = [
             (FullReceipt::CALL_FLAW, call_flaw, !is_call_excused),
@@ -279,9 +295,9 @@ impl Cases {
         }
     }
 
-    fn take(&mut self, case: CaseId, is_awaited: impl Fn(&Waiting) -> bool) -> Result<Attempt, Contradiction> {
-        let is_awaited = self.running.get(&case).is_some_and(|attempt| is_awaited(&attempt.waiting));
-        is_awaited.then(|| self.running.remove(&case)).flatten().ok_or(Contradiction::Unprompted)
+    fn take(&mut self, id: CallId, is_awaited: impl Fn(&Waiting) -> bool) -> Result<Attempt, Contradiction> {
+        let is_awaited = self.running.get(&id).is_some_and(|attempt| is_awaited(&attempt.waiting));
+        is_awaited.then(|| self.running.remove(&id)).flatten().ok_or(Contradiction::Unprompted)
     }
 
     fn advance(&mut self, mut attempt: Attempt, run: &mut Context<'_>) {
@@ -290,19 +306,19 @@ impl Cases {
     }
 
     fn halt(&mut self, mut attempt: Attempt, halt: Halt, run: &mut Context<'_>) {
-        let case = attempt.case;
+        let id = attempt.id;
         attempt.waiting = match halt {
             Halt::Wait(waiting) => waiting,
             Halt::Refuse(outcome, why) => return self.refuse(attempt, outcome, &why, run),
         };
         match attempt.waiting {
-            Waiting::Server => self.waiting_for_server.push_back(case),
-            Waiting::Operator => self.waiting_for_operator.push_back(case),
-            Waiting::Approval { .. } => self.with_operator = Some(case),
-            Waiting::Reply(ticket) => drop(self.by_ticket.insert(ticket, case)),
+            Waiting::Server => self.waiting_for_server.push_back(id),
+            Waiting::Operator => self.waiting_for_operator.push_back(id),
+            Waiting::Approval { .. } => self.with_operator = Some(id),
+            Waiting::Reply(ticket) => drop(self.by_ticket.insert(ticket, id)),
             _ => {}
         }
-        self.running.insert(case, attempt);
+        self.running.insert(id, attempt);
     }
 
     fn refuse(&mut self, mut attempt: Attempt, outcome: Outcome, why: &str, run: &mut Context<'_>) {
@@ -329,9 +345,9 @@ impl Cases {
 
     /// Numbers and scores a receipt, and goes on to the next poll or rung if one is due.
     fn finish(&mut self, attempt: Attempt, mut draft: Draft, span: Range<Duration>, run: &mut Context<'_>) {
-        let case = &run.protocol.cases[attempt.case];
+        let case = &run.protocol.cases[attempt.id.case];
         draft.edit(|FullReceipt { base: receipt, .. }| {
-            receipt.case = run.scorer.name_of(attempt.case).into_owned();
+            receipt.case = run.scorer.name_of(attempt.id.case).into_owned();
             receipt.seq = run.scorer.receipt_count() + 1;
             receipt.attempt = attempt.number;
             receipt.rung = attempt.rung;
@@ -341,14 +357,17 @@ impl Cases {
             receipt.started_at = run.epoch.plus(span.start);
             receipt.latency_seconds = seconds(span.end.saturating_sub(span.start));
         });
+        if attempt.id.turn != Turn::Sole {
+            return self.finish_turn(attempt.id, draft, run);
+        }
         let gate = run.scorer.add_fields(&draft.redacted);
         let next = next_attempt(&attempt, &draft.redacted, run).filter(|_| run.stopped_by.is_none());
         run.order(Order::Receipt { receipt: Box::new(draft), ends_case: next.is_none(), gate });
         match (next, &case.spec.options.until) {
             (None, _) => {}
             (Some(poll), Some(until)) if poll.waiting == Waiting::NextPoll => {
-                self.timers.set(poll.case, run.now + until.every);
-                self.running.insert(poll.case, poll);
+                self.timers.set(poll.id, run.now + until.every);
+                self.running.insert(poll.id, poll);
             }
             (Some(rung), _) => self.advance(rung, run),
         }
@@ -356,9 +375,9 @@ impl Cases {
 }
 
 fn next_attempt(attempt: &Attempt, receipt: &FullReceipt, run: &Context<'_>) -> Option<Attempt> {
-    let options = &run.protocol.cases[attempt.case].spec.options;
+    let options = &run.protocol.cases[attempt.id.case].spec.options;
     let holds =
-        |condition: &Expression| condition.test(&run.scorer.scope_of(Some(attempt.case), Some(receipt))) == Ok(true);
+        |condition: &Expression| condition.test(&run.scorer.scope_of(Some(attempt.id.case), Some(receipt))) == Ok(true);
     // A call that got no answer may still have had an effect, so a poll does not repeat it.
     if let Some(until) = options.until.as_ref().filter(|_| receipt.outcome.was_answered())
         && attempt.polls < until.attempts

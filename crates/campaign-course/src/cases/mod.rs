@@ -3,5 +3,6 @@
 mod attempt;
 mod flow;
 mod prepare;
+mod repetition;
 
 pub use flow::Cases;

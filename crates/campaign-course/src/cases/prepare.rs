@@ -43,7 +43,7 @@ fn prepare(attempt: &mut Attempt, run: &mut Context<'_>) -> Result<WithSecrets<R
         attempt.was_rendered_here = attempt.call.is_some() && attempt.rendering(run).has_templates();
     }
     if attempt.call.is_none() {
-        run.order(Order::Render { case: attempt.case, rung: attempt.rung });
+        run.order(Order::Render { call: attempt.id, rung: attempt.rung });
         return Err(Halt::Wait(Waiting::Rendering));
     }
     let requirements = attempt.requirements(run);
@@ -67,7 +67,7 @@ fn render_from_evidence(attempt: &Attempt, run: &Context<'_>) -> Option<Rendered
     if shows_outside_the_transcript && rendering.has_templates() {
         return None;
     }
-    rendering.from_evidence(&run.scorer.scope(Some(attempt.case), None))
+    rendering.from_evidence(&run.scorer.scope_of_call(attempt.id.case, attempt.id.trial()))
 }
 
 fn await_server(attempt: &mut Attempt, requirements: &[&Requires], run: &mut Context<'_>) -> Result<(), Halt> {
@@ -85,7 +85,7 @@ fn await_server(attempt: &mut Attempt, requirements: &[&Requires], run: &mut Con
     attempt.call_flaw = call_flaw(attempt, run);
     let for_flaw = attempt.call_flaw.is_some()
         && run.protocol.rules >= Rules::Format2
-        && !run.protocol.more_options(attempt.case).is_invalid;
+        && !run.protocol.more_options(attempt.id.case).is_invalid;
     if (for_requirements || for_flaw || run.server.session.has_announced_other_tools()) && !attempt.has_current_tools {
         attempt.has_current_tools = true;
         run.server.refresh_tools(run.now);
@@ -114,7 +114,7 @@ fn check_requirements(attempt: &Attempt, requirements: &[&Requires], run: &mut C
     let variables: Vec<String> = requirements.iter().flat_map(|requires| requires.env.clone()).collect();
     let programs: Vec<String> = requirements.iter().flat_map(|requires| requires.programs.clone()).collect();
     if !variables.is_empty() || !programs.is_empty() {
-        run.order(Order::LookFor { case: attempt.case, variables, programs });
+        run.order(Order::LookFor { call: attempt.id, variables, programs });
         return Err(Halt::Wait(Waiting::Surroundings(missing)));
     }
     if missing.is_empty() { Ok(()) } else { Err(refusal_of_requirements(&missing)) }
@@ -126,7 +126,7 @@ fn launch(
     operator_is_busy: bool,
     run: &mut Context<'_>,
 ) -> Halt {
-    let case = &run.protocol.cases[attempt.case];
+    let case = &run.protocol.cases[attempt.id.case];
     let action = case.spec.call.action;
     let request = call.map(|call| render::request(action, &call.target.0, &call.arguments.0));
     let Some((method, params)) = &request.redacted else {
@@ -160,16 +160,16 @@ fn launch(
 fn local_order(attempt: &Attempt, action: Action, call: &WithSecrets<RenderedCall>) -> Order {
     let text = |value| Template::text_of(value).into_owned();
     if action == Action::Ask {
-        return Order::Ask { case: attempt.case, question: text(&call.redacted.target.0) };
+        return Order::Ask { call: attempt.id, question: text(&call.redacted.target.0) };
     }
-    Order::Exec { case: attempt.case, argv: call.real().target.0.as_array().into_iter().flatten().map(text).collect() }
+    Order::Exec { call: attempt.id, argv: call.real().target.0.as_array().into_iter().flatten().map(text).collect() }
 }
 
 fn script(attempt: &Attempt, call: &WithSecrets<RenderedCall>, run: &Context<'_>) -> Script {
-    let elicitations = run.protocol.cases[attempt.case].spec.options.elicitation.len();
+    let elicitations = run.protocol.cases[attempt.id.case].spec.options.elicitation.len();
     let mut script = Script { wants_logs: run.protocol.reads_notifications, ..Script::default() };
     let mut reads = Shape::default();
-    for (index, rule) in run.protocol.more_options(attempt.case).answers.iter().enumerate() {
+    for (index, rule) in run.protocol.more_options(attempt.id.case).answers.iter().enumerate() {
         rule.when.iter().for_each(|when| reads.merge(when.reads()));
         script.answers.push(Answer {
             method: if index < elicitations { ELICITATION } else { SAMPLING },
@@ -178,7 +178,7 @@ fn script(attempt: &Attempt, call: &WithSecrets<RenderedCall>, run: &Context<'_>
             fills_defaults: rule.fills_defaults,
         });
     }
-    let scope = run.scorer.scope(Some(attempt.case), None);
+    let scope = run.scorer.scope_of_call(attempt.id.case, attempt.id.trial());
     let known = reads.names().filter_map(|(name, shape)| Some((name.to_owned(), shape.project(&*scope.get(name)?))));
     script.scope = Value::Object(known.collect::<Map<_, _>>());
     script

@@ -115,7 +115,13 @@ impl Loader<'_> {
         entry.node.as_object()?;
         let name = self.setting(members.get("name"), settings::text);
         let item = members.get("for_each").is_some();
-        let (input, reply) = (Place::Input { item }, Place::Reply { item, own: name.as_deref().unwrap_or_default() });
+        let when = self.condition(members.get("when"), Place::Input { item });
+        let live_rows = self.live_rows(members.get("for_each"));
+        let repeat = self.repeat(members);
+        self.is_in_trial = repeat.is_some();
+        // A repeated case has no `cases.NAME` until its last trial has ended.
+        let own = name.as_deref().filter(|_| repeat.is_none()).unwrap_or_default();
+        let (input, reply) = (Place::Input { item }, Place::Reply { item, own });
         let call = self.call(entry, members, &Action::NAMES, input);
         let answers = self.answers(members.get("answers"), item);
         let (golden, golden_path) = self.golden(members.get("golden"), input, reply).unzip();
@@ -125,7 +131,8 @@ impl Loader<'_> {
             tags: self.setting(members.get("tags"), settings::names).unwrap_or_default(),
             known_failure: self.setting(members.get("known_failure"), settings::name),
             golden,
-            live_rows: self.live_rows(members.get("for_each")),
+            live_rows,
+            repeat,
             cwd: self.setting(members.get("cwd"), settings::name),
         };
         let more = if more.is_empty() { self.no_more_options.clone() } else { Arc::new(more) };
@@ -136,6 +143,7 @@ impl Loader<'_> {
         let options = CaseOptions {
             elicitation: answers.elicitation,
             sampling: answers.sampling,
+            when,
             ..self.options(members, call.action, input, reply)
         };
         let spec = Arc::new(CaseSpec {
@@ -147,6 +155,7 @@ impl Loader<'_> {
             options: if is_empty(&options) { self.no_options.clone() } else { Arc::new(options) },
             call,
         });
+        self.is_in_trial = false;
         let (name, at) = (name?, members.get("name")?.span());
         let first = self.protocol.cases.len();
         if let Some(field) = members.get("for_each").filter(|_| has_fixed_rows) {
@@ -163,7 +172,7 @@ impl Loader<'_> {
         }
         if more.live_rows.is_some() {
             self.live_row_cases.push((name.clone(), at));
-            for field in ["golden", "background"].into_iter().filter_map(|key| members.get(key)) {
+            for field in ["golden", "background", "repeat"].into_iter().filter_map(|key| members.get(key)) {
                 self.error(
                     field.span(),
                     format!("`{}` cannot go with rows from a reply", field.key),
@@ -265,7 +274,6 @@ impl Loader<'_> {
         CaseOptions {
             description: self.setting(members.get("description"), settings::text),
             timeout: self.checked(members.get("timeout"), input, settings::timeout),
-            when: self.condition(members.get("when"), input),
             blocked_if: self.condition(members.get("blocked_if"), reply),
             until: self.condition(until.get("check"), reply).map(|check| Until { check, every, attempts }),
             requires: self.requires(members.get("requires"), action),

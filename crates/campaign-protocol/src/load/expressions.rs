@@ -14,10 +14,9 @@ use super::nodes::Field;
 use super::tree::{span, to_value};
 use crate::settings::Checked;
 
-const EVERYWHERE: [&str; 2] = ["params", "run"];
 const AFTER_START: [&str; 2] = ["cases", "catalog"];
 const OF_REPLY: [&str; 7] = ["notifications", "payload", "result", "outcome", "text", "error", "latency_seconds"];
-const OF_GATE: [&str; 3] = ["receipts", "artifacts", "files"];
+const AT_THE_END: [&str; 5] = ["receipts", "artifacts", "files", "trials", "measures"];
 const OF_TEMPLATE: [&str; 3] = ["env", "protocol", "runner"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +35,12 @@ pub enum Place<'c> {
     Request {
         item: bool,
     },
+    /// The settings of `repeat`.
+    Repeat,
+    Measure,
     Gate,
+    /// The gates over all rounds.
+    Compare,
 }
 
 /// An expression's text and where it stands.
@@ -196,19 +200,28 @@ impl Loader<'_> {
     }
 
     fn check_variable(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
-        let groups: [(&[&str], bool, &str); 7] = [
-            (&EVERYWHERE, true, ""),
-            (&AFTER_START, site.place != Place::Startup, "it exists only once the server has started"),
+        let has_server = !matches!(site.place, Place::Startup | Place::Repeat | Place::Compare);
+        let groups: [(&[&str], bool, &str); _] = [
+            (&["params"], true, ""),
+            (&["run"], site.place != Place::Repeat, ""),
+            (&AFTER_START, has_server, "it exists only once the server has started"),
+            (&["trial"], self.is_in_trial, "it exists only in the call and the checks of a case with `repeat`"),
+            (&["gates"], matches!(site.place, Place::Gate | Place::Compare), "it exists only in gates and `summary`"),
+            (&["arms"], site.place == Place::Compare, "it exists only in `compare`"),
             (
                 &OF_REPLY,
                 matches!(site.place, Place::Reply { .. }),
                 "it exists only in conditions on a case's own reply; use `cases.NAME`",
             ),
             (&["request"], matches!(site.place, Place::Request { .. }), "it exists only in the `when` of an answer"),
-            (&OF_GATE, site.place == Place::Gate, "it exists only in gates and `summary`"),
+            (
+                &AT_THE_END,
+                matches!(site.place, Place::Measure | Place::Gate),
+                "it exists only in measures, gates and `summary`",
+            ),
             (
                 &OF_TEMPLATE,
-                site.is_template,
+                site.is_template && site.place != Place::Repeat,
                 "a verdict must follow from the evidence alone; pass the value through a param",
             ),
             (
@@ -223,7 +236,12 @@ impl Loader<'_> {
         match groups.iter().find(|(names, ..)| names.contains(&root)) {
             Some((_, true, _)) => self.check_members(site, root, shape),
             Some((_, false, help)) => {
-                self.error(self.at_word(site, root), format!("`{root}` cannot be used here"), *help)
+                let help = match site.place {
+                    Place::Repeat => "`repeat` can read only `params`",
+                    Place::Compare => "`compare` sees each round through `arms.NAME.status`, `.gates` and `.measures`",
+                    _ => help,
+                };
+                self.error(self.at_word(site, root), format!("`{root}` cannot be used here"), help)
             }
             None => {
                 let in_scope = groups.iter().filter(|group| group.1).flat_map(|group| group.0).copied();
@@ -256,23 +274,78 @@ impl Loader<'_> {
             "receipts" => shape.element().into_iter().for_each(|each| self.check_receipt(site, each)),
             "cases" => shape.names().for_each(|(name, shape)| self.check_case(site, name, shape)),
             "files" => shape.names().for_each(|(path, shape)| self.check_file(site, path, shape)),
+            "trials" => shape.names().for_each(|(name, shape)| self.check_trials(site, name, shape)),
+            "measures" => self.only_members(site, "earlier measure", shape, self.measure_names.clone()),
+            "gates" => {
+                let of_the_whole = self.protocol.rounds.as_ref().map(|rounds| &rounds.compare);
+                let earlier = of_the_whole.unwrap_or(&self.protocol.gates).keys().cloned().collect();
+                self.only_members(site, "earlier gate", shape, earlier);
+            }
+            "arms" => self.check_arms(site, shape),
             "params" | "artifacts" => {
+                if root == "params" {
+                    self.check_params(site, shape);
+                }
                 let names: Vec<String> = if root == "params" {
                     self.protocol.params.keys().cloned().collect()
                 } else {
                     self.protocol.artifacts.keys().cloned().collect()
                 };
-                self.only_fields(
-                    site,
-                    root.trim_end_matches('s'),
-                    shape,
-                    &names.iter().map(String::as_str).collect::<Vec<_>>(),
-                );
+                self.only_members(site, root.trim_end_matches('s'), shape, names);
                 for (_, shape) in shape.names().filter(|_| root == "artifacts") {
                     self.only_fields(site, "field of an artifact", shape, &names::ARTIFACT_FIELDS);
                 }
             }
             _ => {}
+        }
+    }
+
+    fn only_members(&mut self, site: &Site<'_>, what: &str, shape: &Shape, known: Vec<String>) {
+        self.only_fields(site, what, shape, &known.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+
+    fn check_params(&mut self, site: &Site<'_>, shape: &Shape) {
+        for (name, _) in shape.names() {
+            let is_secret = self.protocol.params.get(name).is_some_and(|param| param.secret);
+            let is_of_an_arm = self
+                .protocol
+                .rounds
+                .iter()
+                .flat_map(|rounds| rounds.arms.values())
+                .any(|arm| arm.params.contains_key(name));
+            let (why, help) = match site.place {
+                Place::Repeat if is_secret => ("is secret", "the number of trials is part of the evidence"),
+                Place::Compare if is_of_an_arm => ("is set by an arm", "keep it in a measure, and read that"),
+                _ => continue,
+            };
+            self.error(self.at_word(site, name), format!("the param `{name}` {why}, so it cannot be used here"), help);
+        }
+    }
+
+    fn check_trials(&mut self, site: &Site<'_>, name: &str, shape: &Shape) {
+        shape.element().into_iter().for_each(|each| self.check_receipt(site, each));
+        match self.protocol.case_id(name) {
+            None => self.unresolved.push((name.to_owned(), self.at_word(site, name))),
+            Some(case) if self.protocol.more_options(case).repeat.is_none() => {
+                let message = format!("the case `{name}` has no trials");
+                self.error(self.at_word(site, name), message, format!("give it a `repeat`, or read `cases.{name}`"));
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn check_arms(&mut self, site: &Site<'_>, shape: &Shape) {
+        let arms = self.protocol.rounds.iter().flat_map(|rounds| rounds.arms.keys().cloned()).collect();
+        self.only_members(site, "arm", shape, arms);
+        for (_, arm) in shape.names() {
+            self.only_fields(site, "field of an arm", arm, &["status", "gates", "measures"]);
+            if let Some(measures) = arm.named("measures") {
+                self.only_members(site, "measure", measures, self.measure_names.clone());
+            }
+            if let Some(gates) = arm.named("gates") {
+                let of_cases = self.protocol.cases.iter().map(|case| format!("case:{}", case.name));
+                self.only_members(site, "gate", gates, self.protocol.gates.keys().cloned().chain(of_cases).collect());
+            }
         }
     }
 

@@ -41,6 +41,10 @@ pub struct Loader<'a> {
     pub live_row_cases: Vec<(String, Range<usize>)>,
     /// Where the text of the bases starts, and where the protocol names them.
     pub bases: Option<(usize, usize)>,
+    /// Whether what is being read belongs to one call of a repeated case, and so has `trial`.
+    pub is_in_trial: bool,
+    /// The measures so far, also those with a mistake.
+    pub measure_names: Vec<String>,
     /// Literals that stand where a secret belongs.
     pub typed_secrets: Vec<String>,
 }
@@ -62,6 +66,8 @@ impl<'a> Loader<'a> {
             unresolved: Vec::new(),
             live_row_cases: Vec::new(),
             bases: None,
+            is_in_trial: false,
+            measure_names: Vec::new(),
             typed_secrets: Vec::new(),
         };
         if matches!(origin, Origin::Run(run) if run.format_version() == Some(1)) {

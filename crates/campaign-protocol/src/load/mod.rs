@@ -4,6 +4,7 @@ mod answers;
 mod bases;
 mod cases;
 mod credentials;
+mod experiment;
 mod expressions;
 mod golden;
 mod loader;

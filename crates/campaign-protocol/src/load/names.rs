@@ -28,7 +28,10 @@ fn one_of<'u, 'k>(what: &'static str, name: &'u str, known: impl IntoIterator<It
 }
 
 pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
-    let path: Vec<&str> = used.path.iter().map(String::as_str).collect();
+    let mut path: Vec<&str> = used.path.iter().map(String::as_str).collect();
+    if let ["trials", _, _, ..] = path[..] {
+        path.splice(..2, ["receipts"]);
+    }
     match (path.as_slice(), used.compared_with.as_deref()) {
         (["outcome"] | ["cases" | "receipts", _, "outcome"], Some(text)) => one_of("outcome", text, Outcome::NAMES),
         (["cases" | "receipts", _, "action"], Some(text)) => one_of("action", text, Action::NAMES),
@@ -36,6 +39,7 @@ pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
             one_of("transport", text, Action::ALL.map(Action::transport))
         }
         (["cases" | "receipts", _, "case"] | ["cases", ANY_MEMBER], Some(name)) => Verdict::CaseName(name),
+        (["arms", _, "status", _], Some(text)) => one_of("status", text, ["passed", "blocked", "failed"]),
         (_, Some(_)) => Verdict::Possible,
         (["cases", name], None) => Verdict::CaseName(name),
         (["cases" | "receipts", _, field], None) => one_of("field of a receipt", field, FullReceipt::fields()),

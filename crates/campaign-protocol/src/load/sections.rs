@@ -49,9 +49,16 @@ impl Loader<'_> {
         self.protocol.steps = self.steps(top.get("cases"));
         self.protocol.main_cases = first_case..self.protocol.cases.len();
         self.protocol.teardown = self.steps(top.get("teardown"));
+        self.refuse_files_among_trials(top.get("files"));
         self.artifacts(top.get("artifacts"));
-        self.gates(top.get("gates"));
+        self.measures(top.get("measures"));
+        for (field, at) in self.map(top.get("gates")).iter() {
+            let gate = self.gate(field, at, Place::Gate);
+            self.protocol.gates.insert(field.key.to_owned(), gate);
+        }
         self.summary(top.get("summary"));
+        self.rounds(top);
+        self.compare(top.get("compare"));
         self.report_unresolved_cases();
         self.report_impossible_case_names();
         self.report_taken_row_names();
@@ -196,22 +203,31 @@ impl Loader<'_> {
         }
     }
 
-    fn gates(&mut self, field: Option<Field<'_>>) {
-        for (gate, at) in self.map(field).iter() {
-            let line = self.line(at.start);
-            self.check_name(gate.key, at);
-            let is_record = gate.node.as_object().is_some();
-            let members = self.record(is_record.then_some(gate), &keys::GATE);
-            let check = self.clauses(if is_record { members.get("check") } else { Some(gate) }, Place::Gate);
-            let blocked_if = self.condition(members.get("blocked_if"), Place::Gate);
-            let description = self.setting(members.get("description"), settings::text);
-            self.protocol.gates.insert(gate.key.to_owned(), Gate { line, description, check, blocked_if });
+    fn gate(&mut self, gate: Field<'_>, at: std::ops::Range<usize>, place: Place<'_>) -> Gate {
+        let line = self.line(at.start);
+        self.check_name(gate.key, at);
+        let is_record = gate.node.as_object().is_some();
+        let members = self.record(is_record.then_some(gate), &keys::GATE);
+        let check = self.clauses(if is_record { members.get("check") } else { Some(gate) }, place);
+        let blocked_if = self.condition(members.get("blocked_if"), place);
+        let description = self.setting(members.get("description"), settings::text);
+        Gate { line, description, check, blocked_if }
+    }
+
+    fn compare(&mut self, field: Option<Field<'_>>) {
+        for (field, at) in self.map(field.filter(|_| self.protocol.rounds.is_some())).iter() {
+            let gate = self.gate(field, at, Place::Compare);
+            if let Some(rounds) = &mut self.protocol.rounds {
+                rounds.compare.insert(field.key.to_owned(), gate);
+            }
         }
     }
 
     fn summary(&mut self, field: Option<Field<'_>>) {
         for (extra, at) in self.map(field).iter() {
-            if Summary::KEYS.contains(&extra.key) {
+            let is_taken = extra.key == Summary::MEASURES && !self.measure_names.is_empty()
+                || extra.key == Summary::TRIALS && self.protocol.has_trials;
+            if is_taken || Summary::KEYS.contains(&extra.key) {
                 self.error(at, format!("`{}` is a built-in key of the summary", extra.key), "choose another name");
             }
             let expression = self.condition(Some(extra), Place::Gate);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, StoredRun};
-use campaign_json::shorten;
+use campaign_json::{Limits, shorten};
 use campaign_protocol::Loaded;
 use campaign_runner::{Event, Host, Listener, Options};
 use serde_json::{Value, json};
@@ -45,7 +45,7 @@ pub fn call(args: &Call, console: &Arc<Console>) -> Result<Exit> {
             let set = protocols::assignments(&args.params, [&loaded].into_iter())?;
             (
                 Draft {
-                    protocol: serde_json::from_str(&loaded.json)?,
+                    protocol: as_single_run(campaign_json::parse(&loaded.json, Limits::STORED)?),
                     dir: loaded.dir,
                     options: Options { set, ..options },
                 },
@@ -78,6 +78,17 @@ pub fn call(args: &Call, console: &Arc<Console>) -> Result<Exit> {
     let own = run.receipt_files()?.into_iter().find(|(_, path)| path.ends_with(&format!("_{CASE}.json")));
     let (seq, path) = own.context("the call left no receipt")?;
     Ok(print(&run.full_receipt(seq, &path)?, console))
+}
+
+/// A protocol with arms gets the params of its first, as defaults.
+fn as_single_run(mut protocol: Value) -> Value {
+    let mut remove = |key| protocol.as_object_mut().and_then(|keys| keys.shift_remove(key));
+    let [arms, ..] = ["arms", "rounds", "compare"].map(&mut remove);
+    let first_arm = arms.as_ref().and_then(|arms| arms.as_object()?.values().next()?.as_object());
+    for (name, value) in first_arm.into_iter().flatten() {
+        protocol["params"][name]["default"] = value.clone();
+    }
+    protocol
 }
 
 /// The protocol of the one call, as it is put together.

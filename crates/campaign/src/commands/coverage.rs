@@ -21,6 +21,13 @@ struct Server {
 
 pub fn coverage(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
     let mut servers: BTreeMap<String, Server> = BTreeMap::new();
+    let mut add = |run: &StoredRun| {
+        let catalog = run.catalog()?;
+        if catalog.is_null() {
+            return Ok(());
+        }
+        servers.entry(catalog["server_name"].as_str().unwrap_or_default().to_owned()).or_default().add(run, &catalog)
+    };
     for path in paths {
         let runs = if path.is_dir() {
             campaign_verify::discover(path)?.into_iter().map(|target| target.path).collect()
@@ -29,13 +36,8 @@ pub fn coverage(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit
         };
         for run in runs {
             let run = StoredRun::open(&run)?;
-            let catalog = run.catalog()?;
-            if !catalog.is_null() {
-                servers
-                    .entry(catalog["server_name"].as_str().unwrap_or_default().to_owned())
-                    .or_default()
-                    .add(&run, &catalog)?;
-            }
+            run.rounds().try_for_each(|round| add(&round?))?;
+            add(&run)?;
         }
     }
     if servers.is_empty() {

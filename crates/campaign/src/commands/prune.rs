@@ -14,8 +14,9 @@ pub fn prune(folder: &Path, keep: usize, dry_run: bool, console: &Console) -> Re
     // By the folder of their experiment, each with its start.
     let mut experiments: BTreeMap<PathBuf, Vec<(String, PathBuf)>> = BTreeMap::new();
     for target in campaign_verify::discover(folder)?.into_iter().filter(|target| target.path != folder) {
-        let sealed =
-            StoredRun::folder(&target.path).ok().filter(|run| run.has(layout::MANIFEST) && !target.path.is_symlink());
+        let sealed = StoredRun::folder(&target.path)
+            .ok()
+            .filter(|run| run.has(layout::MANIFEST) && !run.is_round() && !target.path.is_symlink());
         if let Some(record) = sealed.and_then(|run| run.record().ok()).filter(|record| record.finished_at.is_some()) {
             experiments.entry(folder_of(&target.path).to_owned()).or_default().push((record.started_at, target.path));
         }

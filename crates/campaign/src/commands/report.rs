@@ -11,7 +11,8 @@ use crate::exit::{Exit, Unable};
 pub fn report(args: &Report, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(&args.run)?;
     if let Some(folder) = args.output.as_deref().and_then(|output| folder_of(output).canonicalize().ok())
-        && folder.starts_with(run.path().canonicalize()?)
+        && let inside = run.path().canonicalize()?
+        && folder.starts_with(inside.ancestors().nth(if run.is_round() { 3 } else { 0 }).unwrap_or(&inside))
     {
         bail!("--output is inside the run, which would then no longer verify; write it elsewhere");
     }
@@ -22,6 +23,7 @@ pub fn report(args: &Report, console: &Console) -> Result<Exit> {
     let text = match args.format {
         Format::Html => Some(campaign_report::html(&run, &*summary()?, &audit, console.pass())?),
         Format::Markdown => Some(campaign_report::markdown(&*summary()?, &audit)),
+        Format::Csv => Some(campaign_report::csv(&run, &*summary()?, console.pass())?),
         Format::Sha256sums => Some(campaign_report::sha256sums(&run)?),
         // A statement vouches for a verdict, so damaged evidence gets none.
         Format::InToto if trouble.is_some() => None,

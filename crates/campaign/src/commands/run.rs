@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use campaign_evidence::{SigningKey, StoredRun, layout, parallel_map};
 use campaign_protocol::Loaded;
 use campaign_report::Junit;
-use campaign_runner::{GoldenUpdate, Interrupt, Options, Sealed};
+use campaign_runner::{GoldenUpdate, Interrupt, Options, RoundOptions, Sealed};
 
 use crate::args::Run;
 use crate::console::{Console, Stream, Style, counted};
@@ -26,11 +26,17 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
         approve: args.approve.clone(),
         sign: args.sign.as_deref().map(SigningKey::load).transpose()?.map(Arc::new),
     };
+    if args.resume.is_some() && loaded.len() > 1 {
+        bail!("--resume goes on with one run, so give the one protocol that it ran");
+    }
     let (index, count) = args.shard.unwrap_or((1, 1));
     let chosen = selectors::choose(args, &loaded)?;
     let all = files.into_iter().zip(loaded).zip(chosen);
     let all = all.filter_map(|((file, loaded), only)| Some((file, loaded, Options { only: only?, ..options.clone() })));
-    let share: Vec<(PathBuf, Loaded, Options)> = all.skip(index - 1).step_by(count).collect();
+    let mut share: Vec<(PathBuf, Loaded, Options)> = all.skip(index - 1).step_by(count).collect();
+    // Protocols with rounds come last and one by one. The jobs go to their rounds, and nothing else disturbs those.
+    share.sort_by_key(|(_, loaded, _)| loaded.protocol.rounds.is_some());
+    let (plain, with_rounds) = share.split_at(share.partition_point(|(_, loaded, _)| loaded.protocol.rounds.is_none()));
     match share.len() {
         0 if args.failed && count == 1 => console.err(&[Style::Good.of("nothing was unmet in the latest run")]),
         0 => console.complain(Style::Warn, "warning:", &format!("shard {index} of {count} has no protocol")),
@@ -42,10 +48,12 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
 
     let several = share.len() > 1;
     let interrupt = progress::interrupt()?;
-    let results = parallel_map(&share, Some(args.jobs.get()), |(): &mut (), (file, loaded, options)| {
+    let run = |(file, loaded, options): &(PathBuf, Loaded, Options)| {
         let prefix = if several { format!("{}: ", loaded.protocol.experiment) } else { String::new() };
         run_one(file, loaded, prefix, (args, options), &interrupt, console)
-    });
+    };
+    let mut results = parallel_map(plain, Some(args.jobs.get()), |(): &mut (), protocol| run(protocol));
+    results.extend(with_rounds.iter().map(run));
 
     let exit_of = |result: &Result<Sealed>| match result {
         Ok(sealed) if !sealed.server_came_up && !sealed.has_unmet_setup || sealed.golden_updates.is_err() => {
@@ -102,10 +110,15 @@ fn run_one(
     interrupt: &Interrupt,
     console: &Arc<Console>,
 ) -> Result<Sealed> {
+    let mut how = RoundOptions::default();
+    how.jobs = args.jobs;
+    how.resume.clone_from(&args.resume);
     let result = match interrupt.first_signal() {
         Some(_) => Err(Unable(format!("{} was not run, because of the signal", file.display())).into()),
-        None => campaign_runner::run_protocol(loaded, options, &progress::host(console, prefix, interrupt.clone()))
-            .map_err(anyhow::Error::from),
+        None => {
+            campaign_runner::run_experiment(loaded, options, &how, &progress::host(console, prefix, interrupt.clone()))
+                .map_err(anyhow::Error::from)
+        }
     };
     console.together(|| match &result {
         Err(error) => console.complain(Style::Bad, "error:", &error.to_string()),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use campaign_evidence::{SigningKey, StoredRun, layout};
 use campaign_verify::{State, Target, Trust, audit_in_full};
 
@@ -18,6 +18,9 @@ pub fn seal(path: &Path, console: &Console) -> Result<Exit> {
 
 pub fn sign(path: &Path, key: &Path, console: &Console) -> Result<Exit> {
     let (run, key) = (StoredRun::open(path)?, SigningKey::load(key)?);
+    if run.is_round() {
+        bail!("a signature in a round would break the manifest of the run around it; sign that run");
+    }
     let audit = audit_in_full(&Target::folder(run.path()), &Trust::default(), None);
     // A bad signature is no reason to refuse a new one.
     if audit.files.state != State::Holds || audit.checks()[..4].iter().any(|(_, check)| check.state == State::Broken) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use campaign_evidence::{Receipt, StoredRun, layout};
+use campaign_evidence::{Receipt, StoredRun, Summary, layout};
 use campaign_json::{did_you_mean, shorten};
 use campaign_report::{describe_server, duration};
 use serde_json::{Value, json};
@@ -18,6 +18,9 @@ const MAX_ROWS: usize = 200;
 pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
     let receipts = run.receipts()?.map(|receipt| receipt.map(|receipt| console.pass().record(receipt).into_inner()));
+    if let Some(case) = case.filter(|_| run.has_rounds()) {
+        bail!("each round has its own case `{case}`; name one, as in {}/arms/ARM/1", run.path().display());
+    }
     if let Some(case) = case {
         return show_case(&run, case, receipts, console);
     }
@@ -32,6 +35,7 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
             false => hidden += 1,
         }
     }
+    rows.extend(run.rounds().take(MAX_ROWS).map(|round| round_row(&run, &round?)).collect::<Result<Vec<_>>>()?);
     console.table(&rows);
     if hidden > 0 {
         console.out(&[Style::Dim.of(format!("… and {hidden} more receipts; name a case to see it"))]);
@@ -49,6 +53,16 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
         Err(error) => return Err(error.into()),
     }
     Ok(Exit::Success)
+}
+
+fn round_row(whole: &StoredRun, round: &StoredRun) -> Result<Vec<Span>> {
+    let summary = round.summary()?;
+    Ok(vec![
+        Style::from(summary.status).of(summary.status),
+        Style::Plain.of(round.path().strip_prefix(whole.path())?.display()),
+        Style::Dim.of(describe_server(&round.catalog()?)),
+        Style::Plain.of(summary.tally()),
+    ])
 }
 
 fn receipt_row(receipt: &Receipt) -> Vec<Span> {
@@ -98,7 +112,12 @@ fn show_case(
     if paths.is_empty() {
         bail!("the run has no case `{case}`; {}", did_you_mean(case, others.iter().map(String::as_str)));
     }
-    for (gate, detail) in run.summary().map(|summary| summary.gate_details).unwrap_or_default() {
+    let summary = run.summary().unwrap_or_default();
+    if let Some(figures) = summary.extra.get(Summary::TRIALS).and_then(|all| all.get(case)) {
+        let extra = [(Summary::TRIALS.to_owned(), json!({case: figures}))].into_iter().collect();
+        verdict::print_figures(console, Stream::Out, &Summary { extra, ..Summary::default() });
+    }
+    for (gate, detail) in summary.gate_details {
         for clause in detail.clauses.iter().filter(|clause| clause.receipts.iter().any(|path| paths.contains(path))) {
             console.paragraph(
                 Stream::Out,

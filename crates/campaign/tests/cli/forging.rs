@@ -121,10 +121,24 @@ fn no_edit_of_a_derived_file_goes_unnoticed() {
         "teardown": [
             {"name": "gold", "tool": "echo", "golden": true, "known_failure": "why"},
             {"name": "each", "tool": "echo", "for_each": "${{ [cases.wrong.payload.v] }}", "arguments": {"v": "${{ item }}"}},
+            {"name": "many", "tool": "echo", "expect": "trial == 1", "repeat": {"count": 2, "warmup": 1}},
+            {"name": "once", "tool": "echo", "repeat": 1},
         ],
+        "measures": {"p95": "percentile(trials.many.map(t, t.latency_seconds), 95)", "failed": "mean([])"},
     });
     let run = varied_run(&sandbox, "legacy", &suite);
-    let files = derived_files(&run.folder, &["catalog.json", "run.json", "summary.json"]);
+    let files = derived_files(&run.folder, &["catalog.json", "run.json", "summary.json", "trials/once.jsonl"]);
+    assert_eq!(unnoticed(&run.folder, &files, |_, _| true), [""; 0]);
+}
+
+#[test]
+fn no_edit_of_what_is_derived_from_rounds_goes_unnoticed() {
+    let rest = json!({"params": {"n": {"default": 1}}, "cases": [repeated("echo", json!(1), json!({"expect": "params.n == 1"}))],
+                      "measures": {"n": "params.n"}, "arms": {"x": {}, "y": {"n": 2}}, "compare": {"g": "arms.x.measures.n == [2]"}});
+    let sandbox = Sandbox::new();
+    let first = sandbox.run(&protocol(&[], rest.clone()), &[]);
+    let run = sandbox.run(&protocol(&[], rest), &["--resume", first.path()]);
+    let files = ["run.json", "summary.json"].map(|name| run.folder.join(name));
     assert_eq!(unnoticed(&run.folder, &files, |_, _| true), [""; 0]);
 }
 

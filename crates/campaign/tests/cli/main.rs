@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod arms;
 mod auditing;
 mod authoring;
 mod book;
@@ -19,11 +20,13 @@ mod golden;
 mod ladder;
 mod limits;
 mod manual;
+mod measures;
 mod outside_tools;
 mod random;
 mod real_servers;
 mod reference;
 mod reports;
+mod resuming;
 mod servers;
 mod signals;
 mod soundness;
@@ -32,4 +35,5 @@ mod suite_commands;
 mod suites;
 mod support;
 mod tables;
+mod trials;
 mod verdicts;

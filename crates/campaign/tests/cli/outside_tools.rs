@@ -98,7 +98,7 @@ fn in_chromium(sandbox: &Sandbox, run: &Run, filter: &str) -> Value {
 fn the_html_report_is_inert_and_works_in_chromium() {
     let sandbox = Sandbox::new();
     let seen = in_chromium(&sandbox, &hostile_run(&sandbox, &[]), "tool_error");
-    let expected = json!({"pwned": false, "scripts": 1, "problems": [], "verdict": "failed", "images": 1, "themes": 2, "rows": 3, "filtered": ["wrong"], "opens": true});
+    let expected = json!({"pwned": false, "scripts": 1, "problems": [], "verdict": "failed", "images": 1, "charts": 0, "themes": 2, "rows": 3, "filtered": ["wrong"], "opens": true});
     assert_eq!(seen, expected);
 }
 
@@ -162,4 +162,15 @@ fn a_line_of_allowed_signers_counts_exactly_if_it_does_for_ssh_keygen() {
             "{start}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs Chromium, unshare and scripts/install-servers"]
+fn the_charts_are_drawn_in_chromium() {
+    let sandbox = Sandbox::new();
+    let rest = json!({"cases": [repeated("echo", json!(50), json!({}))], "arms": {"x": {}, "y": {}}, "rounds": 2,
+                      "measures": {"hostile": "'<img src=x onerror=pwned=1>'"}});
+    let seen = in_chromium(&sandbox, &sandbox.run(&protocol(&[], rest), &[]), "y/2");
+    assert_eq!((&seen["charts"], &seen["problems"], &seen["pwned"]), (&json!(8), &json!([]), &json!(false)));
+    assert_eq!(seen["filtered"], json!(["y/2 a, trial 50"]));
 }

@@ -46,6 +46,10 @@ fn actions() -> Vec<Value> {
         json!({"tool": "echo", "for_each": {"from": "rows.csv", "name": "id"}, "outcome": "${{ item.ends }}"}),
         json!({"tool": "echo", "arguments": {"at": "${{ run.workspace }}", "id": "${{ env.SECRET }}"}, "golden": {"file": "golden.json", "ignore": ["$.v"]}}),
         json!({"tool": "ask", "arguments": {"methods": []}, "expect": "size(notifications) == 2"}),
+        json!({"tool": "echo", "arguments": {"v": "${{ env.SECRET }} ${{ trial }}"}, "expect": "trial != 2", "repeat": {"count": 5, "concurrency": 3, "warmup": 1, "min_pass_rate": 0.8}}),
+        json!({"tool": "${{ ['later', 'exit', 'hang', 'echo'][trial % 4] }}", "timeout": 0.03, "repeat": {"count": 5, "concurrency": 2}}),
+        json!({"tool": "click", "for_each": [1, 2], "arguments": {"replies": {"none": {"n": "${{ trial + item }}"}}}, "repeat": {"count": 3, "concurrency": 3}}),
+        json!({"exec": ["sh", "-c", "echo $SECRET; exit $0", "${{ trial % 2 }}"], "repeat": {"count": 3, "concurrency": 2, "warmup": 2}}),
         json!({"resource": "test://note"}),
         json!({"prompt": "greet", "arguments": {"who": "${{ params.word }}"}}),
         json!({"method": "ping", "params": {"_meta": {"progressToken": "mine"}}}),
@@ -107,6 +111,9 @@ fn any_protocol() -> impl Strategy<Value = Value> {
         json!({"setup": [{"name": "s", "exec": ["false"]}]}),
         json!({"setup": [{"name": "s", "tool": "state", "background": true, "expect": "payload.initialized"}]}),
         json!({"format_version": 2, "summary": {"paths": "files.map(path, path)", "p95": "percentile(receipts.map(r, r.latency_seconds), 95)"}}),
+        json!({"measures": {"slowest": "receipts.map(r, r.latency_seconds).max()", "seen": "cases.first.payload", "counts": "trials.map(name, size(trials[name]))"}}),
+        json!({"measures": {"n": "size(receipts)", "word": "params.word"}, "arms": {"x": {}, "y": {"word": "${{ env.SECRET }}"}}, "rounds": 2,
+               "compare": {"alike": "mean(arms.x.measures.n) == mean(arms.y.measures.n)", "quiet": "arms.y.gates.all != []"}}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
@@ -131,7 +138,7 @@ fn any_stop() -> impl Strategy<Value = Option<(Signal, usize)>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 120, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(10), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 140, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(10), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn every_run_verifies_and_scores_alike(
@@ -147,7 +154,8 @@ proptest! {
         let folder = sandbox.path("validation/experiment_t/r");
         let mut child = sandbox.start(&protocol, &[&["--campaign-id", "r"], flags].concat());
         if let Some((signal, receipts)) = stop {
-            let has_enough = || folder.exists() && std::fs::read_dir(folder.join("receipts")).map_or(0, Iterator::count) >= receipts;
+            let count = |path: &str| std::fs::read_dir(folder.join(path)).map_or(0, Iterator::count);
+            let has_enough = || folder.exists() && count("receipts") + count("arms/x/1/receipts") >= receipts;
             wait_until("it is time for the signal", || has_enough() || child.try_wait().unwrap().is_some());
             if child.try_wait().unwrap().is_none() {
                 kill_process(Pid::from_child(&child), signal).unwrap();

@@ -47,6 +47,11 @@ pub fn script(name: &str, script: &str) -> Value {
     json!({"name": name, "tool": "sh", "arguments": {"script": format!("cd '${{{{ run.dir }}}}' && {script}")}, "expect": "payload.ok"})
 }
 
+/// The case `a`, with `repeat` and the keys of `more`.
+pub fn repeated(tool: &str, repeat: Value, more: Value) -> Value {
+    merged(json!({"name": "a", "tool": tool, "repeat": repeat}), &more)
+}
+
 pub fn fake_token() -> String {
     format!("ghp_{}", &sha256(b"not a real token")[..36])
 }
@@ -81,7 +86,7 @@ pub fn copy_folder(from: &Path, to: &Path) {
 
 /// Redoes every hash, as a forger would.
 pub fn rehash(folder: &Path) {
-    let listed = files_below(folder).into_iter().filter(|file| !file.ends_with("manifest.json")).map(|file| {
+    let listed = files_below(folder).into_iter().filter(|file| *file != folder.join("manifest.json")).map(|file| {
         let bytes = fs::read(&file).unwrap();
         json!({"path": file.strip_prefix(folder).unwrap(), "bytes": bytes.len(), "sha256": sha256(&bytes)})
     });
@@ -191,6 +196,10 @@ impl Run {
 
     pub fn receipt(&self, case: &str) -> Value {
         self.receipts(case).pop().unwrap()
+    }
+
+    pub fn trials(&self, case: &str) -> Vec<Value> {
+        self.text(&format!("trials/{case}.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     pub fn text(&self, file: &str) -> String {

@@ -1,0 +1,46 @@
+//! What an expression reads by way of measures and earlier gates.
+
+use std::borrow::Cow;
+
+use campaign_expr::Shape;
+
+use crate::model::{CaseId, Gate, Protocol};
+
+impl Protocol {
+    /// `reads`, and what the measures among it read.
+    pub fn through_measures<'s>(&self, reads: &'s Shape) -> Cow<'s, Shape> {
+        let mut all = Cow::Borrowed(reads);
+        // A measure can read only earlier ones, so one pass from the end finds everything.
+        for (name, measure) in self.measures.iter().rev() {
+            if reaches(&all, "measures", name) {
+                all.to_mut().merge(measure.expression.reads());
+            }
+        }
+        all
+    }
+
+    /// Everything that a gate's clauses rest on, also through measures and earlier gates.
+    pub fn grounds_of(&self, gate: &Gate) -> Shape {
+        let mut all = Shape::default();
+        gate.check.iter().for_each(|clause| all.merge(clause.reads()));
+        if all.named("gates").is_some() {
+            for (name, earlier) in self.gates.iter().rev() {
+                if reaches(&all, "gates", name) {
+                    earlier.check.iter().for_each(|clause| all.merge(clause.reads()));
+                }
+            }
+        }
+        self.through_measures(&all).into_owned()
+    }
+
+    /// The repeated cases whose trials an expression of this shape can read.
+    pub fn trials_read_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
+        let candidates = reads.named("trials").into_iter().flat_map(|_| self.repeated_cases());
+        candidates.filter(|case| reaches(reads, "trials", &self.cases[*case].name))
+    }
+}
+
+/// Whether an expression of this shape can read `variable.member`.
+fn reaches(reads: &Shape, variable: &str, member: &str) -> bool {
+    reads.named(variable).is_some_and(|all| all.field(member).is_some())
+}

@@ -1,0 +1,79 @@
+//! A case's `repeat`. Its settings may come from params, so that `--set` and arms can change them.
+
+use campaign_expr::Template;
+use serde_json::{Value, json};
+
+use crate::settings::{self, Checked};
+
+const MAX_CALLS: u64 = 1_000_000;
+const MAX_CONCURRENCY: u64 = 1000;
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Repeat {
+    pub count: Option<Template>,
+    pub concurrency: Option<Template>,
+    pub warmup: Option<Template>,
+    pub min_pass_rate: Option<Template>,
+}
+
+/// A [`Repeat`] for given params.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TrialPlan {
+    pub count: u64,
+    pub concurrency: u64,
+    pub warmup: u64,
+    pub min_pass_rate: f64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`repeat.{key}` {why}")]
+pub struct RepeatError {
+    key: &'static str,
+    why: String,
+}
+
+impl Repeat {
+    pub fn plan(&self, params: &Value) -> Result<TrialPlan, RepeatError> {
+        let scope = json!({"params": params});
+        Ok(TrialPlan {
+            count: read("count", &self.count, &scope, count)?.unwrap_or(1),
+            concurrency: read("concurrency", &self.concurrency, &scope, concurrency)?.unwrap_or(1),
+            warmup: read("warmup", &self.warmup, &scope, warmup)?.unwrap_or(0),
+            min_pass_rate: read("min_pass_rate", &self.min_pass_rate, &scope, rate)?.unwrap_or(1.0),
+        })
+    }
+}
+
+fn read<T>(
+    key: &'static str,
+    template: &Option<Template>,
+    scope: &Value,
+    check: fn(&Value) -> Checked<T>,
+) -> Result<Option<T>, RepeatError> {
+    let Some(template) = template else { return Ok(None) };
+    let value = template.render(scope).map_err(|error| RepeatError { key, why: format!("failed: {error}") })?;
+    check(&value).map(Some).map_err(|why| RepeatError { key, why })
+}
+
+fn at_most(number: u64, limit: u64) -> Checked<u64> {
+    if number <= limit { Ok(number) } else { Err(format!("is {number}, which is past the limit of {limit}")) }
+}
+
+pub(crate) fn count(value: &Value) -> Checked<u64> {
+    at_most(settings::positive(value)?, MAX_CALLS)
+}
+
+pub(crate) fn concurrency(value: &Value) -> Checked<u64> {
+    at_most(settings::positive(value)?, MAX_CONCURRENCY)
+}
+
+pub(crate) fn warmup(value: &Value) -> Checked<u64> {
+    at_most(settings::count(value)?, MAX_CALLS)
+}
+
+pub(crate) fn rate(value: &Value) -> Checked<f64> {
+    let rate = value.as_f64().filter(|rate| (0.0..=1.0).contains(rate));
+    rate.ok_or_else(|| "must be a number from 0 to 1, such as 0.99".to_owned())
+}

@@ -1,0 +1,55 @@
+//! The ways in. Each tells a run with one server from a run with rounds.
+
+use campaign_evidence::StoredRun;
+use campaign_protocol::{Loaded, Rounds, Selection};
+
+use crate::error::Error;
+use crate::host::Host;
+use crate::options::{Options, RoundOptions};
+use crate::plan::{Plan, free_folder, read_snapshot, select};
+use crate::recover;
+use crate::rounds::{self, ArmPlans};
+use crate::run::run_alone;
+use crate::sealer::Sealed;
+
+/// Golden files are written from one round of the first arm.
+fn rounds_of<'l>(loaded: &'l Loaded, options: &Options) -> Option<&'l Rounds> {
+    loaded.protocol.rounds.as_ref().filter(|_| !options.only.iter().any(|selector| selector == Selection::UPDATE))
+}
+
+/// As [`run_protocol`]. It leaves `loaded` as it is.
+pub fn run(loaded: &mut Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+    run_protocol(loaded, options, host)
+}
+
+/// Runs a protocol and seals the result. Once the folder exists, only a failure to write keeps it from being sealed.
+pub fn run_protocol(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+    run_experiment(loaded, options, &RoundOptions::default(), host)
+}
+
+/// As [`run_protocol`], with a say in how rounds are run.
+pub fn run_experiment(loaded: &Loaded, options: &Options, how: &RoundOptions, host: &Host) -> Result<Sealed, Error> {
+    match rounds_of(loaded, options) {
+        Some(plan) => rounds::run(loaded, plan, options, how, host),
+        None if how.resume.is_some() => Err(Error::Usage(
+            "--resume takes over rounds, and this protocol has no `arms` or `rounds`; run it anew".into(),
+        )),
+        None => run_alone(loaded, options, host),
+    }
+}
+
+/// Refuses what [`run`] would refuse, so that no run of several starts if one of them cannot.
+pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
+    select(&loaded.protocol, options)?;
+    let folder = free_folder(&loaded.protocol, options)?;
+    read_snapshot(loaded)?;
+    match rounds_of(loaded, options) {
+        Some(plan) => ArmPlans::new(loaded, plan, options, &folder).map(drop),
+        None => Plan::new(loaded, options, &folder).map(drop),
+    }
+}
+
+/// Seals what a killed run left behind, as failed.
+pub fn seal_killed(run: &StoredRun) -> Result<Sealed, Error> {
+    if run.has_rounds() { rounds::seal_orphan(run) } else { recover::seal_orphan(run) }
+}

@@ -1,0 +1,116 @@
+//! The record of a run with rounds as it grows, and its seal.
+
+use std::time::Duration;
+
+use campaign_course::account;
+use campaign_evidence::events::Event;
+use campaign_evidence::record::RecordWriter;
+use campaign_evidence::rounds::RoundId;
+use campaign_evidence::{Distrust, IoContext, Result, Roll, RunWriter, StoredRun, layout, sha256_hex};
+use campaign_os::Kind;
+use campaign_protocol::Protocol;
+use campaign_redact::{Redacted, Redactor};
+
+use crate::error::Error;
+use crate::inputs::Inputs;
+use crate::mailbox::Clock;
+use crate::recover::{self, Orphan};
+use crate::sealer::{Sealed, Sealer, Terms};
+
+/// A run with rounds that is not sealed yet.
+pub struct OpenRun {
+    pub writer: RunWriter,
+    pub events: RecordWriter,
+    pub roll: Roll,
+    /// A clock, and how far into the run it started.
+    pub clock: (Clock, Duration),
+}
+
+pub fn write_events(roll: &Roll, events: &mut RecordWriter) -> Result<()> {
+    roll.events.iter().try_for_each(|(time, event)| events.event(*time, &Redacted::derived(event)))
+}
+
+impl OpenRun {
+    pub fn note(&mut self, event: Redacted<Event>) -> Result<()> {
+        let (clock, head_start) = self.clock;
+        let time = head_start + clock.now();
+        self.events.event(time, &Redacted::derived(&*event))?;
+        self.roll.add(time, event.into_inner());
+        Ok(())
+    }
+
+    /// `inputs` are put back if they were tampered with.
+    pub fn seal(
+        mut self,
+        protocol: &Protocol,
+        redactor: &Redactor,
+        inputs: Option<&Inputs<'_>>,
+        terms: Terms<'_>,
+    ) -> Result<Sealed> {
+        self.writer.reserve(layout::ARMS);
+        let unfinished = self.roll.begun.iter().filter(|round| !self.roll.sealed.contains_key(round));
+        for round in Vec::from_iter(unfinished.cloned()) {
+            self.seal_round(round)?;
+        }
+        let OpenRun { mut writer, events, roll, clock } = self;
+        for (round, manifest_sha256) in &roll.sealed {
+            writer.settle_round(&round.folder(), manifest_sha256)?;
+        }
+        let record = account::of_rounds(protocol, &roll);
+        let mut sealer = Sealer { protocol, redactor, writer, events: Some(events), record, clock };
+        sealer.find_tampering()?;
+        inputs.iter().try_for_each(|inputs| inputs.write_missing(&mut sealer.writer))?;
+        if let Some(events) = sealer.events.as_mut().filter(|events| events.has_no_event()) {
+            write_events(&roll, events)?;
+        }
+        sealer.seal(terms, 0)
+    }
+
+    /// Closes a round that was left open. If that cannot be done, what is there counts as tampered with.
+    fn seal_round(&mut self, round: RoundId) -> Result<()> {
+        let whole = StoredRun::folder(self.writer.path())?;
+        remove_half_made_rounds(&whole, &round.arm)?;
+        let Ok(run) = whole.round(&round.folder()) else { return Ok(()) };
+        let manifest_sha256 = match run.read(layout::MANIFEST) {
+            Ok(manifest) => Some(sha256_hex(&manifest)),
+            Err(_) => recover::seal_orphan(&run).ok().map(|sealed| sealed.manifest_sha256),
+        };
+        match manifest_sha256 {
+            Some(manifest_sha256) => self.note(Redacted::derived(Event::RoundSealed { round, manifest_sha256 })),
+            None => self.writer.set_aside(&round.folder()),
+        }
+    }
+}
+
+fn remove_half_made_rounds(whole: &StoredRun, arm: &str) -> Result<()> {
+    let folder = format!("{}/{arm}", layout::ARMS);
+    for (name, kind) in whole.dir().open_dir(&folder).and_then(|arm| arm.entries()).unwrap_or_default() {
+        if kind == Kind::Dir && name.to_string_lossy().starts_with(layout::PARTIAL) {
+            let path = whole.path().join(&folder).join(name);
+            std::fs::remove_dir_all(&path).to("remove", &path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Seals what a killed run with rounds left behind, as failed.
+pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
+    let Orphan { protocol, stored, writer } = Orphan::adopt(run)?;
+    let roll = Roll::read(run).map_err(|error| Error::Usage(error.to_string()))?;
+    let record = account::of_rounds(&protocol, &roll);
+    let terms = Terms {
+        scorer: None,
+        // Outside its rounds such a run has no file of a server's, and the secrets of its arms are not known here.
+        distrust: Distrust::Everything,
+        signal: &|| None,
+        key: None,
+        pointer: recover::pointer_update(&writer, &stored),
+    };
+    let clock = recover::clock_after(&record, roll.events.last().map_or(Duration::ZERO, |(time, _)| *time));
+    let mut open = OpenRun { events: RecordWriter::open(writer.dir())?, writer, roll, clock };
+    open.note(Redacted::derived(Event::Killed))?;
+    let redactor = Redactor::resuming(protocol.secrets.in_environment(), record.credentials);
+    let mut sealed = open.seal(&protocol, &redactor, None, terms)?;
+    sealed.folder = run.path().to_owned();
+    Ok(sealed)
+}

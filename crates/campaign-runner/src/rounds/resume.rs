@@ -1,0 +1,160 @@
+//! `--resume`: which rounds of an earlier run are taken over, and whether it is the same experiment.
+
+use std::path::Path;
+
+use campaign_course::account;
+use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::record::events_of;
+use campaign_evidence::rounds::{Resumption, RoundId, TakenOver};
+use campaign_evidence::{IoContext, Roll, RunWriter, StoredRun, layout};
+use campaign_protocol::{Loaded, Rounds};
+use campaign_redact::could_be_same;
+use campaign_verify::{Conclusion, Target, Trust, audit};
+use serde_json::Value;
+
+use super::arms::ArmPlans;
+use crate::error::Error;
+use crate::inputs::Inputs;
+use crate::{provenance, workspace};
+
+pub struct Earlier {
+    run: StoredRun,
+    roll: Roll,
+    pub resumption: Resumption,
+}
+
+fn refusal(run: &Path, why: impl std::fmt::Display) -> Error {
+    Error::Usage(format!("{} cannot be resumed: {why}", run.display()))
+}
+
+/// The hash of the run's manifest, if the run is intact.
+fn intact_manifest(run: &Path) -> Option<String> {
+    let audit = audit(&Target::folder(run), &Trust::default(), None);
+    audit.manifest_sha256.filter(|_| audit.conclusion == Conclusion::Intact)
+}
+
+impl Earlier {
+    /// The run may be sealed or killed. Nothing in it is changed.
+    pub fn open(path: &Path) -> Result<Earlier, Error> {
+        let run = StoredRun::open(path).map_err(|error| refusal(path, error))?;
+        if !run.has_rounds() {
+            return Err(refusal(path, "it has no rounds; give the run that holds `arms/`"));
+        }
+        let is_sealed = run.has(layout::MANIFEST);
+        if is_sealed && intact_manifest(run.path()).is_none() {
+            return Err(refusal(path, "it is damaged; `campaign verify` says how"));
+        }
+        if !is_sealed && !run.dir().try_lock() {
+            return Err(refusal(path, "it is still going; wait for it, or stop it with SIGTERM"));
+        }
+        let roll = Roll::read(&run).map_err(|error| refusal(path, error))?;
+        let replaced = roll.schedule.resumed.iter().flat_map(|resumed| resumed.replaced.clone()).collect();
+        let mut resumption = Resumption { from: roll.opening.campaign_id.clone(), taken_over: Vec::new(), replaced };
+        let tampered = run.record().map_err(|error| refusal(path, error))?.tampered;
+        for round in &roll.begun {
+            let finished =
+                if tampered.contains(&round.folder()) { None } else { finished(&run, &roll, round, is_sealed)? };
+            match finished {
+                Some(finished) => resumption.taken_over.push(finished),
+                None => resumption.replaced.push(roll.campaign_id_of(round)),
+            }
+        }
+        Ok(Earlier { run, roll, resumption })
+    }
+
+    pub fn seed(&self) -> u32 {
+        self.roll.schedule.seed
+    }
+
+    /// Refuses to go on with anything but what the earlier run began with. `params` are by arm, and redacted.
+    pub fn check_sameness(&self, opening: &Opening, params: &Value) -> Result<(), Error> {
+        let before = &self.roll.opening;
+        if before.protocol_sha256 != opening.protocol_sha256 {
+            return Err(self.differs("the protocol is not the one in its protocol.json"));
+        }
+        if before.only != opening.only {
+            return Err(self.differs("it had another --only or --tag"));
+        }
+        for (arm, now) in params.as_object().into_iter().flatten() {
+            let before = &self.roll.schedule.params.0[arm];
+            let names = [now, before].into_iter().filter_map(Value::as_object).flat_map(|params| params.keys());
+            if let Some(name) = names.into_iter().find(|name| !could_be_same(&now[name], &before[name])) {
+                return Err(self.differs(&format!("the param {name} was {}", campaign_json::preview(&before[name]))));
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`Earlier::check_sameness`], for the files that go into a round.
+    pub fn check_inputs(&self, loaded: &Loaded, inputs: &Inputs<'_>, out: &Path) -> Result<(), Error> {
+        let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
+        let folder = scratch.path().join("run");
+        let mut files = Default::default();
+        RunWriter::create_bare(&folder, |writer| {
+            files = workspace::make_files(
+                &loaded.protocol,
+                &loaded.dir,
+                if out.exists() { out } else { scratch.path() },
+                writer.dir(),
+            )?;
+            inputs.write_missing(writer)
+        })?;
+        if !StoredRun::folder(&folder)?.has_the_inputs_of(&self.run) {
+            return Err(self.differs("its rows, golden files or snapshot were others"));
+        }
+        if let Some(taken) = self.resumption.taken_over.first()
+            && let Some(Ok(Event::Opened(opening))) = events_of(self.run.round(&taken.round.folder())?.dir())?.next()
+            && opening.files != files
+        {
+            return Err(self.differs("what `files` copies has changed"));
+        }
+        Ok(())
+    }
+
+    pub fn check_executables(&self, rounds: &Rounds, arms: &ArmPlans) -> Result<(), Error> {
+        for (arm, plan) in rounds.arms.keys().zip(&arms.plans) {
+            let Some(taken) = self.resumption.taken_over.iter().find(|taken| taken.round.arm == *arm) else { continue };
+            let round = self.run.round(&taken.round.folder())?;
+            let executable =
+                provenance::hash_executable(&plan.server.launch).and_then(|hashing| hashing.join().ok()?);
+            if round.record()?.server.executable_sha256 != executable {
+                return Err(self.differs(&format!("the server's executable of the arm {arm} has changed")));
+            }
+        }
+        Ok(())
+    }
+
+    fn differs(&self, how: &str) -> Error {
+        refusal(self.run.path(), format!("{how}; put that back, or run without --resume"))
+    }
+
+    pub fn copy_rounds(&self, writer: &RunWriter) -> campaign_evidence::Result<()> {
+        for folder in self.resumption.taken_over.iter().map(|taken| taken.round.folder()) {
+            let from = self.run.path().join(&folder);
+            workspace::copy(&from, self.run.path(), writer.dir(), Path::new(&folder)).to("copy", &from)?;
+        }
+        Ok(())
+    }
+}
+
+/// `None` if the round did not reach its end. `is_audited` says that the whole run has been found intact.
+fn finished(run: &StoredRun, roll: &Roll, id: &RoundId, is_audited: bool) -> Result<Option<TakenOver>, Error> {
+    let damaged = || refusal(run.path(), format!("its round {} is missing or damaged", id.folder()));
+    let recorded = roll.sealed.get(id);
+    // A kill can come between the seal of a round and the event that says so.
+    let round = match run.round(&id.folder()) {
+        Ok(round) if round.has(layout::MANIFEST) => round,
+        _ if recorded.is_some() => return Err(damaged()),
+        _ => return Ok(None),
+    };
+    let manifest_sha256 = if is_audited { recorded.cloned() } else { intact_manifest(round.path()) };
+    let manifest_sha256 =
+        manifest_sha256.filter(|found| recorded.is_none_or(|recorded| recorded == found)).ok_or_else(damaged)?;
+    let made_here = || TakenOver {
+        round: id.clone(),
+        made_by: roll.opening.campaign_id.clone(),
+        jobs: roll.schedule.jobs,
+        manifest_sha256,
+    };
+    Ok((!account::was_cut_short(&round.record()?)).then(|| roll.taken_over(id).cloned().unwrap_or_else(made_here)))
+}

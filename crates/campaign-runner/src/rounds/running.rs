@@ -1,0 +1,210 @@
+//! Opens a run with rounds, and runs them in their order.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use campaign_course::account;
+use campaign_evidence::events::{Event, Json, Opening, Schedule};
+use campaign_evidence::record::RecordWriter;
+use campaign_evidence::rounds::{RoundId, order_of_rounds};
+use campaign_evidence::{Distrust, PointerUpdate, Roll, RunWriter, layout, parallel_map};
+use campaign_protocol::{Loaded, Rounds};
+use campaign_redact::{Redacted, Redactor};
+use campaign_snapshot::FullSnapshot;
+
+use super::arms::{ArmPlans, plan_of, shared_params};
+use super::closing::{OpenRun, write_events};
+use super::resume::Earlier;
+use crate::error::Error;
+use crate::host::{self, Host, Listener, Progress};
+use crate::inputs::Inputs;
+use crate::mailbox::Clock;
+use crate::options::{Options, RoundOptions};
+use crate::plan::{free_folder, read_snapshot, select};
+use crate::provenance;
+use crate::run::run_round;
+use crate::sealer::{Sealed, Terms};
+
+pub fn run(
+    loaded: &Loaded,
+    rounds: &Rounds,
+    options: &Options,
+    how: &RoundOptions,
+    host: &Host,
+) -> Result<Sealed, Error> {
+    select(&loaded.protocol, options)?;
+    let snapshot = read_snapshot(loaded)?;
+    let earlier = how.resume.as_deref().map(Earlier::open).transpose()?;
+    loop {
+        let folder = free_folder(&loaded.protocol, options)?;
+        let arms = ArmPlans::new(loaded, rounds, options, &folder)?;
+        let redactor = Arc::new(Redactor::new(arms.secrets.clone()));
+        host.listener.hear(host::Event::Secrets(&redactor));
+        let whole = Whole {
+            loaded,
+            rounds,
+            options,
+            host,
+            jobs: how.jobs.get(),
+            snapshot: snapshot.as_ref(),
+            redactor,
+            folder,
+        };
+        let inputs = Inputs::new(loaded, whole.snapshot, &whole.redactor);
+        // If another run took the id meanwhile, everything is worked out again.
+        let Some(open) = whole.open(&arms, &inputs, earlier.as_ref())? else { continue };
+        return whole.carry_out(open, &inputs).map_err(|error| error.leaving_unsealed(&whole.folder));
+    }
+}
+
+struct Whole<'a> {
+    loaded: &'a Loaded,
+    rounds: &'a Rounds,
+    options: &'a Options,
+    host: &'a Host,
+    jobs: usize,
+    snapshot: Option<&'a FullSnapshot>,
+    /// It knows the secrets of all arms.
+    redactor: Arc<Redactor>,
+    folder: PathBuf,
+}
+
+/// What the jobs share.
+struct Queue {
+    open: OpenRun,
+    waiting: VecDeque<RoundId>,
+    /// Whether each round so far could be run, and its server came up.
+    is_able: bool,
+}
+
+impl Whole<'_> {
+    /// `None` if the folder has been taken.
+    fn open(&self, arms: &ArmPlans, inputs: &Inputs<'_>, earlier: Option<&Earlier>) -> Result<Option<OpenRun>, Error> {
+        let clock = Clock::start();
+        let params = self.redactor.quiet().record(arms.params.clone()).into_inner();
+        let id = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        let opening =
+            Opening { params: Json(shared_params(&params)), ..provenance::of_protocol(self.loaded, self.options, &id) };
+        let opening = self.redactor.quiet().record(opening).into_inner();
+        if let Some(earlier) = earlier {
+            earlier.check_sameness(&opening, &params)?;
+            earlier.check_inputs(self.loaded, inputs, &self.options.out)?;
+            earlier.check_executables(self.rounds, arms)?;
+        }
+        let schedule = Schedule {
+            seed: earlier.map_or_else(|| RandomState::new().hash_one(()) as u32, Earlier::seed),
+            jobs: self.jobs,
+            params: Json(params),
+            resumed: earlier.map(|earlier| earlier.resumption.clone()),
+        };
+        let roll = Roll::new(opening, schedule);
+        let mut events = None;
+        let writer = RunWriter::create(&self.folder, |writer| {
+            inputs.write_missing(writer)?;
+            earlier.iter().try_for_each(|earlier| earlier.copy_rounds(writer))?;
+            write_events(&roll, events.insert(RecordWriter::open(writer.dir())?))?;
+            writer.write_json(layout::RUN, &Redacted::derived(account::of_rounds(&self.loaded.protocol, &roll)))
+        })?;
+        Ok(writer.zip(events).map(|(writer, events)| OpenRun { writer, events, roll, clock: (clock, Duration::ZERO) }))
+    }
+
+    fn carry_out(&self, open: OpenRun, inputs: &Inputs<'_>) -> Result<Sealed, Error> {
+        let schedule = &open.roll.schedule;
+        let mut waiting = VecDeque::from(order_of_rounds(self.rounds.arms.keys(), self.rounds.count, schedule.seed));
+        self.host.listener.hear_progress(Progress::RoundsBegan {
+            folder: &self.folder,
+            total: waiting.len(),
+            taken_over: open.roll.sealed.len(),
+            replaced: schedule.resumed.as_ref().map_or(&[], |resumed| &resumed.replaced),
+        });
+        waiting.retain(|round| !open.roll.sealed.contains_key(round));
+        let jobs = vec![(); self.jobs.min(waiting.len())];
+        let queue = Mutex::new(Queue { open, waiting, is_able: true });
+        let ended = parallel_map(&jobs, Some(self.jobs), |(): &mut (), ()| self.work_off(&queue));
+        ended.into_iter().collect::<campaign_evidence::Result<()>>()?;
+
+        let Queue { open, is_able, .. } = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let terms = Terms {
+            scorer: None,
+            distrust: Distrust::FilesWithCredentials,
+            signal: &|| self.host.interrupt.first_signal(),
+            key: self.options.sign.as_deref(),
+            pointer: if self.options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
+        };
+        let mut sealed = open.seal(&self.loaded.protocol, &self.redactor, Some(inputs), terms)?;
+        sealed.server_came_up = is_able;
+        Ok(sealed)
+    }
+
+    /// One job: it takes the next round until there is none. It fails only if the record cannot be written.
+    fn work_off(&self, queue: &Mutex<Queue>) -> campaign_evidence::Result<()> {
+        let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+        while let Some(round) = self.begin_next(lock())? {
+            let folder = round.folder();
+            let result = self.run_one(&round, &self.folder.join(&folder));
+            let mut queue = lock();
+            match result {
+                Ok(Sealed { summary, manifest_sha256, quarantine, server_came_up, has_unmet_setup, .. }) => {
+                    queue.is_able &= server_came_up || has_unmet_setup;
+                    queue.open.note(Redacted::derived(Event::RoundSealed { round, manifest_sha256 }))?;
+                    let quarantine = quarantine.as_deref();
+                    self.host.listener.hear_progress(Progress::RoundEnded {
+                        round: &folder,
+                        summary: &summary,
+                        quarantine,
+                    });
+                }
+                Err(error) => {
+                    queue.is_able = false;
+                    queue.waiting.clear();
+                    let text = format!("{folder} could not be run, so no other was begun: {error}");
+                    let text = text.replace(&format!("{}/", self.folder.display()), "");
+                    queue.open.note(self.redactor.quiet().record(Event::Warning { text }))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn begin_next(&self, mut queue: MutexGuard<'_, Queue>) -> campaign_evidence::Result<Option<RoundId>> {
+        let Some(round) = queue.waiting.pop_front_if(|_| self.host.interrupt.first_signal().is_none()) else {
+            return Ok(None);
+        };
+        queue.open.note(Redacted::derived(Event::RoundBegan(round.clone())))?;
+        Ok(Some(round))
+    }
+
+    fn run_one(&self, round: &RoundId, folder: &Path) -> Result<Sealed, Error> {
+        let plan = plan_of(self.loaded, self.options, &self.folder, round)?;
+        let listener =
+            Arc::new(TrialsOnly { outer: self.host.listener.clone(), round: format!("{}/{}", round.arm, round.round) });
+        run_round(self.loaded, self.options, &Host { listener, ..self.host.clone() }, &plan, self.snapshot, folder)
+    }
+}
+
+/// Passes on how a round's trials go. All else about it is in its summary.
+struct TrialsOnly {
+    outer: Arc<dyn Listener>,
+    round: String,
+}
+
+impl Listener for TrialsOnly {
+    fn hear(&self, _event: host::Event<'_>) {}
+
+    fn hear_progress(&self, progress: Progress<'_>) {
+        let in_round = |case: &str| format!("{} {case}", self.round);
+        match progress {
+            Progress::TrialsBegan { case, plan } => {
+                self.outer.hear_progress(Progress::TrialsBegan { case: &in_round(case), plan })
+            }
+            Progress::TrialEnded { case, is_met } => {
+                self.outer.hear_progress(Progress::TrialEnded { case: &in_round(case), is_met })
+            }
+            Progress::TrialsEnded { case } => self.outer.hear_progress(Progress::TrialsEnded { case: &in_round(case) }),
+            Progress::RoundsBegan { .. } | Progress::RoundEnded { .. } => {}
+        }
+    }
+}
