@@ -44,7 +44,8 @@ struct Page<'a> {
     audit: &'a Audit,
     gates: Vec<(&'a str, Status, &'a [ClauseDetail])>,
     tables: Vec<Table>,
-    charts: Vec<Chart>,
+    /// Those of the arms, and those of latency.
+    charts: [Vec<Chart>; 2],
     rows: Vec<Row>,
     duration: String,
     images: Images,
@@ -161,7 +162,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         title: pass.text(protocol["title"].as_str().unwrap_or(&summary.experiment)).into_owned(),
         server: pass.text(&Vec::from_iter(servers).join(" · ")).into_owned(),
         tables: tables(summary),
-        charts: arm_charts(summary).into_iter().chain(latency_charts(run, summary)).collect(),
+        charts: [arm_charts(summary), latency_charts(run, summary)],
         summary,
         audit,
         gates: crate::describe::gates_by_status(summary),

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 use campaign_evidence::Status;
 use campaign_json::plain;
 use campaign_redact::{Pass, Redactor, Secrets};
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use crate::exit::Unable;
 
@@ -33,8 +33,9 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub fn describe_rate(per_second: f64) -> String {
-    format!("{per_second:.*}/s", if per_second < 10.0 { 2 } else { 0 })
+/// Such as ", 250/s, 3m left".
+pub fn describe_pace(per_second: f64, left: std::time::Duration) -> String {
+    format!(", {per_second:.*}/s, {:#} left", if per_second < 10.0 { 2 } else { 0 }, HumanDuration(left))
 }
 
 pub type Span = (Style, String);
@@ -232,11 +233,14 @@ impl Console {
 
     /// A progress bar, if stderr is a terminal. It is redrawn on a timer, and disappears when dropped.
     pub fn bar(&self, label: &str, length: usize) -> Option<ProgressBar> {
-        let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-            let _ = out.write_str(&describe_rate(state.per_sec()));
+        let pace = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            // Before the first step there is nothing to go by.
+            if state.pos() > 0 {
+                let _ = out.write_str(&describe_pace(state.per_sec(), state.eta()));
+            }
         };
-        let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len}, {rate}, {eta} left{msg}").ok()?;
-        let style = style.with_key("rate", rate).progress_chars("=> ");
+        let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len}{pace}{msg}").ok()?;
+        let style = style.with_key("pace", pace).progress_chars("=> ");
         let bar = ProgressBar::new(length as u64)
             .with_style(style)
             .with_prefix(self.render(Stream::Err, &[Style::Bold.of(label)]));

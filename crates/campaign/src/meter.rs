@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanDuration, ProgressBar};
+use indicatif::ProgressBar;
 
-use crate::console::{Console, describe_rate};
+use crate::console::{Console, describe_pace};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -41,15 +41,7 @@ impl Meter {
         }
         let rate = self.done as f64 / self.began.elapsed().as_secs_f64();
         let left = Duration::try_from_secs_f64(self.total.saturating_sub(self.done) as f64 / rate).unwrap_or_default();
-        let line = format!(
-            "{} {}/{}, {}, {:#} left{}",
-            self.label,
-            self.done,
-            self.total,
-            describe_rate(rate),
-            HumanDuration(left),
-            unmet()
-        );
+        let line = format!("{} {}/{}{}{}", self.label, self.done, self.total, describe_pace(rate, left), unmet());
         self.last_line = Instant::now();
         Some(line)
     }

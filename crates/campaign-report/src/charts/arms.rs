@@ -31,7 +31,7 @@ fn chart_of(quantity: &Quantity, figures: &RoundFigures) -> Option<Chart> {
     let axis = Axis::around(range, quantity.unit, (LEFT, RIGHT));
 
     let bottom = 6.0 + ROW * figures.arms.len() as f64;
-    let note = "A point is a round, red if it did not pass. The bar is the mean with its 95% interval.".to_owned();
+    let note = "Rounds, red unless passed, above their mean and its 95% interval.".to_owned();
     let mut chart = Chart::new(quantity.name.clone(), note, bottom + 24.0);
     chart.x_axis(&axis, 6.0, bottom);
     for (row, (name, arm)) in figures.arms.iter().enumerate() {

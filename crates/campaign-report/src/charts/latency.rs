@@ -112,10 +112,10 @@ fn distribution(name: &str, points: &[Point], latency: Axis) -> Chart {
         let value = sample::percentile(&mut latencies, percent).unwrap_or_default();
         // The labels step down away from the side that they point to, so that no line crosses one.
         let row = if is_left { row } else { 2 - row };
-        let (x, y) = (latency.place(value), TOP + 13.0 * row as f64);
-        chart.line("mark", &[(x, y - 4.0), (x, BOTTOM)]);
+        let (x, y) = (latency.place(value), TOP + 14.0 * row as f64);
+        chart.line("mark", &[(x, y - 2.0), (x, BOTTOM)]);
         let (class, gap) = if is_left { ("ink", 4.0) } else { ("ink end", -4.0) };
-        chart.label(class, x + gap, y + 5.0, format!("p{percent} {}", Unit::Seconds.show(value)));
+        chart.label(class, x + gap, y + 6.0, format!("p{percent} {}", Unit::Seconds.show(value)));
     }
     chart
 }

@@ -249,11 +249,25 @@ pub struct Sandbox {
     env: Vec<(String, String)>,
     /// Shell commands, such as `ulimit`, that come before the program.
     prelude: String,
+    campaign: PathBuf,
 }
 
 impl Sandbox {
     pub fn new() -> Sandbox {
-        Sandbox { dir: tempfile::tempdir().unwrap(), env: Vec::new(), prelude: String::new() }
+        Sandbox {
+            dir: tempfile::tempdir().unwrap(),
+            env: Vec::new(),
+            prelude: String::new(),
+            campaign: CAMPAIGN.into(),
+        }
+    }
+
+    /// With the program that `cargo build --release` makes.
+    pub fn of_release() -> Sandbox {
+        Sandbox {
+            campaign: Path::new(CAMPAIGN).parent().unwrap().with_file_name("release").join("campaign"),
+            ..Sandbox::new()
+        }
     }
 
     pub fn with_env(mut self, name: &str, value: &str) -> Sandbox {
@@ -288,9 +302,9 @@ impl Sandbox {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(if self.prelude.is_empty() { CAMPAIGN } else { "sh" });
+        let mut command = self.program(if self.prelude.is_empty() { &self.campaign } else { Path::new("sh") });
         if !self.prelude.is_empty() {
-            command.args(["-c", &format!("{} exec \"$0\" \"$@\"", self.prelude), CAMPAIGN]);
+            command.args(["-c", &format!("{} exec \"$0\" \"$@\"", self.prelude)]).arg(&self.campaign);
         }
         command.args(args).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -227,11 +227,11 @@ fn the_figures_are_in_every_report_and_a_servers_text_stays_text() {
 }
 
 #[test]
-#[ignore = "takes a minute without optimization"]
+#[ignore = "needs `cargo build --release`"]
 fn a_hundred_thousand_trials_fit_into_64_mib_and_a_fixed_number_of_files() {
     let gates = json!({"unmet": "trials.a.all(t, t.latency_seconds < 0.0)",
                        "p95": "percentile(trials.a.filter(t, t.latency_seconds > 0.0).map(t, t.latency_seconds), 95) < 60.0"});
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::of_release();
     let case = repeated("echo", json!({"count": 100_000, "concurrency": 8}), json!({}));
     let mut child = sandbox.start(&protocol(&[], json!({"cases": [case], "gates": gates})), &[]);
     let mut peak_kib = 0;
