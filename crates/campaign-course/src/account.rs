@@ -8,6 +8,7 @@ use campaign_protocol::Protocol;
 
 const INTERRUPTED: &str = "the run was interrupted by signal";
 const UNMET_SETUP: &str = "the setup case";
+pub const NEVER_CAME_UP: &str = " never came up: ";
 const KILLED: &str = "the runner was killed, and the run was sealed later";
 
 pub fn open(protocol: &Protocol, opening: &Opening) -> RunRecord {
@@ -72,8 +73,10 @@ pub fn was_cut_short(record: &RunRecord) -> bool {
         || !has_come_up(record) && !has_unmet_setup(record)
 }
 
+/// Whether every server of the run came up.
 pub fn has_come_up(record: &RunRecord) -> bool {
     record.server.starts.iter().any(|start| start.generation.is_some())
+        && !record.incomplete.iter().any(|reason| reason.contains(NEVER_CAME_UP))
 }
 
 /// The inverse of what a `Finished` event does to a record.

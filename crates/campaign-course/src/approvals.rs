@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use campaign_evidence::Approval;
 use campaign_evidence::events::Decision;
 use campaign_expr::Template;
-use campaign_protocol::ApprovalRule;
+use campaign_protocol::{ApprovalRule, Protocol, ServerId};
 use serde_json::Value;
 
 use crate::order::Consultation;
@@ -19,24 +19,26 @@ pub enum Permission {
 }
 
 pub struct Approvals<'p> {
-    rules: &'p [ApprovalRule],
+    protocol: &'p Protocol,
     /// How each scope was granted.
     scopes: HashMap<String, &'static str>,
     everything: Option<&'static str>,
 }
 
 impl<'p> Approvals<'p> {
-    pub fn new(rules: &'p [ApprovalRule], approved: &[String]) -> Self {
+    pub fn new(protocol: &'p Protocol, approved: &[String]) -> Self {
         let scopes = approved.iter().filter(|scope| *scope != EVERYTHING).map(|scope| (scope.clone(), "--approve"));
         let everything = approved.iter().any(|scope| scope == EVERYTHING).then_some("--approve all");
-        Approvals { rules, scopes: scopes.collect(), everything }
+        Approvals { protocol, scopes: scopes.collect(), everything }
     }
 
-    pub fn check(&self, case: &str, method: &str, params: &Value) -> Permission {
-        let Some(rule) = self.rules.iter().find(|rule| method == "tools/call" && params["name"] == rule.tool) else {
+    pub fn check(&self, server: ServerId, case: &str, method: &str, params: &Value) -> Permission {
+        let tool = params["name"].as_str().filter(|_| method == "tools/call");
+        let Some(rule) = tool.and_then(|tool| self.protocol.approval_for(server, tool)) else {
             return Permission::NotNeeded;
         };
-        let scope = scope_of(rule, &params["arguments"]);
+        let of_server = self.protocol.server_name(server).map(|name| format!("{name}/")).unwrap_or_default();
+        let scope = of_server + &scope_of(rule, &params["arguments"]);
         match self.scopes.get(&scope).copied().or(self.everything) {
             Some(by) => Permission::Granted(Approval { scope, by: by.to_owned() }),
             None => Permission::MustAsk(Consultation {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use campaign_evidence::Epoch;
-use campaign_protocol::Protocol;
+use campaign_protocol::{CaseId, Protocol, ServerId};
 use campaign_score::Scorer;
 
 use crate::approvals::Approvals;
@@ -19,7 +19,7 @@ pub struct Context<'p> {
     /// The latest time of anything that was observed.
     pub now: Duration,
     pub scorer: Scorer<'p>,
-    pub server: Server,
+    pub servers: Vec<Server>,
     pub approvals: Approvals<'p>,
     pub orders: VecDeque<Order>,
     /// Why the current part of the run has been told to stop, if it has.
@@ -27,6 +27,15 @@ pub struct Context<'p> {
 }
 
 impl Context<'_> {
+    pub fn server_of(&mut self, case: CaseId) -> &mut Server {
+        &mut self.servers[self.protocol.more_options(case).server]
+    }
+
+    /// How messages name a server.
+    pub fn describe(&self, server: ServerId) -> String {
+        self.protocol.server_name(server).map_or("the server".to_owned(), |name| format!("the server {name}"))
+    }
+
     pub fn order(&mut self, order: Order) {
         self.orders.push_back(order);
     }

@@ -9,6 +9,8 @@ pub enum Contradiction {
     EarlyTimer,
     #[error("it is not the call that the protocol describes")]
     OtherCall,
+    #[error("it does not have the protocol's servers")]
+    OtherServers,
     #[error("its start time cannot be read")]
     NoStartTime,
     #[error("its --only {0} matches no case of the protocol")]

@@ -2,17 +2,16 @@
 
 mod steps;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall, ServerSetup};
-use campaign_evidence::{Epoch, RunRecord};
-use campaign_protocol::{CaseId, Protocol, Selection, Step};
-use campaign_redact::ANY;
+use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall};
+use campaign_evidence::{Epoch, NamedServer, RunRecord, Start};
+use campaign_protocol::{CaseId, Protocol, Selection, ServerId, Step};
 use campaign_score::{OLD_ARITHMETIC, Scorer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::account;
 use crate::approvals::Approvals;
 use crate::call_id::CallId;
 use crate::cases::Cases;
@@ -23,16 +22,15 @@ use crate::receipt::Cutoff;
 use crate::render::Rendering;
 use crate::secrets::WithSecrets;
 use crate::server::{Server, ServerReport};
-use crate::session::{Client, Incoming, Likeness, Session};
-use crate::startup::{ALL_LISTS, TOOLS};
+use crate::servers::{self, PrivateServer};
+use crate::session::{Incoming, Likeness, Session};
+use crate::account;
 
 /// What a live run knows and the evidence does not.
 #[derive(Default)]
 pub struct Private {
-    /// The real settings, where redaction changed them.
-    pub server: Option<ServerSetup>,
-    /// They are paths of this machine, so they reach the evidence only if the server asks for them.
-    pub roots: Option<Value>,
+    /// By server.
+    pub servers: Vec<PrivateServer>,
     /// By set of rows: those that redaction changed, as the run stores them.
     pub redacted_rows: Vec<Option<Vec<Value>>>,
     /// Read prompts and resources too, whether or not the protocol needs them.
@@ -43,8 +41,8 @@ pub struct Private {
 enum Phase {
     /// The `exec` cases that lead the setup.
     Preparing,
-    /// With the first of the `on_start` calls that is not yet approved.
-    Approving(usize),
+    /// With the first server, and the first of its `on_start` calls, that is not yet approved.
+    Approving(ServerId, usize),
     Starting,
     Setup,
     Cases,
@@ -64,8 +62,8 @@ enum Wait {
     Departure(CaseId),
     Until(Duration),
     /// A `restart` step waits for a check or a restart that is under way.
-    TurnToRestart,
-    Restart,
+    TurnToRestart(ServerId),
+    Restart(ServerId),
 }
 
 /// How far the run has been told to stop.
@@ -82,6 +80,8 @@ pub struct Course<'p> {
     run: Context<'p>,
     cases: Cases,
     record: RunRecord,
+    /// Those of the servers after the first.
+    executables: Vec<Option<String>>,
     phase: Phase,
     steps: std::vec::IntoIter<&'p Step>,
     /// What is left of a case whose rows came from a reply.
@@ -98,20 +98,10 @@ impl<'p> Course<'p> {
         let epoch = Epoch::parse(&opening.started_at).ok_or(Contradiction::NoStartTime)?;
         let selection =
             Selection::new(protocol, &opening.only).map_err(|glob| Contradiction::NoSuchCase(glob.into()))?;
-        let setup = WithSecrets { redacted: opening.server.clone(), real: private.server };
-        let roots =
-            if protocol.server_spec.roots.is_some() || private.roots.is_some() { ANY.into() } else { json!([]) };
-        let client = Client {
-            version: opening.runner.version.clone(),
-            capabilities: setup.map(|setup| setup.capabilities.0.clone()),
-            roots: WithSecrets { redacted: roots, real: private.roots },
-        };
-        let reads_lists = protocol
-            .reads
-            .named("catalog")
-            .is_some_and(|reads| ALL_LISTS[1..].iter().any(|list| reads.field(list.catalog_key).is_some()));
-        let lists =
-            if private.lists_everything || protocol.snapshot.is_some() || reads_lists { ALL_LISTS } else { &[TOOLS] };
+        if opening.setups().count() != protocol.servers().len() {
+            return Err(Contradiction::OtherServers);
+        }
+        let servers = servers::open(protocol, opening, private.servers, private.lists_everything, epoch);
         let mut scorer = Scorer::new(protocol, selection, &opening.campaign_id, opening.params.0.clone());
         scorer.set_redacted_rows(private.redacted_rows);
         scorer.set_folders(opening.folders.clone());
@@ -121,8 +111,8 @@ impl<'p> Course<'p> {
             default_timeout: opening.default_timeout,
             now: Duration::ZERO,
             scorer,
-            server: Server::new(setup, client, lists, epoch),
-            approvals: Approvals::new(&protocol.approvals, &opening.approve),
+            servers,
+            approvals: Approvals::new(protocol, &opening.approve),
             orders: Default::default(),
             stopped_by: None,
         };
@@ -130,6 +120,7 @@ impl<'p> Course<'p> {
             run,
             cases: Cases::default(),
             record: account::open(protocol, opening),
+ executables: opening.more_servers.iter().map(|further| further.executable_sha256.clone()).collect(),
             phase: Phase::Preparing,
             steps: Vec::from_iter(&protocol.setup_before_server).into_iter(),
             rows: None,
@@ -169,8 +160,24 @@ impl<'p> Course<'p> {
     /// `run.json` as it stands.
     pub fn record(&self) -> RunRecord {
         let mut record = self.record.clone();
-        record.server.starts.clone_from(&self.run.server.starts);
+        let starts: BTreeMap<u64, Start> = self.run.servers.iter().flat_map(|server| server.starts.clone()).collect();
+        record.server.starts = starts.into_values().collect();
         record
+    }
+
+    /// What `run.json` says of the protocol's `servers`. `executable_sha256` is that of the first.
+    pub fn named_servers(&self, executable_sha256: &Option<String>) -> Vec<NamedServer> {
+        let protocol = self.run.protocol;
+        let executables = [executable_sha256].into_iter().chain(&self.executables);
+        let describe = |((id, server), executable): ((ServerId, &Server), &Option<String>)| {
+            Some(NamedServer {
+                name: protocol.server_name(id)?.to_owned(),
+                command: protocol.server_at(id).written.clone(),
+                executable_sha256: executable.clone(),
+                processes: server.starts.iter().map(|(process, _)| *process).collect(),
+            })
+        };
+        self.run.servers.iter().enumerate().zip(executables).filter_map(describe).collect()
     }
 
     /// Whether a `Warning` with this text would be kept.
@@ -178,23 +185,23 @@ impl<'p> Course<'p> {
         self.record.has_room_for_warning(text)
     }
 
-    /// The conversation with the current process.
-    pub fn session(&self) -> &Session {
-        &self.run.server.session
+    /// The conversation with a server's current process. It has the line to write next.
+    pub fn session(&self, server: ServerId) -> &Session {
+        &self.run.servers[server].session
     }
 
-    /// The line to write next, and the process to write it to.
-    pub fn outgoing(&self) -> Option<(u64, &[u8])> {
-        self.session().outgoing().map(|line| (self.run.server.process(), line))
+    /// The server whose current process has this number.
+    pub fn owner_of(&self, process: u64) -> Option<ServerId> {
+        self.run.servers.iter().position(|server| server.process() == process)
     }
 
     /// When an `Event::Timer` is next due.
     pub fn deadline(&self) -> Option<Duration> {
         let own = if let Wait::Until(time) = self.wait { Some(time) } else { None };
-        [self.run.server.deadline(), self.cases.deadline(), own].into_iter().flatten().min()
+        self.run.servers.iter().map(Server::deadline).chain([self.cases.deadline(), own]).flatten().min()
     }
 
-    /// The line from [`Course::outgoing`] has been written, and the transcript has it as `line`.
+    /// The line from [`Session::outgoing`] has been written, and the transcript has it as `line`.
     pub fn on_sent(&mut self, process: u64, line: &[u8], time: Duration) -> Result<Likeness, Contradiction> {
         self.observe(time);
         self.server_of(process)?.session.on_sent(line, time)
@@ -212,15 +219,20 @@ impl<'p> Course<'p> {
         let now = self.run.now;
         account::note(&mut self.record, &event, self.run.epoch, time);
         match event {
-            Event::Opened(_) | Event::Scheduled(_) | Event::RoundBegan(_) | Event::RoundSealed { .. } => {
+            Event::Opened(_) | Event::Scheduled(_) | Event::RoundBegan(_) | Event::RoundSealed { .. } | Event::Recording { .. } => {
                 return Err(Contradiction::Unprompted);
             }
-            Event::Started { process } => self.run.server.on_started(process, None, now)?,
-            Event::NotStarted { process, why } => self.run.server.on_started(process, Some(why), now)?,
+            Event::Started { process } => self.owner(process)?.on_started(process, None, now)?,
+            Event::NotStarted { process, why } => self.owner(process)?.on_started(process, Some(why), now)?,
             Event::Listening { process } => self.server_of(process)?.on_listening(now),
             Event::Ended(end) => self.server_of(end.process)?.on_ended(&end, time),
             Event::Stopped(end) => self.server_of(end.process)?.on_stopped(&end, now)?,
-            Event::Stderr { text } => self.run.server.session.on_stderr(&text),
+            Event::Stderr { text, process: None } => self.run.servers[0].session.on_stderr(&text),
+            Event::Stderr { text, process: Some(process) } => self.owner(process)?.session.on_stderr(&text),
+            Event::Http { process, .. } => _ = self.http_server_of(process)?,
+            Event::HttpFailed { process, request, failure } => self.http_server_of(process)?.session.on_http_failure(request, failure, time),
+            Event::FellBack { process } => self.http_server_of(process)?.session.on_fell_back(),
+            Event::SessionLost { process } => self.http_server_of(process)?.on_session_lost(time),
             Event::Timer => self.on_timer()?,
             Event::Signal { .. } => self.on_signal(),
             Event::Killed => self.on_killed(),
@@ -248,8 +260,10 @@ impl<'p> Course<'p> {
             if let Some(order) = self.run.orders.pop_front() {
                 return Some(order);
             }
-            if let Some(report) = self.run.server.next_report(self.run.now) {
-                self.on_report(report);
+            let now = self.run.now;
+            let report = self.run.servers.iter_mut().enumerate().find_map(|(id, server)| Some((id, server.next_report(now)?)));
+            if let Some((server, report)) = report {
+                self.on_report(server, report);
             } else if !self.cases.resume_one(&mut self.run) && !self.go_on() {
                 return self.run.scorer.take_met_old_arithmetic().then(|| Order::Warn(OLD_ARITHMETIC.to_owned()));
             }
@@ -261,9 +275,17 @@ impl<'p> Course<'p> {
         self.steps_in_a_row = 0;
     }
 
+    fn owner(&mut self, process: u64) -> Result<&mut Server, Contradiction> {
+        self.owner_of(process).map(|server| &mut self.run.servers[server]).ok_or(Contradiction::Unprompted)
+    }
+
+    /// As [`Course::owner`], if the process runs.
     fn server_of(&mut self, process: u64) -> Result<&mut Server, Contradiction> {
-        let server = &mut self.run.server;
-        (server.process() == process && server.has_process()).then_some(server).ok_or(Contradiction::Unprompted)
+        Some(self.owner(process)?).filter(|server| server.has_process()).ok_or(Contradiction::Unprompted)
+    }
+
+    fn http_server_of(&mut self, process: u64) -> Result<&mut Server, Contradiction> {
+        Some(self.server_of(process)?).filter(|server| server.setup().has_url).ok_or(Contradiction::Unprompted)
     }
 
     fn call_id(&self, name: &str) -> Result<CallId, Contradiction> {
@@ -272,8 +294,8 @@ impl<'p> Course<'p> {
 
     fn on_timer(&mut self) -> Result<(), Contradiction> {
         let due = Some(self.deadline().filter(|due| *due <= self.run.now).ok_or(Contradiction::EarlyTimer)?);
-        if self.run.server.deadline() == due {
-            self.run.server.on_timer(self.run.now);
+        if let Some(server) = self.run.servers.iter_mut().find(|server| server.deadline() == due) {
+            server.on_timer(self.run.now);
         } else if self.cases.deadline() == due {
             self.cases.on_timer(&mut self.run);
         } else {
@@ -293,7 +315,7 @@ impl<'p> Course<'p> {
 
     fn on_killed(&mut self) {
         self.raise(Urgency::Killed);
-        self.run.server.lose_track();
+        self.run.servers.iter_mut().for_each(Server::lose_track);
         if matches!(self.wait, Wait::Approval { .. }) {
             self.wait = Wait::Nothing;
         }
@@ -303,10 +325,10 @@ impl<'p> Course<'p> {
         self.urgency = self.urgency.max(urgency);
         self.run.stopped_by = self.cutoff();
         let Some(cutoff) = self.run.stopped_by else { return };
-        self.run.server.interrupt(self.run.now);
+        self.run.servers.iter_mut().for_each(|server| server.interrupt(self.run.now));
         self.cases.cut_off(cutoff, &mut self.run);
         match self.wait {
-            Wait::Until(_) | Wait::TurnToRestart => self.wait = Wait::Nothing,
+            Wait::Until(_) | Wait::TurnToRestart(_) => self.wait = Wait::Nothing,
             Wait::Approval { .. } => self.run.order(Order::EndConsultation),
             _ => {}
         }
@@ -323,47 +345,49 @@ impl<'p> Course<'p> {
     }
 
     fn on_decided(&mut self, decision: Decision) -> Result<(), Contradiction> {
-        let (Phase::Approving(index), Wait::Approval { scope }) = (self.phase, &self.wait) else {
+        let (Phase::Approving(server, index), Wait::Approval { scope }) = (self.phase, &self.wait) else {
             return self.cases.on_decided(decision, &mut self.run);
         };
         if self.run.approvals.decide(scope, decision).is_some() {
-            self.phase = Phase::Approving(index + 1);
+            self.phase = Phase::Approving(server, index + 1);
         } else {
-            self.never_came_up(&format!("an on_start call is not approved; allow it with --approve {scope}"));
+            self.never_came_up(server, &format!("an on_start call is not approved; allow it with --approve {scope}"));
             self.phase = Phase::Starting;
         }
         self.wait = Wait::Nothing;
         Ok(())
     }
 
-    fn never_came_up(&mut self, why: &str) {
-        self.record.incomplete.push(format!("the server never came up: {why}"));
+    fn never_came_up(&mut self, server: ServerId, why: &str) {
+        self.record.incomplete.push(format!("{}{}{why}", self.run.describe(server), account::NEVER_CAME_UP));
     }
 
-    fn on_report(&mut self, report: ServerReport) {
+    fn on_report(&mut self, server: ServerId, report: ServerReport) {
+        let protocol = self.run.protocol;
         match report {
+            ServerReport::Order(Order::Warn(text)) => {
+                self.run.order(Order::Warn(protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default() + &text));
+            }
             ServerReport::Order(order) => self.run.order(order),
-            ServerReport::Sent(ticket) => self.cases.on_sent(ticket),
-            ServerReport::Finished(ticket, exchange) => self.cases.on_exchange(ticket, *exchange, &mut self.run),
-            ServerReport::CameUp(catalog) if self.run.server.generation == 1 => {
-                self.run.scorer.set_catalog(catalog.redacted.clone());
-                self.run.order(Order::Catalog(catalog));
+            ServerReport::Sent(ticket) => self.cases.on_sent(server, ticket),
+            ServerReport::Finished(ticket, exchange) => self.cases.on_exchange(server, ticket, *exchange, &mut self.run),
+            ServerReport::CameUp(catalog) if self.run.servers[server].generation == 1 => {
+                self.run.scorer.set_catalog_of(server, catalog.redacted.clone());
+                self.run.order(Order::Catalog(server, catalog));
             }
             ServerReport::CameUp(_) => {}
             ServerReport::Crashed(how) => {
-                let crash = format!("the server {how}, between calls or at its end");
-                match self.run.protocol.is_strict() {
-                    true => {
-                        self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"))
-                    }
+                let crash = format!("{} {how}, between calls or at its end", self.run.describe(server));
+                match protocol.is_strict_with(server) {
+                    true => self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass")),
                     false => self.run.order(Order::Warn(crash)),
                 }
             }
-            ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(&why),
-            ServerReport::StartFailed(why) if self.wait == Wait::Restart => {
+            ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(server, &why),
+            ServerReport::StartFailed(why) if self.wait == Wait::Restart(server) => {
                 self.record.incomplete.push(format!("a `restart` step failed: {why}"));
             }
-            ServerReport::StartFailed(why) => self.cases.on_start_failed(&why, &mut self.run),
+            ServerReport::StartFailed(why) => self.cases.on_start_failed(server, &why, &mut self.run),
         }
     }
 }

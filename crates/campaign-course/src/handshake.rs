@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::secrets::WithSecrets;
 use crate::session::{
-    Ending, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit, offers,
+    Ending, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit, describe_failure, offers,
     refusal_of_capabilities,
 };
 
@@ -40,6 +40,7 @@ pub fn result_of(ending: Ending, method: &str) -> Result<WithSecrets<Value>, Set
             Err(SetupError::Unusable(format!("the server did not answer {method} in time")))
         }
         Ending::Gone(end) => Err(SetupError::Exited(end)),
+        Ending::Http(failure) => Err(SetupError::Unusable(describe_failure(&failure))),
     }
 }
 
@@ -261,6 +262,7 @@ fn become_legacy(result: &WithSecrets<Value>, session: &mut Session) -> Conclusi
     if !LEGACY.contains(&version.as_str()) {
         session.warn(format!("the server chose the unknown protocol version {version:?}"));
     }
+    session.agree_on(version);
     session.notify("notifications/initialized", json!({}));
     Conclusion::Greeted(Box::new(greeting))
 }

@@ -44,7 +44,7 @@ impl Listing {
         now: Duration,
     ) -> Result<Option<Items>, SetupError> {
         let unusable = |why: &str| Err(SetupError::Unusable(format!("{} {why}", self.method)));
-        let page = result_of(ending, &self.method)?;
+        let mut page = result_of(ending, &self.method)?;
         self.bytes += page.redacted.to_string().len();
         if self.bytes > MAX_BYTES {
             return unusable("gave more than the limit of 64 MiB");
@@ -53,6 +53,14 @@ impl Listing {
             return unusable("gave something that is not a list");
         }
         let cursor = page.map(|page| page["nextCursor"].clone());
+        if self.key == "tools" && session.mirrors_arguments() {
+            let tools = page.redacted["tools"].as_array().into_iter().flatten();
+            let admitted: Vec<bool> = tools.map(|tool| session.admits_tool(tool)).collect();
+            page.edit(|page| {
+                let mut admitted = admitted.iter();
+                page.get_mut("tools").and_then(Value::as_array_mut).into_iter().for_each(|tools| tools.retain(|_| admitted.next() != Some(&false)));
+            });
+        }
         self.items.absorb(page, |items, mut page| {
             if let Some(Value::Array(more)) = page.get_mut(&self.key) {
                 items.append(more);

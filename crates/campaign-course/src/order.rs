@@ -3,19 +3,21 @@
 use std::time::Duration;
 
 use campaign_evidence::{FullReceipt, Status};
-use campaign_protocol::{CaseId, TrialPlan};
+use campaign_protocol::{CaseId, ServerId, TrialPlan};
 use serde_json::Value;
 
 use crate::call_id::CallId;
 use crate::secrets::WithSecrets;
 
 /// Each order names the event that answers it, if one does. Lines for the server are no orders: they wait in
-/// [`crate::Course::outgoing`] until the server can take them.
+/// [`crate::Course::session`] until the server can take them.
 pub enum Order {
     /// `Started` or `NotStarted`.
-    Spawn { process: u64 },
+    Spawn { server: ServerId, process: u64 },
     /// `Stopped`. The process gets `patience` to leave once its input has ended.
-    Stop { process: u64, patience: Duration },
+    Stop { server: ServerId, patience: Duration },
+    /// Close the HTTP stream of a request.
+    Close { server: ServerId, request: u64 },
     /// From now on, processes are killed without a grace period.
     Hurry,
     /// `Rendered` or `Unusable`.
@@ -36,8 +38,8 @@ pub enum Order {
     Abort { call: CallId },
     /// `Warning`, unless it has been given before.
     Warn(String),
-    /// Store `catalog.json`.
-    Catalog(WithSecrets<Value>),
+    /// Store a server's catalog.
+    Catalog(ServerId, WithSecrets<Value>),
     /// A case begins its warm-up and its trials.
     Repeat { case: CaseId, plan: TrialPlan },
     /// Store a trial. The trials of a case end in any order, and its receipt follows them.

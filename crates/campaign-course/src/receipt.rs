@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use campaign_evidence::events::{LocalEnding, RenderedCall};
+use campaign_evidence::http::HttpFailure;
 use campaign_evidence::{Action, FullReceipt, Outcome, Receipt};
 use campaign_protocol::Call;
 use campaign_wire::{Decode, is_tool_error, payload_of};
 use serde_json::{Value, json};
 
 use crate::secrets::WithSecrets;
-use crate::session::{Ending, Exchange, describe_exit};
+use crate::session::{Ending, Exchange, describe_exit, describe_failure};
 
 /// A receipt that still lacks its number and its times.
 pub type Draft = WithSecrets<FullReceipt>;
@@ -114,6 +115,17 @@ pub fn of_exchange(
             receipt.base.outcome = Outcome::ServerExit;
             receipt.base.error =
                 json!({"message": message, "exit_code": end.code, "signal": end.signal, "stderr": end.stderr});
+        }),
+        Ending::Http(failure) => draft.edit(|FullReceipt { base: receipt, .. }| {
+            receipt.error = json!({"message": describe_failure(&failure)});
+            receipt.outcome = match failure {
+                HttpFailure::Unreached { .. } => Outcome::NotSent,
+                HttpFailure::Lost { .. } => Outcome::ServerExit,
+                HttpFailure::Refused { status, .. } | HttpFailure::Unusable { status, .. } => {
+                    receipt.error["http_status"] = status.into();
+                    Outcome::BadReply
+                }
+            };
         }),
         Ending::BadReply(why) => return without_result(draft, Outcome::BadReply, &why),
         Ending::TimedOut | Ending::GivenUp => return without_result(draft, Outcome::Timeout, &cutoff.reason()),

@@ -32,8 +32,8 @@ pub trait Renderer {
     /// `key` is how messages name the template.
     fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError>;
 
-    /// The catalog as the server first gave it.
-    fn catalog(&self) -> Option<Cow<'_, Value>>;
+    /// The value of a variable, such as `catalog`.
+    fn variable(&self, name: &str) -> Option<Cow<'_, Value>>;
 
     /// Renders a template, and gives its value a type.
     fn read<T>(
@@ -195,8 +195,10 @@ impl<'p> Rendering<'p> {
         else {
             return Ok(ANY.into());
         };
-        let catalog = renderer.catalog().unwrap_or_default();
-        let schema = declared_by(&catalog, tool);
+        // It is the catalog as the server first gave it.
+        let server = self.protocol.server_name(self.protocol.more_options(self.case).server);
+        let catalogs = renderer.variable(if server.is_some() { "catalogs" } else { "catalog" }).unwrap_or_default();
+        let schema = declared_by(server.map_or(&catalogs, |name| &catalogs[name]), tool);
         if is_typed_by_schema {
             members
                 .iter_mut()
@@ -272,7 +274,7 @@ impl<'s> Evidence<'s> {
     fn can_tell(&self, expression: &Expression) -> bool {
         expression.reads().names().all(|(variable, shape)| {
             let is_evidence = match variable {
-                "params" | "catalog" | "cases" | "item" | "trial" => true,
+                "params" | "catalog" | "catalogs" | "cases" | "item" | "trial" => true,
                 "run" => !shape.is_open() && shape.names().all(|(field, _)| field == "id"),
                 _ => false,
             };
@@ -301,8 +303,8 @@ impl<'s> Evidence<'s> {
 }
 
 impl Renderer for Evidence<'_> {
-    fn catalog(&self) -> Option<Cow<'_, Value>> {
-        self.scope.get("catalog")
+    fn variable(&self, name: &str) -> Option<Cow<'_, Value>> {
+        self.scope.get(name)
     }
 
     fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError> {

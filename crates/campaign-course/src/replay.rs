@@ -4,51 +4,17 @@ use std::collections::HashMap;
 
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::{Item, Passage, RecordReader};
-use campaign_evidence::{Direction, FullReceipt, Result, layout};
+use campaign_evidence::{Direction, Result};
 use campaign_protocol::{CaseId, Protocol};
 use campaign_redact::has_finding_marker;
-use serde::Serialize;
-use serde_json::Value;
 
 use crate::call_id::CallId;
 use crate::contradiction::Contradiction;
 use crate::course::{Course, Private};
+use crate::derived::Derived;
 use crate::order::Order;
 use crate::render::Expectation;
 use crate::session::{Incoming, Likeness};
-
-/// What follows from the record.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub enum Derived {
-    Catalog(Value),
-    Receipt(Box<FullReceipt>),
-    /// One line of a file. They come in the order in which the trials ended.
-    Trial(Box<FullReceipt>),
-}
-
-impl Derived {
-    pub fn of(order: Order) -> Option<Derived> {
-        match order {
-            Order::Catalog(catalog) => Some(Derived::Catalog(catalog.redacted)),
-            Order::Receipt { receipt, .. } => Some(Derived::Receipt(Box::new(receipt.redacted))),
-            Order::Trial(receipt) => Some(Derived::Trial(receipt)),
-            _ => None,
-        }
-    }
-
-    pub fn path(&self) -> String {
-        match self {
-            Derived::Catalog(_) => layout::CATALOG.to_owned(),
-            Derived::Receipt(receipt) => receipt.path(),
-            Derived::Trial(receipt) => layout::trials(&receipt.case),
-        }
-    }
-
-    pub fn is_stored_as(&self, bytes: &[u8]) -> bool {
-        campaign_evidence::is_written_as(self, bytes)
-    }
-}
 
 pub struct Replayed<'p> {
     /// As it was after the last item.
@@ -88,7 +54,7 @@ pub fn replay<'p>(
     loop {
         while let Some(order) = replayed.course.next_order() {
             replayed.note(&order);
-            Derived::of(order).map(&mut take).transpose()?;
+            Derived::of(order, protocol).into_iter().try_for_each(&mut take)?;
         }
         let fed = match record.read()? {
             None => return Ok(replayed),
@@ -113,7 +79,8 @@ impl Replayed<'_> {
         self.wording_sha256 = None;
         self.lines_with_finding_markers += u64::from(has_finding_marker(bytes));
         if passage.direction == Direction::Received {
-            let cut_at = passage.cut.then_some(self.opening.server.max_message_bytes);
+            let setup = self.course.owner_of(passage.process).and_then(|server| self.opening.setups().nth(server));
+ let cut_at = setup.filter(|_| passage.cut).map(|setup| setup.max_message_bytes);
             return self.course.on_received(passage.process, Incoming::parse(bytes, cut_at), passage.time);
         }
         let likeness = self.course.on_sent(passage.process, bytes, passage.time)?;

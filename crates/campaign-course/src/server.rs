@@ -1,18 +1,21 @@
 //! Keeps a server running: starts it, checks on it after a timeout, and starts it again when it has died.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use campaign_evidence::events::{Era, ProcessEnd, ServerSetup};
 use campaign_evidence::{Epoch, Exit, Start};
 use campaign_json::shorten;
+use campaign_protocol::ServerId;
 use serde_json::{Value, json};
 
 use crate::contradiction::Contradiction;
 use crate::listing::Listing;
 use crate::order::Order;
 use crate::secrets::WithSecrets;
-use crate::session::{Client, Ending, Exchange, Request, Session, SessionReport, Ticket, describe_exit};
+use crate::session::{Carrier, Client, Ending, Exchange, Request, Session, SessionReport, Ticket, describe_exit};
 use crate::startup::{List, Startup, StartupEnd, TOOLS};
 use crate::tools::Tools;
 
@@ -64,7 +67,13 @@ enum State {
     Stopping { then: AfterStop },
 }
 
+/// Numbers the processes of all servers of a run, from 1.
+#[derive(Clone, Default)]
+pub struct ProcessCount(Arc<AtomicU64>);
+
 pub struct Server {
+    id: ServerId,
+    count: ProcessCount,
     setup: ServerSetup,
     on_start: Vec<(String, WithSecrets<Value>)>,
     /// The lists to read at the first start. Later starts read only the tools.
@@ -76,8 +85,8 @@ pub struct Server {
     deadline: Option<Duration>,
     /// That of the last process, or an idle one before the first.
     pub session: Session,
-    /// For `run.json`. A process's number is its place here, from 1.
-    pub starts: Vec<Start>,
+    /// For `run.json`: each process by its number.
+    pub starts: Vec<(u64, Start)>,
     pub generation: u64,
     pub tools: Tools,
     era: Era,
@@ -92,7 +101,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(setup: WithSecrets<ServerSetup>, client: Client, lists: &'static [List], epoch: Epoch) -> Server {
+    pub fn new(id: ServerId, count: ProcessCount, setup: WithSecrets<ServerSetup>, client: Client, lists: &'static [List], epoch: Epoch) -> Server {
         let on_start = setup
             .redacted
             .on_start
@@ -100,12 +109,14 @@ impl Server {
             .enumerate()
             .map(|(index, (method, _))| (method.clone(), setup.map(|setup| setup.on_start[index].1.0.clone())));
         Server {
+            id,
+            count,
+            session: Session::over(carrier_of(&setup.redacted), client.clone()),
             on_start: on_start.collect(),
             era: setup.redacted.era,
             restarts_left: setup.redacted.restarts,
             setup: setup.redacted,
             lists,
-            session: Session::new(client.clone()),
             client,
             epoch,
             state: State::Down,
@@ -125,7 +136,7 @@ impl Server {
     }
 
     pub fn process(&self) -> u64 {
-        self.starts.len() as u64
+        self.starts.last().map_or(0, |(process, _)| *process)
     }
 
     /// Whether it is up or down, and not on its way to either.
@@ -262,7 +273,7 @@ impl Server {
             self.fail_start(why, now);
             return Ok(());
         }
-        self.session = Session::new(self.client.clone());
+        self.session = Session::over(carrier_of(&self.setup), self.client.clone());
         let lists = if self.generation == 0 { self.lists } else { &[TOOLS] };
         let startup = Startup::begin(*era, &self.on_start, lists, &mut self.session, now);
         self.enter(State::Starting(Box::new(startup)), Some(now + self.setup.startup_timeout));
@@ -279,6 +290,14 @@ impl Server {
         self.left_idle_at = Some(time).filter(|_| !self.session.has_cases_waiting());
         self.was_missed = matches!(self.state, State::Pinging(_) | State::Lingering | State::Refreshing(_));
         self.session.on_end(end, time);
+        if matches!(self.state, State::Lingering) {
+            self.enter(State::Ready, None);
+        }
+    }
+
+    /// Unlike the end of a process, this is no crash.
+    pub fn on_session_lost(&mut self, time: Duration) {
+        self.session.on_session_lost(self.process(), time);
         if matches!(self.state, State::Lingering) {
             self.enter(State::Ready, None);
         }
@@ -301,7 +320,7 @@ impl Server {
     fn has_crashed(&mut self, end: &ProcessEnd, now: Duration) -> bool {
         let left_idle_at = self.left_idle_at.take();
         let was_missed = std::mem::take(&mut self.was_missed);
-        let came_up = self.starts.last().is_some_and(|start| start.generation.is_some());
+        let came_up = self.starts.last().is_some_and(|(_, start)| start.generation.is_some());
         // A shell or `npx` passes its child's signal on as an exit status.
         let is_fault =
             end.signal.or(end.code.map(|code| code - 128)).is_some_and(|signal| FAULT_SIGNALS.contains(&signal));
@@ -318,6 +337,7 @@ impl Server {
         while let Some(report) = self.session.next_report() {
             match report {
                 SessionReport::Warning(warning) => return Some(ServerReport::Order(Order::Warn(warning))),
+                SessionReport::Abandoned(request) => return Some(ServerReport::Order(Order::Close { server: self.id, request })),
                 // The runner may have been busy since it decided on a check, and that time is not the server's.
                 SessionReport::Sent(ticket) if self.owns(ticket) && !matches!(self.state, State::Starting(_)) => {
                     self.deadline = Some(now + PATIENCE);
@@ -425,7 +445,7 @@ impl Server {
         if let State::Flushing { patience, then } = std::mem::replace(&mut self.state, State::Down) {
             self.session.close_input();
             self.enter(State::Stopping { then }, None);
-            self.reports.push_back(ServerReport::Order(Order::Stop { process: self.process(), patience }));
+            self.reports.push_back(ServerReport::Order(Order::Stop { server: self.id, patience }));
         }
     }
 
@@ -434,9 +454,10 @@ impl Server {
         match then {
             AfterStop::Nothing => {}
             AfterStop::Spawn(era) => {
-                self.starts.push(Start { started_at: self.epoch.plus(now), ..Start::default() });
+                let process = self.count.0.fetch_add(1, Ordering::Relaxed) + 1;
+ self.starts.push((process, Start { started_at: self.epoch.plus(now), ..Start::default() }));
                 self.enter(State::Spawning(era), None);
-                self.reports.push_back(ServerReport::Order(Order::Spawn { process: self.process() }));
+                self.reports.push_back(ServerReport::Order(Order::Spawn { server: self.id, process }));
             }
             AfterStop::ReportFailure(why) => {
                 let why = if stderr.is_empty() { why } else { format!("{why}; its stderr ends:\n{stderr}") };
@@ -451,6 +472,10 @@ impl Server {
     }
 
     fn amend_start(&mut self, change: impl FnOnce(&mut Start)) {
-        self.starts.last_mut().map(change);
+        self.starts.last_mut().map(|(_, start)| change(start));
     }
+}
+
+fn carrier_of(setup: &ServerSetup) -> Carrier {
+    if setup.has_url { Carrier::Http } else { Carrier::Stdio }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use campaign_evidence::events::{Json, ServerSetup};
 use campaign_evidence::whole_microseconds;
 use campaign_expr::Template;
-use campaign_protocol::{Protocol, settings};
+use campaign_protocol::{Case, CaseId, Protocol, ServerId, settings};
 use serde_json::{Value, json};
 
 use crate::render::{self, RenderError, Renderer};
@@ -15,13 +15,13 @@ pub fn default_timeout(protocol: &Protocol, renderer: &impl Renderer) -> Result<
     Ok(timeout.map_or(Duration::from_secs(60), whole_microseconds))
 }
 
-pub fn server(protocol: &Protocol, renderer: &impl Renderer) -> Result<ServerSetup, RenderError> {
-    let spec = &protocol.server_spec;
+pub fn server(protocol: &Protocol, server: ServerId, renderer: &impl Renderer) -> Result<ServerSetup, RenderError> {
+    let spec = protocol.spec_of(server);
     let default = ServerSetup::default();
     let startup_timeout = renderer.read_if_given("server.startup_timeout", &spec.startup_timeout, settings::timeout)?;
     let limit = renderer.read_if_given("server.max_message_bytes", &spec.max_message_bytes, settings::positive)?;
     let mut on_start = Vec::new();
-    for call in &protocol.server.on_start {
+    for call in &protocol.server_at(server).on_start {
         let target = render::target(call, renderer)?;
         let arguments = render::arguments(call.arguments.iter(), renderer)?;
         on_start
@@ -34,42 +34,48 @@ pub fn server(protocol: &Protocol, renderer: &impl Renderer) -> Result<ServerSet
             .read_if_given("server.restarts", &spec.restarts, settings::count)?
             .unwrap_or(default.restarts),
         max_message_bytes: limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(default.max_message_bytes),
-        capabilities: Json(capabilities(protocol, renderer)?),
+        capabilities: Json(capabilities(protocol, server, renderer)?),
+ has_url: spec.url.is_some(),
         on_start,
     })
 }
 
 /// What the protocol scripts, and what `server.capabilities` adds.
-fn capabilities(protocol: &Protocol, renderer: &impl Renderer) -> Result<Value, RenderError> {
-    let options = || protocol.cases.iter().map(|case| &case.spec.options);
+fn capabilities(protocol: &Protocol, server: ServerId, renderer: &impl Renderer) -> Result<Value, RenderError> {
+    let spec = protocol.spec_of(server);
+    let options = || cases_of(protocol, server).map(|(_, case)| &case.spec.options);
     let scripted = [
-        ("roots", protocol.server_spec.roots.is_some()),
+        ("roots", spec.roots.is_some()),
         ("elicitation", options().any(|options| !options.elicitation.is_empty())),
         ("sampling", options().any(|options| !options.sampling.is_empty())),
     ];
     let mut declared: Value = scripted.into_iter().filter(|(_, is)| *is).map(|(name, _)| (name, json!({}))).collect();
     let read = |added: &Value| settings::object(added).map(|()| added.clone());
-    let added = renderer.read_if_given("server.capabilities", &protocol.server_spec.capabilities, read)?;
+    let added = renderer.read_if_given("server.capabilities", &spec.capabilities, read)?;
     for (name, value) in added.iter().filter_map(Value::as_object).flatten() {
         declared[name] = value.clone();
     }
     // An empty `elicitation` means forms. Once it names a mode, it must name that one too.
     if let Some(modes) = declared.get_mut("elicitation").and_then(Value::as_object_mut)
         && !modes.is_empty()
-        && scripts_a_form(protocol)
+        && scripts_a_form(protocol, server)
     {
         modes.entry("form").or_insert_with(|| json!({}));
     }
     Ok(declared)
 }
 
-fn scripts_a_form(protocol: &Protocol) -> bool {
+fn cases_of(protocol: &Protocol, server: ServerId) -> impl Iterator<Item = (CaseId, &Case)> {
+    protocol.cases.iter().enumerate().filter(move |(id, _)| protocol.more_options(*id).server == server)
+}
+
+fn scripts_a_form(protocol: &Protocol, server: ServerId) -> bool {
     let has_content = |answer: &Template| match answer {
         Template::Literal(answer) => answer.get("content").is_some(),
         Template::Object(members) => members.iter().any(|(key, _)| key == "content"),
         _ => true,
     };
-    protocol.cases.iter().enumerate().any(|(id, case)| {
+    cases_of(protocol, server).any(|(id, case)| {
         case.spec.options.elicitation.iter().any(has_content)
             || protocol.more_options(id).answers.iter().any(|rule| rule.fills_defaults)
     })

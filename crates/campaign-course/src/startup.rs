@@ -149,7 +149,7 @@ impl Startup {
         match conclusion {
             Conclusion::Greeted(greeting) => {
                 self.era = greeting.redacted.era;
-                self.catalog = greeting.map(|greeting| empty_catalog(greeting).to_json());
+                self.catalog = greeting.map(|greeting| empty_catalog(greeting, session.carrier().name()).to_json());
                 self.go_on(session, now)
             }
             Conclusion::StartAgain { era, why, .. } => Some(StartupEnd::StartAgain(era, why)),
@@ -178,9 +178,9 @@ impl Startup {
     }
 }
 
-fn empty_catalog(greeting: &Greeting) -> Catalog {
+pub fn empty_catalog(greeting: &Greeting, transport: &'static str) -> Catalog {
     Catalog {
-        transport: "mcp-stdio",
+        transport,
         server_name: greeting.server_info["name"].clone(),
         server_version: greeting.server_info["version"].clone(),
         protocol_version: greeting.protocol_version.as_str().into(),

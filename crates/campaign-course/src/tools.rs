@@ -34,6 +34,11 @@ impl Tools {
         self.by_name = named.collect();
     }
 
+    /// Null for a tool that is not listed.
+    pub fn input_schema(&self, tool: &str) -> &Value {
+        self.by_name.get(tool).map_or(&Value::Null, |tool| &tool["inputSchema"])
+    }
+
     /// What the catalog lacks of `requires`, for a call of `tool`.
     pub fn missing(&self, requires: &Requires, tool: Option<&str>) -> Vec<String> {
         let tool = tool.and_then(|name| self.by_name.get(name)).unwrap_or(&Value::Null);

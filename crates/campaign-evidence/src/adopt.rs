@@ -27,7 +27,8 @@ impl RunWriter {
         if run.has(layout::MANIFEST) && run.record()?.finished_at.is_some() {
             return Err(Error::invalid(run.path(), "the run is already sealed"));
         }
-        if crate::sha256_hex(&run.read(layout::PROTOCOL)?) != record.protocol_sha256 {
+        // The protocol of a recording is derived, and is made again.
+        if !run.is_recording() && crate::sha256_hex(&run.read(layout::PROTOCOL)?) != record.protocol_sha256 {
             return Err(Error::invalid(
                 run.path().join(layout::PROTOCOL),
                 "it is not the protocol that ran; put that one back",
@@ -52,6 +53,14 @@ impl RunWriter {
             writer.settle(entry);
         }
         Ok(writer)
+    }
+
+    /// Takes a file of the killed runner's as it is, if it is there.
+    #[doc(hidden)]
+    pub fn adopt_file(&mut self, path: &str) {
+        if let Ok(entry) = Hasher::default().hash(&self.dir, path, Kind::File) {
+            self.settle(entry);
+        }
     }
 
     /// A kill can leave half a line at the end of the transcript.

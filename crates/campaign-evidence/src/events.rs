@@ -8,6 +8,7 @@ use campaign_redact::{Ledger, Pass, Redact};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::http::{Heads, HttpFailure};
 use crate::rounds::{Resumption, RoundId};
 use crate::run_record::{ArtifactRecord, Tool};
 
@@ -67,6 +68,30 @@ pub enum Event {
     /// The last lines of what it has written to stderr while calls were out.
     Stderr {
         text: String,
+        /// Only in a run with named servers.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        process: Option<u64>,
+    },
+    /// Over HTTP, a process is one session.
+    Http {
+        process: u64,
+        heads: Box<Heads>,
+    },
+    HttpFailed {
+        process: u64,
+        request: u64,
+        failure: HttpFailure,
+    },
+    /// The server speaks the HTTP+SSE of 2024-11-05.
+    FellBack {
+        process: u64,
+    },
+    SessionLost {
+        process: u64,
+    },
+    /// The second event of a run in which another client makes the calls. It has the protocol without its cases.
+    Recording {
+        protocol: Json,
     },
     /// The earliest of the run's deadlines has passed: a timeout, a pause or a `sleep`.
     Timer,
@@ -143,6 +168,23 @@ pub struct Opening {
     /// The folders that golden files hold a placeholder for, the longest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<FolderMark>,
+    /// The protocol's `servers` after the first, which is `server`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more_servers: Vec<FurtherServer>,
+}
+
+impl Opening {
+    /// By server.
+    pub fn setups(&self) -> impl Iterator<Item = &ServerSetup> {
+        [&self.server].into_iter().chain(self.more_servers.iter().map(|further| &further.setup))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FurtherServer {
+    pub setup: ServerSetup,
+    pub executable_sha256: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -201,6 +243,8 @@ pub struct ServerSetup {
     pub capabilities: Json,
     /// The method and parameters of each call.
     pub on_start: Vec<(String, Json)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_url: bool,
 }
 
 impl Default for ServerSetup {
@@ -212,6 +256,7 @@ impl Default for ServerSetup {
             max_message_bytes: 64 << 20,
             capabilities: Json(Value::Object(Default::default())),
             on_start: Vec::new(),
+            has_url: false,
         }
     }
 }
@@ -293,7 +338,7 @@ impl Redact for Event {
             Event::Opened(opening) => opening.redact(pass),
             Event::NotStarted { process: _, why: text }
             | Event::Unusable { case: _, why: text }
-            | Event::Stderr { text }
+            | Event::Stderr { text, process: _ }
             | Event::Warning { text } => text.redact(pass),
             Event::Ended(end) | Event::Stopped(end) => {
                 let ProcessEnd { process: _, code: _, signal: _, stderr } = end;
@@ -313,6 +358,9 @@ impl Redact for Event {
                 LocalEnding::TooMuchOutput | LocalEnding::Nothing => {}
             },
             Event::Finished(closing) => closing.redact(pass),
+            Event::Http { process: _, heads } => heads.redact(pass),
+            Event::HttpFailed { process: _, request: _, failure } => failure.redact(pass),
+            Event::Recording { protocol } => protocol.redact(pass),
             Event::Scheduled(schedule) => {
                 let Schedule { params, seed: _, jobs: _, resumed: _ } = &mut **schedule;
                 params.redact(pass);
@@ -320,7 +368,7 @@ impl Redact for Event {
             // These hold only numbers, and names from the protocol, which is searched before a run starts.
             Event::Started { process: _ }
             | Event::Listening { process: _ }
-            | Event::Timer
+            | Event::FellBack { process: _ } | Event::SessionLost { process: _ } | Event::Timer
             | Event::Signal { number: _ }
             | Event::Missing { case: _, missing: _ }
             | Event::Decided { decision: _ }
@@ -347,8 +395,8 @@ impl Redact for Opening {
             params,
             approve,
             files,
-            server:
-                ServerSetup { capabilities, on_start, era: _, startup_timeout: _, restarts: _, max_message_bytes: _ },
+            server,
+            more_servers,
             runner: _,
             evaluator: _,
             platform: _,
@@ -361,9 +409,17 @@ impl Redact for Opening {
         } = self;
         params.redact(pass);
         approve.redact(pass);
-        capabilities.redact(pass);
+        server.redact(pass);
+        more_servers.iter_mut().for_each(|FurtherServer { setup, executable_sha256: _ }| setup.redact(pass));
         *files =
             std::mem::take(files).into_iter().map(|(path, state)| (pass.text(&path).into_owned(), state)).collect();
+    }
+}
+
+impl Redact for ServerSetup {
+    fn redact(&mut self, pass: Pass<'_>) {
+        let ServerSetup { capabilities, on_start, era: _, startup_timeout: _, restarts: _, max_message_bytes: _, has_url: _ } = self;
+        capabilities.redact(pass);
         for (method, params) in on_start {
             method.redact(pass);
             params.redact(pass);

@@ -31,6 +31,8 @@ impl FullReceipt {
     pub const STDERR: &str = "stderr";
     /// The progress and log messages that came during the call.
     pub const NOTIFICATIONS: &str = "notifications";
+    /// Which of the protocol's `servers` it went to.
+    pub const SERVER: &str = "server";
     /// In a repeated case: which trial this is, from 1.
     pub const TRIAL: &str = "trial";
     /// Whether that trial is met.
@@ -44,6 +46,7 @@ impl FullReceipt {
         FullReceipt::NOTIFICATIONS,
         FullReceipt::TRIAL,
         FullReceipt::MET,
+FullReceipt::SERVER,
     ];
 
     /// What an expression can read of a receipt.

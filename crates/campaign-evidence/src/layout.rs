@@ -18,6 +18,8 @@ pub const RECEIPTS: &str = "receipts";
 pub const TRIALS: &str = "trials";
 /// The runner's, in a run that is made of rounds.
 pub const ARMS: &str = "arms";
+/// The runner's, in a run with named servers.
+pub const SERVERS: &str = "servers";
 pub const WORKSPACE: &str = "workspace";
 pub const POINTER: &str = "latest.json";
 /// Copies of the files that the protocol reads.
@@ -38,6 +40,19 @@ pub fn golden(case: &str) -> String {
 
 pub fn receipt(seq: u64, case: &str) -> String {
     format!("{RECEIPTS}/{seq:02}_{case}.json")
+}
+
+pub fn catalog_of(server: &str) -> String {
+    format!("{SERVERS}/{server}/{CATALOG}")
+}
+
+/// That of the first server is [`STDERR`].
+pub fn stderr_of(server: &str) -> String {
+    format!("{SERVERS}/{server}/{STDERR}")
+}
+
+pub fn snapshot_of(server: &str) -> String {
+    format!("{INPUTS}/snapshots/{server}.json")
 }
 
 pub fn trials(case: &str) -> String {

@@ -9,6 +9,8 @@ pub mod events;
 pub mod figures;
 mod full_receipt;
 mod hash;
+#[doc(hidden)]
+pub mod http;
 pub mod layout;
 mod manifest;
 mod parallel;
@@ -50,6 +52,8 @@ pub use replace::{folder_of, replace_file};
 #[doc(hidden)]
 pub use roll::Roll;
 pub use run_record::{ArtifactRecord, Exit, RunRecord, ServerRecord, Start, Tool};
+#[doc(hidden)]
+pub use run_record::{FullRecord, NamedServer};
 pub use sealing::PointerUpdate;
 pub use signature::{Signature, SigningKey};
 pub use signers::AllowedSigners;

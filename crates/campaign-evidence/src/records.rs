@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::hash::sha256_hex;
+use crate::http;
 
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,7 +81,7 @@ impl Catalog {
     #[doc(hidden)]
     pub fn of_json(json: &Value) -> Catalog {
         Catalog {
-            transport: "mcp-stdio",
+            transport: [http::HTTP, http::SSE].into_iter().find(|name| json["transport"] == *name).unwrap_or(http::STDIO),
             server_name: json["server_name"].clone(),
             server_version: json["server_version"].clone(),
             schemas: json["schemas"].as_array().cloned().unwrap_or_default(),

@@ -138,3 +138,25 @@ impl Redact for RunRecord {
         self.artifacts.values_mut().for_each(|artifact| artifact.error.redact(pass));
     }
 }
+
+/// One of a protocol's `servers`.
+#[derive(Clone, Debug, Default, Serialize)]
+#[doc(hidden)]
+pub struct NamedServer {
+    pub name: String,
+    /// As written in the protocol.
+    pub command: String,
+    pub executable_sha256: Option<String>,
+    /// Its places in `server.starts`, from 1.
+    pub processes: Vec<u64>,
+}
+
+/// All that `run.json` holds.
+#[derive(Serialize)]
+#[doc(hidden)]
+pub struct FullRecord<'a> {
+    #[serde(flatten)]
+    pub base: &'a RunRecord,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub servers: &'a [NamedServer],
+}

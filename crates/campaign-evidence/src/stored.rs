@@ -155,7 +155,24 @@ impl StoredRun {
 
     /// Whether the run is made of rounds, and has no server of its own.
     pub fn has_rounds(&self) -> bool {
-        events_of(&self.dir).is_ok_and(|mut events| matches!(events.nth(1), Some(Ok(Event::Scheduled(_)))))
+        matches!(self.second_event(), Some(Event::Scheduled(_)))
+    }
+
+    /// Whether another client made the calls, through `campaign record`.
+    pub fn is_recording(&self) -> bool {
+        matches!(self.second_event(), Some(Event::Recording { .. }))
+    }
+
+    fn second_event(&self) -> Option<Event> {
+        events_of(&self.dir).ok()?.nth(1)?.ok()
+    }
+
+    /// By name, the catalog of each of the protocol's `servers` that came up. None if it has a single `server`.
+    pub fn named_catalogs(&self) -> Result<Vec<(String, Value)>> {
+        let protocol = self.has(layout::SERVERS).then(|| self.json(layout::PROTOCOL).ok()).flatten().unwrap_or_default();
+        let names = protocol["servers"].as_object().into_iter().flat_map(|servers| servers.keys());
+        let present = names.filter(|name| self.has(&layout::catalog_of(name)));
+        present.map(|name| Ok((name.clone(), self.json(&layout::catalog_of(name))?))).collect()
     }
 
     /// Whether the run lies in another, as one of its rounds.

@@ -30,8 +30,8 @@ pub struct RunWriter {
     pub(crate) tampered: Vec<String>,
     /// An unnamed file for the next receipt.
     spare: Option<File>,
-    /// A folder that is the runner's in this run, though not in every run.
-    pub(crate) own_folder: Option<&'static str>,
+    /// Folders that are the runner's in this run, though not in every run.
+    own_folders: Vec<&'static str>,
     /// By path: the files of the cases that are being repeated.
     trials: BTreeMap<String, TrialWriter>,
 }
@@ -74,7 +74,7 @@ impl RunWriter {
             settled: BTreeMap::new(),
             tampered: Vec::new(),
             spare: None,
-            own_folder: None,
+            own_folders: Vec::new(),
             trials: BTreeMap::new(),
         }
     }
@@ -82,11 +82,15 @@ impl RunWriter {
     /// Makes a top-level folder the runner's, so that whatever else is put there counts as tampering.
     #[doc(hidden)]
     pub fn reserve(&mut self, folder: &'static str) {
-        self.own_folder = Some(folder);
+        self.own_folders.push(folder);
     }
 
     pub(crate) fn is_reserved(&self, path: &str) -> bool {
-        layout::is_reserved(path) || self.own_folder.is_some_and(|folder| layout::is_in(folder, path))
+        layout::is_reserved(path) || self.is_in_own_folder(path)
+    }
+
+    pub(crate) fn is_in_own_folder(&self, path: &str) -> bool {
+        self.own_folders.iter().any(|folder| layout::is_in(folder, path))
     }
 
     pub fn dir(&self) -> &Dir {
@@ -112,8 +116,8 @@ impl RunWriter {
     }
 
     #[doc(hidden)]
-    pub fn open_stderr_log(&self) -> Result<StderrLog> {
-        self.dir.create_file(layout::STDERR).map(StderrLog::new).to("create", self.path.join(layout::STDERR))
+    pub fn open_stderr_log(&self, path: &str) -> Result<StderrLog> {
+        self.dir.create_file(path).map(|file| StderrLog::at(path, file)).to("create", self.path.join(path))
     }
 
     /// Notes the final content of a file.
@@ -196,7 +200,7 @@ impl RunWriter {
         write: impl FnOnce(&mut BufWriter<Hashing<File>>) -> io::Result<()>,
     ) -> Result<Entry> {
         let changed = |entry| Hasher::default().has_changed(&self.dir, entry);
-        if layout::is_reserved(path) && self.settled.get(path).is_some_and(changed) {
+        if self.is_reserved(path) && self.settled.get(path).is_some_and(changed) {
             self.set_aside(path)?;
         }
         let file = match self.dir.create_file(PARTIAL) {
@@ -231,7 +235,7 @@ impl RunWriter {
 
     fn put_in_place(&mut self, path: &str) -> Result<()> {
         let Err(cause) = self.dir.rename(PARTIAL, &self.dir, path) else { return Ok(()) };
-        match self.obstacle(path).filter(|_| layout::is_reserved(path)) {
+        match self.obstacle(path).filter(|_| self.is_reserved(path)) {
             Some(obstacle) => self.set_aside(obstacle)?,
             None => return Err(cause).to("write", self.path.join(path)),
         }

@@ -48,6 +48,7 @@ impl Ending {
             session::Ending::Result(result) => Ending::Result(result.redacted),
             session::Ending::Error(error) => Ending::Error(error.redacted),
             session::Ending::BadReply(why) => Ending::BadReply(why),
+            session::Ending::Http(failure) => Ending::BadReply(session::describe_failure(&failure)),
             session::Ending::TimedOut | session::Ending::GivenUp => Ending::Cancelled,
             session::Ending::Gone(end) => Ending::ServerExit(Exit { code: end.code, signal: end.signal }),
         }

@@ -5,6 +5,8 @@
 
 mod connection;
 mod endings;
+#[doc(hidden)]
+pub mod http;
 mod process;
 mod reader;
 mod recorder;

@@ -58,7 +58,7 @@ impl Shared {
                 tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
             }
             News::Listening => self.heard.is_listening = true,
-            News::Writable => {}
+            News::Writable | News::Heads(_) | News::Failed { .. } | News::Secret(_) | News::FellBack | News::SessionLost => {}
             News::Ended(exit) | News::Stopped(exit) => {
                 let end =
                     ProcessEnd { process: self.process, code: exit.code, signal: exit.signal, stderr: String::new() };
@@ -74,7 +74,7 @@ impl Shared {
             self.session.on_timer(due);
         }
         while let Some(line) = self.session.outgoing().map(<[u8]>::to_vec)
-            && self.transport.try_send(&line).is_some()
+            && self.transport.try_send(&line, &Default::default()).is_some()
         {
             self.recorder.sent(self.process, &line, Traffic::Essential);
             let _ = self.session.on_sent(&line, self.now());
@@ -84,6 +84,7 @@ impl Shared {
                 SessionReport::Sent(ticket) => drop(self.heard.sent.insert(ticket)),
                 SessionReport::Finished(ticket, exchange) => drop(self.heard.finished.insert(ticket, exchange)),
                 SessionReport::Warning(warning) => self.recorder.warn(warning),
+ SessionReport::Abandoned(_) => {}
             }
         }
     }

@@ -7,6 +7,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use campaign_course::session::Routing;
 use campaign_os::Dir;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -78,7 +79,7 @@ impl Stdio {
 }
 
 impl Transport for Stdio {
-    fn try_send(&mut self, line: &[u8]) -> Option<Instant> {
+    fn try_send(&mut self, line: &[u8], _: &Routing) -> Option<Instant> {
         let mut input = self.shared.input();
         let Input::Idle(stdin) = &*input else { return None };
         let mut bytes = [line, b"\n"].concat();

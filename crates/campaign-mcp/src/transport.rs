@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use campaign_course::session::Routing;
+use campaign_evidence::http::{Heads, HttpFailure};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::process::Exit;
@@ -16,7 +18,10 @@ const OVERHEAD: usize = 256;
 pub trait Transport: Send {
     /// Begins to write `line`, and says when. `None` if not a byte of it could be written; then `Writable` or `Ended`
     /// will follow.
-    fn try_send(&mut self, line: &[u8]) -> Option<Instant>;
+    fn try_send(&mut self, line: &[u8], routing: &Routing) -> Option<Instant>;
+
+    /// Stops listening for the reply to a request, where each has a stream of its own.
+    fn close(&mut self, _request: u64) {}
 
     /// Ends the server's input, and gives it `patience` to leave. `Stopped` is the last thing that follows.
     fn stop(&mut self, patience: Duration);
@@ -35,6 +40,15 @@ pub enum News {
     /// The server has taken the first line.
     Listening,
     Writable,
+    Heads(Box<Heads>),
+    Failed {
+        request: u64,
+        failure: HttpFailure,
+    },
+    /// Something that the server has handed out, and that must not be recorded.
+    Secret(String),
+    FellBack,
+    SessionLost,
     /// The server has gone, or closed a pipe, by itself.
     Ended(Exit),
     Stopped(Exit),
@@ -62,6 +76,7 @@ impl Inbox {
     pub(crate) async fn put(&self, time: Instant, news: News) {
         let size = match &news {
             News::Line { bytes, .. } | News::Stderr(bytes) => bytes.len() + OVERHEAD,
+            News::Heads(_) | News::Failed { .. } => OVERHEAD,
             _ => 0,
         };
         let size = u32::try_from(size).unwrap_or(u32::MAX).min(MAX_WAITING_BYTES / 2);

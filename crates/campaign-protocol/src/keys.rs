@@ -19,6 +19,7 @@ const PROMPT: Key = ("prompt", "string", "The prompt to get.");
 const METHOD: Key = ("method", "string", "Any request to send.");
 const ARGUMENTS: Key = ("arguments", "object|template", "The arguments of the tool or prompt.");
 const PARAMS: Key = ("params", "object|template", "The parameters of `method`.");
+const ON_SERVER: Key = ("server", "string", "Which of `servers`; the first by default.");
 const REQUIRED: Key =
     ("requires", "requires", "What must be there; otherwise nothing is sent and the outcome is `unsupported`.");
 
@@ -38,7 +39,8 @@ records! {
         ("title", "string", "A title for reports."),
         ("about", "any", "Free-form notes, kept and never interpreted."),
         ("params", "{param}", "Values that `--set` can change."),
-        ("server", "!server", "The MCP server to start."),
+        ("server", "server", "The MCP server to start or to reach."),
+        ("servers", "{server}", "Named servers in place of `server`. The first is the default."),
         ("defaults", "defaults", "Settings for every case."),
         ("secrets", "secrets", "What to keep out of the evidence."),
         ("files", "{string|file}", "Files to make in the run folder before the server starts."),
@@ -61,7 +63,11 @@ records! {
         ("secret", "boolean", "Whether the value is redacted."),
     ]
     SERVER "server" [
-        ("command", "!string", "The program, without its arguments."),
+        ("command", "string", "The program, without its arguments."),
+        ("url", "string", "Its MCP endpoint over HTTP. With `command`, that program is started first."),
+        ("headers", "{string|number|boolean}|template", "Sent with every HTTP request, and never recorded."),
+        ("ca_file", "string", "PEM certificates to trust besides the system's."),
+        ("snapshot", "string", "In `servers`: the path of a snapshot that this one's catalog must match."),
         ("args", "[string|number|boolean]|template", "Its arguments."),
         ("env", "{string|number|boolean|null}|template", "Variables to set; null unsets one."),
         ("env_file", "string", "A .env file with more variables; `env` wins over it."),
@@ -87,6 +93,7 @@ records! {
     FILE "file" [("from", "string", "A file or folder to copy."), ("symlink", "string", "The target of a link to make."),]
     APPROVAL "approval" [
         ("tool", "!string", "The tool that needs a grant."),
+        ("server", "string", "Which of `servers` has the tool; any by default."),
         ("by", "[string]", "The arguments whose values are part of the scope."),
         ("warning", "string", "Shown in the prompt."),
     ]
@@ -95,7 +102,7 @@ records! {
         DESCRIPTION, TOOL, RESOURCE, PROMPT, METHOD,
         ("exec", "[string|number|boolean]|template", "A local program and its arguments; no shell."),
         ("ask", "string", "A question for the operator."),
-        ARGUMENTS, PARAMS,
+        ARGUMENTS, PARAMS, ON_SERVER,
         ("expect", "expression|[expression]", "Conditions on the reply."),
         ("outcome", "=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied|template", "How the case must end."),
         BLOCKED_IF,
@@ -118,6 +125,7 @@ records! {
         ("sleep", "number", "Seconds to pause."),
         ("await", "string", "The background case to wait for."),
         ("restart", "boolean", "Stops the server and starts it again."),
+        ON_SERVER,
         DESCRIPTION,
     ]
     ROWS "rows" [

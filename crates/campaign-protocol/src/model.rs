@@ -18,6 +18,9 @@ use crate::repeat::Repeat;
 /// A position in [`Protocol::cases`].
 pub type CaseId = usize;
 
+/// A position in [`Protocol::servers`].
+pub type ServerId = usize;
+
 #[derive(Debug, Default)]
 pub struct Protocol {
     pub experiment: String,
@@ -55,6 +58,12 @@ pub struct Protocol {
     /// Present if it has `arms` or `rounds`.
     pub rounds: Option<Rounds>,
     pub(crate) has_trials: bool,
+    /// The `servers` after the first, which is in `server` and `server_spec`.
+    pub(crate) more_servers: Vec<(Server, ServerSpec)>,
+    /// For each `restart` step, in order.
+    pub(crate) restarted_servers: Vec<ServerId>,
+    /// For each of `approvals`.
+    pub(crate) approval_servers: Vec<Option<ServerId>>,
     /// A case whose arguments are texts from a command line, and get their types from the tool's schema.
     #[doc(hidden)]
     pub typed_by_schema: Option<CaseId>,
@@ -84,14 +93,80 @@ impl Protocol {
         self.has_trials
     }
 
+    /// The folders that are the runner's in a run of this protocol, though not in every run.
+    pub fn own_folders(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let folders = [(layout::TRIALS, self.has_trials), (layout::SERVERS, self.server_spec.name.is_some())];
+        folders.into_iter().filter(|(_, is_own)| *is_own).map(|(folder, _)| folder)
+    }
+
     /// Whether only the runner may write at `path` in a run of this protocol.
     pub fn is_reserved(&self, path: &str) -> bool {
-        layout::is_reserved(path) || self.has_trials && layout::is_in(layout::TRIALS, path)
+        layout::is_reserved(path) || self.own_folders().any(|folder| layout::is_in(folder, path))
     }
 
     /// Whether the protocol holds the server to its schemas, and to staying up between calls.
     pub fn is_strict(&self) -> bool {
-        self.rules >= Rules::Format2 && !self.server_spec.is_lenient
+        self.is_strict_with(0)
+    }
+
+    /// As [`Protocol::is_strict`], for any of its servers.
+    pub fn is_strict_with(&self, server: ServerId) -> bool {
+        self.rules >= Rules::Format2 && !self.spec_of(server).is_lenient
+    }
+
+    /// As [`Protocol::is_strict`], for the server of a case.
+    pub fn is_strict_in(&self, case: CaseId) -> bool {
+        self.is_strict_with(self.more_options(case).server)
+    }
+
+    pub fn servers(&self) -> std::ops::Range<ServerId> {
+        0..1 + self.more_servers.len()
+    }
+
+    pub fn server_at(&self, server: ServerId) -> &Server {
+        server.checked_sub(1).map_or(&self.server, |further| &self.more_servers[further].0)
+    }
+
+    #[doc(hidden)]
+    pub fn spec_of(&self, server: ServerId) -> &ServerSpec {
+        server.checked_sub(1).map_or(&self.server_spec, |further| &self.more_servers[further].1)
+    }
+
+    /// `None` in a protocol with a single `server`.
+    pub fn server_name(&self, server: ServerId) -> Option<&str> {
+        self.spec_of(server).name.as_deref()
+    }
+
+    pub fn server_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.servers().filter_map(|server| self.server_name(server))
+    }
+
+    pub fn server_id(&self, name: &str) -> Option<ServerId> {
+        self.server_names().position(|known| known == name)
+    }
+
+    /// Each snapshot that a catalog must match: its server, its path, and that of its copy in a run.
+    pub fn snapshots(&self) -> impl Iterator<Item = (ServerId, &str, String)> {
+        let of_server = |server| {
+            let spec = self.spec_of(server);
+            Some((server, spec.snapshot.as_deref()?, layout::snapshot_of(spec.name.as_deref()?)))
+        };
+        let general = self.snapshot.as_deref().map(|path| (0, path, layout::SNAPSHOT.to_owned()));
+        general.into_iter().chain(self.servers().filter_map(of_server))
+    }
+
+    /// The server that `step`, which is one of this protocol's own, restarts.
+    pub fn server_restarted_by(&self, step: &Step) -> ServerId {
+        let steps = self.setup.iter().chain(&self.steps).chain(&self.teardown).filter(|_| !self.more_servers.is_empty());
+        let position = steps.filter(|other| matches!(other, Step::Restart)).position(|other| std::ptr::eq(other, step));
+        position.and_then(|position| self.restarted_servers.get(position)).copied().unwrap_or(0)
+    }
+
+    /// The rule for a tool of a server. One that names the server comes before one that does not.
+    pub fn approval_for(&self, server: ServerId, tool: &str) -> Option<&ApprovalRule> {
+        let rules = self.approvals.iter().enumerate().filter(|(_, rule)| rule.tool == tool);
+        let rules = rules.map(|(position, rule)| (self.approval_servers.get(position).copied().flatten(), rule));
+        rules.filter(|(of, _)| of.is_none_or(|of| of == server)).max_by_key(|(of, _)| of.is_some()).map(|(_, rule)| rule)
     }
 
     /// Whether a case is one of `cases`, and does not merely prepare or tidy up.
@@ -181,6 +256,12 @@ pub struct ServerSpec {
     pub capabilities: Option<Template>,
     pub env_file: Option<Template>,
     pub is_lenient: bool,
+    /// Its key in `servers`.
+    pub name: Option<String>,
+    pub url: Option<Template>,
+    pub headers: Option<Template>,
+    pub ca_file: Option<Template>,
+    pub snapshot: Option<String>,
 }
 
 #[derive(Debug)]
@@ -278,13 +359,14 @@ pub struct MoreOptions {
     /// Where an `exec` runs, from the protocol's folder.
     pub cwd: Option<String>,
     pub repeat: Option<Repeat>,
+    pub server: ServerId,
 }
 
 impl MoreOptions {
     pub(crate) fn is_empty(&self) -> bool {
         matches!(
             self,
-            MoreOptions { answers, is_invalid: false, tags, known_failure: None, golden: None, live_rows: None, cwd: None, repeat: None }
+            MoreOptions { answers, is_invalid: false, tags, known_failure: None, golden: None, live_rows: None, cwd: None, repeat: None, server: 0 }
                 if answers.is_empty() && tags.is_empty()
         )
     }

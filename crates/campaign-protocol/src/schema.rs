@@ -16,9 +16,14 @@ pub fn json_schema() -> Value {
     schema["definitions"] = others.map(|record| (record.name, record_schema(record))).collect();
     // A file that extends another need not be whole.
     schema["if"] = json!({"required": ["extends"]});
-    schema["else"] =
-        json!({"required": schema["required"].take(), "properties": {"server": {"required": ["command"]}}});
-    (schema["required"], schema["definitions"]["server"]["required"]) = (json!([]), json!([]));
+    let either = |a: &str, b: &str| json!([{"required": [a]}, {"required": [b]}]);
+    let server = json!({"anyOf": either("command", "url")});
+    schema["else"] = json!({
+        "required": schema["required"].take(),
+        "oneOf": either("server", "servers"),
+        "properties": {"server": server, "servers": {"additionalProperties": server}},
+    });
+    schema["required"] = json!([]);
     schema
 }
 

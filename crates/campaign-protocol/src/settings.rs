@@ -153,3 +153,31 @@ pub fn sampling_answer(value: &Value) -> Checked<Value> {
     }
     Ok(answer)
 }
+
+pub fn url(value: &Value) -> Checked<String> {
+    let url = name(value)?;
+    if crate::urls::is_url(&url) { Ok(url) } else { Err("must start with http:// or https://".into()) }
+}
+
+/// The client works these out itself, and a second value would contradict it.
+const OWN_HEADERS: [&str; 6] = ["content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "last-event-id"];
+
+/// Whether `text` can be the name of an HTTP header.
+pub fn is_header_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
+}
+
+pub fn headers(value: &Value) -> Checked<Vec<(String, String)>> {
+    let header = |(name, value): (&String, &Value)| {
+        if !is_header_name(name) || OWN_HEADERS.contains(&name.to_ascii_lowercase().as_str()) {
+            return Err(format!("cannot have a header named {name:?}"));
+        }
+        let value = word(value).map_err(|why| format!("has a header {name} that {why}"))?;
+        // A token that is read from a file often ends in a line break.
+        match value.trim() {
+            value if value.contains(char::is_control) => Err(format!("has a header {name} that holds a line break or a control character")),
+            value => Ok((name.clone(), value.to_owned())),
+        }
+    };
+    members(value)?.iter().map(header).collect()
+}

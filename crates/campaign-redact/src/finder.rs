@@ -1,7 +1,7 @@
 //! Where the credentials are in a run of bytes.
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError, RwLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::Engine;
@@ -16,6 +16,7 @@ use crate::variables::credentials_in;
 
 /// A declared value shorter than this cannot be told from other text.
 pub const MIN_DECLARED_CHARS: usize = 6;
+const MIN_LEARNED_BYTES: usize = 8;
 /// JSON in a string in JSON in a transcript line is three layers.
 const MAX_LAYERS: usize = 4;
 
@@ -65,6 +66,8 @@ pub struct Finder {
     /// The longest known value, and whether any spans lines.
     pub(crate) longest_known: usize,
     pub(crate) multiline: bool,
+    /// Declared values that became known only during the run.
+    learned: RwLock<Vec<String>>,
 }
 
 impl Finder {
@@ -88,8 +91,19 @@ impl Finder {
                 || values.iter().any(|(_, value)| value.contains(escapable)),
             longest_known: forms.iter().map(String::len).max().unwrap_or(0),
             multiline: values.iter().any(|(_, value)| value.contains('\n')),
+            learned: RwLock::default(),
             patterns: secrets.patterns,
             allow: secrets.allow,
+        }
+    }
+
+    /// From now on, finds `value` as a declared one, as it is spelled. It is for what a server hands out, such as the id
+    /// of a session. A short one is passed over, since it would match harmless text.
+    #[doc(hidden)]
+    pub fn learn(&self, value: &str) {
+        let mut learned = self.learned.write().unwrap_or_else(PoisonError::into_inner);
+        if value.len() >= MIN_LEARNED_BYTES && !learned.iter().any(|known| known == value) {
+            learned.push(value.to_owned());
         }
     }
 
@@ -165,6 +179,10 @@ impl Finder {
             let (rule, identity) = self.needles[hit.pattern()];
             found.push(Match { range: next + hit.start()..next + hit.end(), rule, identity });
             next += hit.start() + 1;
+        }
+        for value in self.learned.read().unwrap_or_else(PoisonError::into_inner).iter() {
+            let hit = |start| Match { range: start..start + value.len(), rule: DECLARED, identity: Sha256::digest(value).into() };
+            found.extend(memchr::memmem::find_iter(text, value).map(hit));
         }
         if !found.is_empty() {
             let markers: Vec<_> = marker::markers(text).map(|(range, _)| range).collect();

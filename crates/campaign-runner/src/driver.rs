@@ -1,39 +1,39 @@
 //! Carries out the orders of a course, and feeds it what happens. It decides nothing.
 
-use std::borrow::Cow;
+mod traffic;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use campaign_course::session::{Incoming, Weight};
-use campaign_course::{CallId, Contradiction, Course, Order, WithSecrets};
-use campaign_evidence::events::{Event, LocalEnding, ProcessEnd};
-use campaign_evidence::record::Passage;
-use campaign_evidence::{Direction, FullReceipt, Result, RunWriter, Status, layout};
-use campaign_mcp::{Arrival, Exit, Inbox, Launch, News, Stdio, Transport};
-use campaign_protocol::Protocol;
+use campaign_course::{CallId, Course, Order, WithSecrets, catalog_paths};
+use campaign_evidence::events::{Event, LocalEnding};
+use campaign_evidence::{FullReceipt, Result, RunWriter, Status};
+use campaign_mcp::Launch;
+use campaign_protocol::{Protocol, ServerId};
 use campaign_redact::Redacted;
 
 use crate::host::{self, Host, Progress};
-use crate::journal::Journal;
+use crate::journal::{Journal, expect_agreement};
+use crate::line::Line;
 use crate::local::LocalWork;
 use crate::mailbox::{Mail, Mailbox};
 use crate::scope::RealValues;
 use crate::server_plan::ServerPlan;
+use crate::stderr::Stderr;
 
 /// A run syncs this many cases before its end, twice as many, and so on, so that the sync at the seal is short.
 const LAST_EARLY_SYNC: usize = 64;
 
 pub struct Driver<'a, 'w> {
     protocol: &'a Protocol,
-    server: &'a ServerPlan,
+    /// By server.
+    lines: Vec<Line<'a>>,
     host: &'a Host,
     course: Course<'a>,
     journal: Journal,
     real: RealValues<'a>,
     /// Absent when there is no run, as under `init`.
     writer: Option<&'w mut RunWriter>,
-    /// The current server process, by its number.
-    transport: Option<(u64, Box<dyn Transport>)>,
     local: LocalWork,
     mailbox: Mailbox,
     /// Events that answer an order at once. They wait until the course has no more orders, as they do in a replay.
@@ -42,12 +42,20 @@ pub struct Driver<'a, 'w> {
     cases_left: usize,
 }
 
+pub struct Remains<'a> {
+ pub course: Course<'a>,
+ pub journal: Journal,
+ pub real: RealValues<'a>,
+ /// By server.
+ pub stderr: Vec<Stderr>,
+}
+
 impl<'a, 'w> Driver<'a, 'w> {
     pub fn new(
         course: Course<'a>,
         journal: Journal,
         real: RealValues<'a>,
-        server: &'a ServerPlan,
+        lines: Vec<Line<'a>>,
         writer: Option<&'w mut RunWriter>,
         mailbox: Mailbox,
         host: &'a Host,
@@ -57,14 +65,13 @@ impl<'a, 'w> Driver<'a, 'w> {
         let protocol = course.protocol();
         Driver {
             protocol,
-            server,
+            lines,
             host,
             cases_left: (0..protocol.cases.len()).filter(|case| course.scorer().selection().has(*case)).count(),
             course,
             journal,
             real,
             writer,
-            transport: None,
             local: LocalWork::default(),
             mailbox,
             answers: VecDeque::new(),
@@ -91,17 +98,18 @@ impl<'a, 'w> Driver<'a, 'w> {
         }
     }
 
-    pub fn into_parts(self) -> (Course<'a>, Journal, RealValues<'a>) {
-        (self.course, self.journal, self.real)
+    /// Nothing that the run started outlives this.
+    pub fn into_parts(self) -> Remains<'a> {
+        let stderr = self.lines.into_iter().map(|line| line.stderr).collect();
+        Remains { course: self.course, journal: self.journal, real: self.real, stderr }
     }
 
     fn obey(&mut self, order: Order) -> Result<()> {
         match order {
-            Order::Spawn { process } => self.spawn(process),
-            Order::Stop { patience, .. } => {
-                self.transport.iter_mut().for_each(|(_, transport)| transport.stop(patience))
-            }
-            Order::Hurry => self.transport.iter_mut().for_each(|(_, transport)| transport.hurry()),
+            Order::Spawn { server, process } => self.spawn(server, process),
+            Order::Stop { server, patience } => self.lines[server].if_open(|transport| transport.stop(patience)),
+            Order::Close { server, request } => self.lines[server].if_open(|transport| transport.close(request)),
+            Order::Hurry => self.lines.iter_mut().for_each(|line| line.if_open(|transport| transport.hurry())),
             Order::Render { call, rung } => {
                 let case = call.case;
                 if let Some(row) = self.course.scorer().current_row(case) {
@@ -121,7 +129,7 @@ impl<'a, 'w> Driver<'a, 'w> {
             Order::LookFor { call, variables, programs } => {
                 self.answer(Event::Missing {
                     case: self.name_of(call),
-                    missing: self.server.missing(&variables, &programs),
+                    missing: self.plan_of(call).missing(&variables, &programs),
                 });
             }
             Order::Consult(consultation) => self.local.consult(consultation, self.host.operator.clone(), &self.mailbox),
@@ -133,12 +141,12 @@ impl<'a, 'w> Driver<'a, 'w> {
             }
             Order::Abort { call } => self.local.end(&self.name_of(call)),
             Order::Warn(text) => self.warn(&text),
-            Order::Catalog(catalog) => {
+            Order::Catalog(server, catalog) => {
                 self.host.listener.hear(host::Event::ServerUp(&catalog.redacted));
                 if let Some(writer) = &mut self.writer {
-                    writer.write_json(layout::CATALOG, &Redacted::derived(&catalog.redacted))?;
+                    catalog_paths(self.protocol, server).try_for_each(|path| writer.write_json(&path, &Redacted::derived(&catalog.redacted)))?;
                 }
-                self.real.catalog = Some(catalog);
+                self.real.set_catalog(server, catalog);
             }
             Order::Repeat { case, plan } => {
                 self.host.listener.hear_progress(Progress::TrialsBegan { case: &self.protocol.cases[case].name, plan });
@@ -167,25 +175,23 @@ impl<'a, 'w> Driver<'a, 'w> {
         self.answer(Event::Warning { text });
     }
 
-    fn spawn(&mut self, process: u64) {
-        let sender = self.mailbox.sender.clone();
-        let inbox = Inbox::new(move |arrival| drop(sender.send(Mail::Server(process, arrival))));
-        let limit = self.server.setup.max_message_bytes;
-        let folder = self.writer.as_ref().map(|writer| writer.dir());
-        self.journal.forget_stderr();
-        match Stdio::spawn(&self.server.launch, limit, folder, &self.mailbox.runtime, inbox) {
-            Ok(transport) => {
-                self.transport = Some((process, Box::new(transport)));
-                self.answer(Event::Started { process });
-            }
-            Err(why) => {
-                self.answer(Event::NotStarted { process, why: format!("cannot start `{}`: {why}", self.server.label) })
-            }
-        }
+    /// A local action gets the environment of its case's server.
+    fn plan_of(&self, call: CallId) -> &'a ServerPlan {
+        self.lines[self.protocol.more_options(call.case).server].plan
+    }
+
+    fn spawn(&mut self, server: ServerId, process: u64) {
+        let line = &mut self.lines[server];
+        let event = match line.open(server, process, self.writer.as_ref().map(|writer| writer.dir()), &self.mailbox) {
+            Ok(()) => Event::Started { process },
+            Err(why) => Event::NotStarted { process, why: format!("cannot start `{}`: {why}", line.plan.label) },
+        };
+        self.answer(event);
     }
 
     fn exec(&mut self, call: CallId, argv: Vec<String>) {
-        let base = &self.server.launch.base;
+        let plan = self.plan_of(call);
+        let base = &plan.launch.base;
         let folder =
             self.protocol.more_options(call.case).cwd.as_ref().map_or_else(|| base.clone(), |cwd| base.join(cwd));
         let case = self.name_of(call);
@@ -195,11 +201,11 @@ impl<'a, 'w> Driver<'a, 'w> {
             args: words.collect(),
             cwd: folder.clone(),
             base: folder,
-            ..self.server.launch.clone()
+            ..plan.launch.clone()
         };
         let began = self.mailbox.clock.now();
         let folder = self.writer.as_ref().map(|writer| writer.dir());
-        let event = match self.local.exec(&case, &launch, folder, self.server.setup.max_message_bytes, &self.mailbox) {
+        let event = match self.local.exec(&case, &launch, folder, plan.setup.max_message_bytes, &self.mailbox) {
             Ok(()) => Event::Began { case },
             Err(why) => Event::Returned { case, ending: LocalEnding::NotStarted { why: why.to_string() } },
         };
@@ -227,20 +233,6 @@ impl<'a, 'w> Driver<'a, 'w> {
         Ok(())
     }
 
-    /// Writes the next line, if there is one and the server takes it.
-    fn send(&mut self) -> Result<bool> {
-        let (Some((process, line)), Some((_, transport))) = (self.course.outgoing(), &mut self.transport) else {
-            return Ok(false);
-        };
-        let Some(began) = transport.try_send(line) else { return Ok(false) };
-        let time = self.mailbox.clock.at(began);
-        let line = line.to_vec();
-        self.pass_on_stderr(time)?;
-        let clean = self.record_line(Passage { time, process, direction: Direction::Sent, cut: false }, &line)?;
-        expect_agreement(self.course.on_sent(process, &clean, time));
-        Ok(true)
-    }
-
     fn wait(&mut self) -> Result<()> {
         if let Some(writer) = self.writer.as_mut().filter(|_| self.cases_left > 0) {
             writer.prepare_receipt();
@@ -249,7 +241,7 @@ impl<'a, 'w> Driver<'a, 'w> {
         match self.mailbox.next(deadline) {
             None => {
                 let time = self.mailbox.clock.now().max(deadline.unwrap_or_default());
-                self.pass_on_stderr(time)?;
+                self.protocol.servers().try_for_each(|server| self.pass_on_stderr(server, time))?;
                 self.observe(time, Event::Timer)
             }
             Some(Mail::Event(time, event)) => {
@@ -258,93 +250,9 @@ impl<'a, 'w> Driver<'a, 'w> {
                 }
                 self.observe(self.mailbox.clock.at(time), event)
             }
-            Some(Mail::Server(process, arrival))
-                if self.transport.as_ref().is_some_and(|(current, _)| *current == process) =>
-            {
-                self.take_arrival(process, arrival)
-            }
-            Some(Mail::Server(..) | Mail::Signal) => Ok(()),
+            Some(Mail::Server { server, process, arrival }) => self.take_arrival(server, process, arrival),
+            Some(Mail::Signal) => Ok(()),
         }
-    }
-
-    fn take_arrival(&mut self, process: u64, arrival: Arrival) -> Result<()> {
-        let time = self.mailbox.clock.at(arrival.time);
-        let end = |exit: Exit| ProcessEnd {
-            process,
-            code: exit.code,
-            signal: exit.signal,
-            stderr: self.journal.stderr_ending(),
-        };
-        let event = match arrival.news {
-            News::Line { bytes, is_cut } => {
-                return self.receive(Passage { time, process, direction: Direction::Received, cut: is_cut }, bytes);
-            }
-            News::Stderr(bytes) => return self.journal.stderr(&bytes),
-            News::Writable => return Ok(()),
-            News::Listening => Event::Listening { process },
-            News::Ended(exit) => Event::Ended(end(exit)),
-            News::Stopped(exit) => {
-                let stopped = Event::Stopped(end(exit));
-                self.transport = None;
-                stopped
-            }
-        };
-        self.observe(time, event)
-    }
-
-    fn receive(&mut self, passage: Passage, bytes: Vec<u8>) -> Result<()> {
-        let limit = self.server.setup.max_message_bytes;
-        let cut_at = passage.cut.then_some(limit);
-        let real = Incoming::parse(&bytes, cut_at);
-        let weight = self.course.session().weigh(&real);
-        if passage.cut {
-            self.warn(&format!(
-                "a line is longer than the limit of {limit} bytes (server.max_message_bytes); only its start is kept"
-            ));
-        }
-        if !self.journal.admits(weight, bytes.len()) {
-            self.leave_out(weight, &real);
-            return Ok(());
-        }
-        self.pass_on_stderr(passage.time)?;
-        let line = match self.record_line(passage, &bytes)?.into_inner() {
-            Cow::Borrowed(_) => real,
-            Cow::Owned(clean) => Incoming::parse(&clean, cut_at).with_real(real),
-        };
-        drop(bytes);
-        expect_agreement(self.course.on_received(passage.process, line, passage.time));
-        Ok(())
-    }
-
-    /// A line that is not in the record must not reach the course, or a replay would go otherwise.
-    fn leave_out(&mut self, weight: Weight, line: &Incoming) {
-        if self.journal.dropped_lines == 1 {
-            self.warn("notifications and noise passed the limit of 10,000 lines or 8 MiB; run.json counts those that were dropped");
-        }
-        if let (Weight::Routine, Some((_, transport))) = (weight, &mut self.transport) {
-            // A server that asks without reading the answers gets none.
-            for answer in self.course.session().answer_off_the_record(line) {
-                transport.try_send(&answer);
-            }
-        }
-    }
-
-    /// Gives what the server has written to stderr to the calls that are out. It leads to no order.
-    fn pass_on_stderr(&mut self, time: Duration) -> Result<()> {
-        if !self.journal.has_new_stderr() {
-            return Ok(());
-        }
-        match self.journal.take_new_stderr().filter(|_| self.course.session().has_cases_waiting()) {
-            Some(text) => self.observe(time, Event::Stderr { text }),
-            None => Ok(()),
-        }
-    }
-
-    fn record_line<'l>(&mut self, passage: Passage, line: &'l [u8]) -> Result<Redacted<Cow<'l, [u8]>>> {
-        let clean = self.journal.redact_line(line, self.course.session().next_id());
-        self.record_redactions(passage.time)?;
-        self.journal.write_line(passage, &clean)?;
-        Ok(clean)
     }
 
     fn observe(&mut self, time: Duration, event: Event) -> Result<()> {
@@ -372,8 +280,3 @@ impl<'a, 'w> Driver<'a, 'w> {
     }
 }
 
-/// The driver reports only what the course asked for, so a contradiction is a bug here. A release build goes on and
-/// seals the run, and `verify` then reports it.
-fn expect_agreement<T>(fed: std::result::Result<T, Contradiction>) {
-    debug_assert!(fed.is_ok(), "the course disagrees with the driver: {:?}", fed.err());
-}

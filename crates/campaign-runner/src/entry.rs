@@ -6,7 +6,7 @@ use campaign_protocol::{Loaded, Rounds, Selection};
 use crate::error::Error;
 use crate::host::Host;
 use crate::options::{Options, RoundOptions};
-use crate::plan::{Plan, free_folder, read_snapshot, select};
+use crate::plan::{Plan, free_folder, read_snapshots, select};
 use crate::recover;
 use crate::rounds::{self, ArmPlans};
 use crate::run::run_alone;
@@ -42,7 +42,7 @@ pub fn run_experiment(loaded: &Loaded, options: &Options, how: &RoundOptions, ho
 pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
     select(&loaded.protocol, options)?;
     let folder = free_folder(&loaded.protocol, options)?;
-    read_snapshot(loaded)?;
+    read_snapshots(loaded)?;
     match rounds_of(loaded, options) {
         Some(plan) => ArmPlans::new(loaded, plan, options, &folder).map(drop),
         None => Plan::new(loaded, options, &folder).map(drop),

@@ -3,8 +3,9 @@
 use campaign_evidence::{Error, Result, RunWriter, layout};
 use campaign_protocol::Loaded;
 use campaign_redact::{Redacted, Redactor};
-use campaign_snapshot::FullSnapshot;
 use serde_json::Value;
+
+use crate::plan::Snapshots;
 
 /// They stay in memory, so that they can be put back if they are tampered with.
 pub struct Inputs<'a> {
@@ -12,11 +13,11 @@ pub struct Inputs<'a> {
     redactor: &'a Redactor,
     /// By set of rows: those that redaction changed.
     pub redacted_rows: Vec<Option<Vec<Value>>>,
-    snapshot: Option<Redacted<Value>>,
+    snapshots: Vec<(String, Redacted<Value>)>,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(loaded: &'a Loaded, snapshot: Option<&FullSnapshot>, redactor: &'a Redactor) -> Self {
+    pub fn new(loaded: &'a Loaded, snapshots: &Snapshots, redactor: &'a Redactor) -> Self {
         let redact = |rows: &campaign_protocol::Rows| {
             let clean = rows.from_file.then(|| redactor.at(&layout::rows(&rows.case)).record(rows.values.clone()))?;
             Some(clean.into_inner()).filter(|clean| *clean != rows.values)
@@ -25,7 +26,7 @@ impl<'a> Inputs<'a> {
             loaded,
             redactor,
             redacted_rows: loaded.protocol.rows.iter().map(redact).collect(),
-            snapshot: snapshot.map(|snapshot| redactor.at(layout::SNAPSHOT).record(snapshot.to_json())),
+            snapshots: snapshots.iter().map(|(path, snapshot)| (path.clone(), redactor.at(path).record(snapshot.to_json()))).collect(),
         }
     }
 
@@ -48,9 +49,11 @@ impl<'a> Inputs<'a> {
                 writer.write_json(&path, &self.redactor.quiet().record(content.clone()))?;
             }
         }
-        match &self.snapshot {
-            Some(snapshot) if !writer.has(layout::SNAPSHOT) => writer.write_json(layout::SNAPSHOT, snapshot),
-            _ => Ok(()),
+        for (path, snapshot) in &self.snapshots {
+            if !writer.has(path) {
+                writer.write_json(path, snapshot)?;
+            }
         }
+        Ok(())
     }
 }

@@ -4,20 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use campaign_course::WithSecrets;
+use campaign_course::{Contradiction, WithSecrets};
 use campaign_course::session::Weight;
 use campaign_evidence::events::Event;
 use campaign_evidence::record::{Passage, RecordWriter};
-use campaign_evidence::{IoContext, Result, StderrLog, layout};
+use campaign_evidence::{Result, layout};
 use campaign_redact::{Redacted, Redactor};
 
 /// For each kind of line that a server can send without end.
 const MAX_LINES: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
-/// Enough of stderr that its last lines can be redacted whole.
-const STDERR_TAIL: usize = 64 << 10;
-const STDERR_OF_CALL: usize = 4000;
-const LEAD_IN: usize = 16 << 10;
 
 #[derive(Default)]
 struct Quota {
@@ -27,13 +23,8 @@ struct Quota {
 
 pub struct Journal {
     pub redactor: Arc<Redactor>,
-    /// Both are absent when there is no run, as under `init`.
+    /// Absent when there is no run, as under `init`.
     pub record: Option<RecordWriter>,
-    pub stderr_log: Option<StderrLog>,
-    stderr_tail: Vec<u8>,
-    /// How many bytes at the end of the tail no call has been given.
-    stderr_unclaimed: usize,
-    stderr_in_events: usize,
     routine: Quota,
     chatter: Quota,
     pub dropped_lines: u64,
@@ -41,14 +32,10 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(redactor: Arc<Redactor>, record: Option<RecordWriter>, stderr_log: Option<StderrLog>) -> Journal {
+    pub fn new(redactor: Arc<Redactor>, record: Option<RecordWriter>) -> Journal {
         Journal {
             redactor,
             record,
-            stderr_log,
-            stderr_tail: Vec::new(),
-            stderr_unclaimed: 0,
-            stderr_in_events: 0,
             routine: Quota::default(),
             chatter: Quota::default(),
             dropped_lines: 0,
@@ -95,46 +82,10 @@ impl Journal {
         self.record.as_mut().map_or(Ok(()), |record| record.event(time, &Redacted::derived(event)))
     }
 
-    pub fn stderr(&mut self, bytes: &[u8]) -> Result<()> {
-        self.stderr_tail.extend_from_slice(bytes);
-        self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL));
-        self.stderr_unclaimed = (self.stderr_unclaimed + bytes.len()).min(self.stderr_tail.len());
-        self.stderr_log.as_mut().map_or(Ok(()), |log| log.append(bytes, &self.redactor)).to("write", layout::STDERR)
-    }
+}
 
-    /// The last lines of the current process's stderr. They are redacted before they are cut.
-    pub fn stderr_ending(&self) -> String {
-        let clean = self.redactor.quiet().bytes(&self.stderr_tail);
-        let ending = String::from_utf8_lossy(&clean[clean.len().saturating_sub(2000)..]);
-        let lines: Vec<&str> = ending.trim_end().lines().collect();
-        lines[lines.len().saturating_sub(12)..].join("\n")
-    }
-
-    pub fn forget_stderr(&mut self) {
-        self.stderr_tail.clear();
-        self.stderr_unclaimed = 0;
-    }
-
-    pub fn has_new_stderr(&self) -> bool {
-        self.stderr_unclaimed > 0
-    }
-
-    /// The last of the whole lines that have come since this was last asked. Half a line could be half a credential.
-    pub fn take_new_stderr(&mut self) -> Option<String> {
-        let tail = &self.stderr_tail;
-        let end = memchr::memrchr(b'\n', tail)? + 1;
-        let start = Some(tail.len() - self.stderr_unclaimed).filter(|start| *start < end)?;
-        self.stderr_unclaimed = tail.len() - end;
-        if self.stderr_in_events > MAX_BYTES {
-            return None;
-        }
-        // What came before is redacted along with it, in case a credential spans lines.
-        let with_lead_in = &tail[start.max(end.saturating_sub(STDERR_OF_CALL)).saturating_sub(LEAD_IN)..end];
-        let clean = String::from_utf8_lossy(&self.redactor.quiet().bytes(with_lead_in)).into_owned();
-        let new_lines = memchr::memchr_iter(b'\n', &tail[start..end]).count();
-        let length: usize = clean.split_inclusive('\n').rev().take(new_lines).map(str::len).sum();
-        let text = &clean[clean.ceil_char_boundary(clean.len() - length.min(STDERR_OF_CALL))..];
-        self.stderr_in_events += text.len();
-        Some(text.to_owned())
-    }
+/// The driver reports only what the course asked for, so a contradiction is a bug here. A release build goes on and
+/// seals the run, and `verify` then reports it.
+pub fn expect_agreement<T>(fed: std::result::Result<T, Contradiction>) {
+    debug_assert!(fed.is_ok(), "the course disagrees with the driver: {:?}", fed.err());
 }

@@ -3,15 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use campaign_course::{Course, Private};
+use campaign_course::{Course, Private, PrivateServer};
 use campaign_evidence::events::{Opening, ServerSetup};
 use campaign_evidence::{Catalog, IoContext};
 use campaign_mcp::Launch;
-use campaign_protocol::{Loaded, Protocol};
+use campaign_protocol::{Loaded, Protocol, ServerId};
 use campaign_redact::{Redacted, Redactor, Secrets};
 use serde_json::Value;
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Remains};
+use crate::line::Line;
 use crate::error::Error;
 use crate::host::{Event, Host};
 use crate::journal::Journal;
@@ -27,6 +28,8 @@ use crate::{provenance, workspace};
 pub struct LiveCatalog {
     pub catalog: Value,
     pub params: Value,
+    /// Which of the protocol's servers it is.
+    pub server: ServerId,
 }
 
 impl LiveCatalog {
@@ -42,12 +45,18 @@ pub fn catalog_of(loaded: &mut Loaded, options: &Options, host: &Host) -> Result
 
 /// The catalog of a protocol's server, started in a temporary run folder. `on_start` is not called.
 pub fn live_catalog(loaded: &Loaded, options: &Options, host: &Host) -> Result<LiveCatalog, Error> {
+    live_catalog_of(loaded, 0, options, host)
+}
+
+/// As [`live_catalog`], for any of the protocol's servers.
+pub fn live_catalog_of(loaded: &Loaded, server: ServerId, options: &Options, host: &Host) -> Result<LiveCatalog, Error> {
     let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
     let plan = Plan::new(loaded, options, scratch.path())?;
     let dir = campaign_os::Dir::open(scratch.path()).to("open", scratch.path())?;
     workspace::make_files(&loaded.protocol, &loaded.dir, scratch.path(), &dir)?;
     let params = plan.redactor.quiet().record(plan.surroundings["params"].clone()).into_inner();
-    Ok(LiveCatalog { catalog: read_catalog(&plan.server, plan.redactor, host)?, params })
+    let of_server = plan.servers.get(server).ok_or_else(|| Error::Usage("the protocol has no such server".into()))?;
+    Ok(LiveCatalog { catalog: read_catalog(of_server, plan.redactor, host)?, params, server })
 }
 
 /// The catalog of a command, started here with `env` added to this environment.
@@ -99,13 +108,13 @@ fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Re
     let setup = ServerSetup { on_start: Vec::new(), ..server.setup.clone() };
     let opening = redactor.quiet().record(Opening { server: setup.clone(), ..provenance::bare_opening() });
     let private =
-        Private { server: Some(setup), roots: server.roots.clone(), lists_everything: true, ..Private::default() };
+        Private { servers: vec![PrivateServer { setup: Some(setup), ..server.private() }], lists_everything: true, ..Private::default() };
     let course = Course::new(&protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
-    let journal = Journal::new(redactor.clone(), None, None);
+    let journal = Journal::new(redactor.clone(), None);
     let real = RealValues::new(&protocol, &Value::Null, &redactor);
-    let mut driver = Driver::new(course, journal, real, server, None, Mailbox::open(Clock::start())?, host);
+    let mut driver = Driver::new(course, journal, real, vec![Line::new(server, &redactor, None)], None, Mailbox::open(Clock::start())?, host);
     driver.drive()?;
-    let (course, _, real) = driver.into_parts();
+    let Remains { course, real, .. } = driver.into_parts();
     let catalog = real.catalog.ok_or_else(|| Error::Unable(course.record().incomplete.join("; ")))?;
     Ok(catalog.redacted)
 }

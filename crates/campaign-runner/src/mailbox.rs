@@ -36,8 +36,7 @@ impl Clock {
 }
 
 pub enum Mail {
-    /// From the server process with this number.
-    Server(u64, Arrival),
+    Server { server: usize, process: u64, arrival: Arrival },
     /// From an `exec`, or from the operator.
     Event(Instant, Event),
     /// Only a wake-up: the signal itself is in the `Interrupt`.
@@ -82,7 +81,7 @@ impl Mailbox {
     pub fn next(&mut self, deadline: Option<Duration>) -> Option<Mail> {
         let mail = self.held.take().or_else(|| self.wait(deadline))?;
         let time = match &mail {
-            Mail::Server(_, Arrival { time, .. }) | Mail::Event(time, _) => self.clock.at(*time),
+            Mail::Server { arrival: Arrival { time, .. }, .. } | Mail::Event(time, _) => self.clock.at(*time),
             Mail::Signal => Duration::ZERO,
         };
         if deadline.is_some_and(|deadline| time > deadline) {

@@ -1,5 +1,6 @@
 //! Everything that can be worked out, or refused, before anything is started or written.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use serde_json::Value;
 use crate::error::Error;
 use crate::options::Options;
 use crate::scope::{Templates, surroundings};
-use crate::server_plan::{PlanError, ServerPlan, confine_git, declare, resolve_server};
+use crate::server_plan::{PlanError, ServerPlan, confine_git, declare, free_ports, resolve_server};
 
 pub struct Plan {
     pub surroundings: Value,
@@ -24,13 +25,17 @@ pub struct Plan {
     pub secrets: Secrets,
     /// Variables that are named like credentials, but whose values are too ordinary to redact.
     pub unprotected: Vec<String>,
-    pub server: ServerPlan,
+    /// By server.
+    pub servers: Vec<ServerPlan>,
     pub default_timeout: Duration,
 }
 
-pub fn read_snapshot(loaded: &Loaded) -> Result<Option<FullSnapshot>, Error> {
-    let snapshot = loaded.protocol.snapshot.as_ref().map(|path| FullSnapshot::read(&loaded.dir.join(path)));
-    snapshot.transpose().map_err(|error| Error::Usage(error.to_string()))
+/// Each with the path of its copy in a run.
+pub type Snapshots = Vec<(String, FullSnapshot)>;
+
+pub fn read_snapshots(loaded: &Loaded) -> Result<Snapshots, Error> {
+    let read = |(_, path, copy)| FullSnapshot::read(&loaded.dir.join(path)).map(|snapshot| (copy, snapshot));
+    loaded.protocol.snapshots().map(read).collect::<Result<_, _>>().map_err(|error| Error::Usage(error.to_string()))
 }
 
 pub fn select(protocol: &Protocol, options: &Options) -> Result<Selection, Error> {
@@ -91,6 +96,9 @@ impl Plan {
     ) -> Result<Plan, PlanError> {
         let protocol = &loaded.protocol;
         let mut surroundings = surroundings(&loaded.dir, folder, id);
+        let reads_port = protocol.template_reads.named("run").is_some_and(|run| run.named("port").is_some());
+        let ports = free_ports(if reads_port { protocol.servers().len() } else { 0 })?;
+        set_port(&mut surroundings, ports.first());
         let known = secrets.declared.len() + secrets.ambient.len();
         let mut redactor = Redactor::new(secrets.clone());
         for (name, param) in &protocol.params {
@@ -111,11 +119,21 @@ impl Plan {
                 .transpose()
                 .map_err(|why| PlanError::Other(format!("in the case {}, {why}", protocol.cases[case].name)))?;
         }
-        let templates = Templates::at_startup(&surroundings, &redactor);
-        let mut server = resolve_server(loaded, &templates, secrets)?;
-        if protocol.rules >= Rules::Format2 {
-            confine_git(&mut server.launch, folder);
+        let mut servers = Vec::new();
+        for server in protocol.servers() {
+            set_port(&mut surroundings, ports.get(server));
+            let plan = resolve_server(loaded, server, &Templates::at_startup(&surroundings, &redactor), secrets);
+            let mut plan = plan.map_err(|why| match protocol.server_name(server) {
+                Some(name) => PlanError::Other(format!("in the server {name}, {why}")),
+                None => why,
+            })?;
+            if protocol.rules >= Rules::Format2 {
+                confine_git(&mut plan.launch, folder);
+            }
+            servers.push(plan);
         }
+        set_port(&mut surroundings, ports.first());
+        let templates = Templates::at_startup(&surroundings, &redactor);
         let default_timeout = campaign_course::setup::default_timeout(protocol, &templates)?;
 
         if secrets.declared.len() + secrets.ambient.len() > known {
@@ -130,29 +148,35 @@ impl Plan {
         if options.only.iter().chain(&options.campaign_id).any(holds_credential) {
             return Err(PlanError::Other("--campaign-id or --only holds a credential; choose other names".into()));
         }
-        let variables = server.launch.env.iter().map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
+        let variables = servers.iter().flat_map(|server| &server.launch.env).map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
         let is_unprotected = |name: &str, value: &str| {
             campaign_redact::is_too_ordinary(name, value)
                 && !protocol.secrets.env.iter().any(|declared| declared == name)
         };
-        let unprotected = variables
+        let unprotected: BTreeSet<String> = variables
             .clone()
             .filter(|(name, value)| is_unprotected(name, value))
             .map(|(name, _)| name.into_owned())
             .collect();
         variables.for_each(|(name, value)| redactor.name_variable(&name, &value));
         Ok(Plan {
-            unprotected,
+            unprotected: unprotected.into_iter().collect(),
             surroundings,
             redactor: Arc::new(redactor),
             secrets: secrets.clone(),
-            server,
+            servers,
             default_timeout,
         })
     }
 
     pub fn campaign_id(&self) -> &str {
         self.surroundings["run"]["id"].as_str().unwrap_or_default()
+    }
+}
+
+fn set_port(surroundings: &mut Value, port: Option<&u16>) {
+    if let Some(port) = port {
+        surroundings["run"]["port"] = (*port).into();
     }
 }
 

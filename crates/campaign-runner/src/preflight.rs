@@ -5,26 +5,33 @@ use std::time::Duration;
 use campaign_course::Tools;
 use campaign_course::render::{self, Rendering};
 use campaign_evidence::Catalog;
-use campaign_protocol::Protocol;
+use campaign_protocol::{MoreOptions, Protocol, ServerId};
 use serde_json::{Value, json};
 
 use crate::live::LiveCatalog;
 
 /// As [`check_against_live_catalog`], for params that are not known.
 pub fn check_against_catalog(protocol: &Protocol, catalog: &Catalog) -> Vec<(usize, String)> {
-    check(protocol, &catalog.to_json(), json!({"catalog": catalog.to_json()}))
+    check(protocol, 0, &catalog.to_json(), json!({}))
 }
 
 /// Unknown tools, and arguments that break a schema, as far as params and rows tell. Each has the line of its case.
 pub fn check_against_live_catalog(protocol: &Protocol, live: &LiveCatalog) -> Vec<(usize, String)> {
-    check(protocol, &live.catalog, json!({"params": live.params, "catalog": live.catalog}))
+    check(protocol, live.server, &live.catalog, json!({"params": live.params}))
 }
 
-fn check(protocol: &Protocol, catalog: &Value, mut scope: Value) -> Vec<(usize, String)> {
+fn check(protocol: &Protocol, server: ServerId, catalog: &Value, mut scope: Value) -> Vec<(usize, String)> {
+    if server == 0 {
+        scope["catalog"] = catalog.clone();
+    }
+    if let Some(name) = protocol.server_name(server) {
+        scope["catalogs"][name] = catalog.clone();
+    }
+    let is_checked = |more: &MoreOptions| more.server == server && !more.is_invalid;
     let mut tools = Tools::of_catalog(catalog);
     let mut warnings: Vec<(usize, String)> = Vec::new();
     let mut warned_of = None;
-    for (id, case) in protocol.cases.iter().enumerate().filter(|(id, _)| !protocol.more_options(*id).is_invalid) {
+    for (id, case) in protocol.cases.iter().enumerate().filter(|(id, _)| is_checked(protocol.more_options(*id))) {
         let options = &case.spec.options;
         scope["trial"] = 1.into();
         // Rows from a reply are not known yet.

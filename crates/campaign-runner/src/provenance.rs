@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::thread::JoinHandle;
 
-use campaign_evidence::events::{Json, Opening};
+use campaign_evidence::events::{FurtherServer, Json, Opening};
 use campaign_evidence::{RunRecord, Tool, now, sha256_hex, sha256_of_reader};
 use campaign_mcp::Launch;
 use campaign_protocol::Loaded;
@@ -12,6 +12,7 @@ use campaign_protocol::Loaded;
 use crate::golden;
 use crate::options::Options;
 use crate::plan::Plan;
+use crate::server_plan::ServerPlan;
 
 /// The opening of a run that starts now, as far as it does not depend on a protocol.
 pub fn bare_opening() -> Opening {
@@ -40,11 +41,13 @@ pub fn of_protocol(loaded: &Loaded, options: &Options, campaign_id: &str) -> Ope
 
 /// All but its `files`, and not yet redacted.
 pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
+    let further = |server: &ServerPlan| FurtherServer { setup: server.setup.clone(), executable_sha256: executable_sha256(&server.launch) };
     let general = of_protocol(loaded, options, plan.campaign_id());
     Opening {
         params: Json(plan.redactor.at("the params").record(plan.surroundings["params"].clone()).into_inner()),
         default_timeout: plan.default_timeout,
-        server: plan.server.setup.clone(),
+        server: plan.servers[0].setup.clone(),
+ more_servers: plan.servers[1..].iter().map(further).collect(),
         folders: golden::folder_marks(&loaded.protocol, &plan.surroundings),
         ..general
     }
@@ -54,6 +57,10 @@ pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
 pub fn hash_executable(launch: &Launch) -> Option<JoinHandle<Option<String>>> {
     let path = launch.find(&launch.command).filter(|path| path.is_file())?;
     std::thread::Builder::new().spawn(move || sha256_of_reader(File::open(path).ok()?).ok()).ok()
+}
+
+pub fn executable_sha256(launch: &Launch) -> Option<String> {
+    hash_executable(launch)?.join().ok()?
 }
 
 /// Long enough to tell a wrong value from the right one, and far too short to identify it.

@@ -6,13 +6,14 @@ use std::time::Duration;
 use campaign_course::{Course, Derived, account, replay};
 use campaign_evidence::events::Event;
 use campaign_evidence::record::{RecordReader, RecordWriter};
-use campaign_evidence::{Distrust, Epoch, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds};
+use campaign_evidence::{Distrust, Epoch, NamedServer, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds};
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 
 use crate::error::Error;
 use crate::mailbox::Clock;
 use crate::provenance::declared_check;
+use crate::stderr::log_path;
 use crate::sealer::{Sealed, Sealer, Terms};
 
 /// Puts derived files in place, unless they are there already.
@@ -38,7 +39,7 @@ impl<'w> Restorer<'w> {
             Derived::Trial(_) if self.writer.has(&path) => return Ok(()),
             Derived::Trial(trial) => return self.writer.write_trial(&Redacted::derived(trial)),
             Derived::Receipt(receipt) => self.writer.close_trials(&receipt.case),
-            Derived::Catalog(_) => {}
+            Derived::Document(..) => {}
         }
         self.derived.insert(path.clone());
         if self.run.has(&path) {
@@ -103,14 +104,16 @@ pub fn clock_after(record: &RunRecord, last_seen: Duration) -> (Clock, Duration)
 /// Seals what a killed run with one server left behind, as failed.
 pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
     let Orphan { protocol, stored, mut writer } = Orphan::adopt(run)?;
-    if protocol.has_trials() {
-        writer.reserve(layout::TRIALS);
+    protocol.own_folders().for_each(|folder| writer.reserve(folder));
+    for server in protocol.servers() {
+        protocol.server_name(server).into_iter().for_each(|name| writer.adopt_file(&layout::catalog_of(name)));
+        writer.adopt_file(&log_path(&protocol, server));
     }
     let secrets = protocol.secrets.in_environment();
     let known: Vec<String> = secrets.declared.iter().map(|value| declared_check(&stored.campaign_id, value)).collect();
     let knows_all = stored.declared_checks.iter().all(|check| known.contains(check));
 
-    let Recovered { record, events, last_seen } = recover(&protocol, stored, &mut writer)?;
+    let Recovered { record, servers, events, last_seen } = recover(&protocol, stored, &mut writer)?;
     let redactor = Redactor::resuming(secrets, record.credentials.clone());
     let clock = clock_after(&record, last_seen);
     let terms = Terms {
@@ -121,7 +124,7 @@ pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
         pointer: pointer_update(&writer, &record),
     };
     let warnings_heard = record.warnings.len();
-    let mut sealer = Sealer { protocol: &protocol, redactor: &redactor, writer, events, record, clock };
+    let mut sealer = Sealer { protocol: &protocol, redactor: &redactor, writer, events, record, servers, clock };
     for name in protocol.artifacts.keys() {
         sealer.record.artifacts.entry(name.clone()).or_default();
     }
@@ -131,8 +134,10 @@ pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
     Ok(sealed)
 }
 
+#[derive(Default)]
 struct Recovered {
     record: RunRecord,
+    servers: Vec<NamedServer>,
     events: Option<RecordWriter>,
     last_seen: Duration,
 }
@@ -141,7 +146,7 @@ struct Recovered {
 fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -> campaign_evidence::Result<Recovered> {
     account::note(&mut stored, &Event::Killed, Epoch::default(), Duration::ZERO);
     if stored.format_version == 1 {
-        return Ok(Recovered { record: stored, events: None, last_seen: Duration::ZERO });
+        return Ok(Recovered { record: stored, ..Recovered::default() });
     }
     let mut events = RecordWriter::open(writer.dir())?;
     // A file of trials lacks those that waited for an earlier one, so each is made anew.
@@ -159,7 +164,7 @@ fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -
             return Ok(Recovered {
                 record: stored,
                 events: Some(RecordWriter::open(writer.dir())?),
-                last_seen: Duration::ZERO,
+                ..Recovered::default()
             });
         }
     };
@@ -167,10 +172,11 @@ fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -
     events.event(last_seen, &Redacted::derived(&Event::Killed))?;
     course.on_event(Event::Killed.into(), last_seen).map_err(|why| restorer.run.invalid(layout::EVENTS, why))?;
     while let Some(order) = course.next_order() {
-        Derived::of(order).iter().try_for_each(|derived| restorer.restore(derived))?;
+        Derived::of(order, protocol).iter().try_for_each(|derived| restorer.restore(derived))?;
     }
     restorer.set_aside_the_rest()?;
-    Ok(Recovered { record: course.record(), events: Some(events), last_seen })
+    let record = course.record();
+ Ok(Recovered { servers: course.named_servers(&record.server.executable_sha256), record, events: Some(events), last_seen })
 }
 
 /// A killed run becomes the latest only if it is the newest, and is where it was made.

@@ -7,19 +7,21 @@ use campaign_course::render::Renderer;
 use campaign_course::{Course, Private, account};
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::RecordWriter;
-use campaign_evidence::{ArtifactRecord, Distrust, IoContext, Outcome, PointerUpdate, RunRecord, RunWriter, layout};
+use campaign_evidence::{ArtifactRecord, Distrust, Outcome, PointerUpdate, RunRecord, RunWriter, layout};
 use campaign_protocol::{CaseId, Loaded, settings};
 use campaign_redact::Redacted;
-use campaign_snapshot::FullSnapshot;
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Remains};
+use crate::line::Line;
+use crate::server_plan::ServerPlan;
+use crate::stderr::log_path;
 use crate::error::Error;
 use crate::host::{self, Host};
 use crate::inputs::Inputs;
 use crate::journal::Journal;
 use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
-use crate::plan::{Plan, free_folder, read_snapshot, select};
+use crate::plan::{Plan, Snapshots, free_folder, read_snapshots, select};
 use crate::scope::RealValues;
 use crate::sealer::{Sealed, Sealer, Terms};
 use crate::{golden, provenance, recover, workspace};
@@ -27,13 +29,13 @@ use crate::{golden, provenance, recover, workspace};
 /// A run with one server. Once the folder exists, only a failure to write keeps it from being sealed.
 pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
     let selection = select(&loaded.protocol, options)?;
-    let snapshot = read_snapshot(loaded)?;
+    let snapshots = read_snapshots(loaded)?;
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
         let plan = Plan::new(loaded, options, &folder)?;
         host.listener.hear(host::Event::Secrets(&plan.redactor));
         golden::refuse_credentials(&loaded.protocol, &plan.redactor)?;
-        let inputs = Inputs::new(loaded, snapshot.as_ref(), &plan.redactor);
+        let inputs = Inputs::new(loaded, &snapshots, &plan.redactor);
         let run = Run { loaded, options, host, plan: &plan, inputs, is_round: false };
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
         let Some(opened) = run.open(&folder)? else { continue };
@@ -49,11 +51,11 @@ pub fn run_round(
     options: &Options,
     host: &Host,
     plan: &Plan,
-    snapshot: Option<&FullSnapshot>,
+    snapshots: &Snapshots,
     folder: &Path,
 ) -> Result<Sealed, Error> {
     let run =
-        Run { loaded, options, host, plan, inputs: Inputs::new(loaded, snapshot, &plan.redactor), is_round: true };
+        Run { loaded, options, host, plan, inputs: Inputs::new(loaded, snapshots, &plan.redactor), is_round: true };
     run.carry_out(
         run.open(folder)?.ok_or_else(|| Error::Unable("something else is in the place of its folder".into()))?,
     )
@@ -85,9 +87,7 @@ impl Run<'_> {
         let mut opening = provenance::opening(loaded, plan, options);
         let mut record = None;
         let fill = |writer: &mut RunWriter| {
-            if loaded.protocol.has_trials() {
-                writer.reserve(layout::TRIALS);
-            }
+            loaded.protocol.own_folders().for_each(|folder| writer.reserve(folder));
             self.inputs.write_missing(writer)?;
             opening.files = workspace::make_files(&loaded.protocol, &loaded.dir, &options.out, writer.dir())?;
             opening = plan.redactor.at(layout::EVENTS).record(std::mem::take(&mut opening)).into_inner();
@@ -108,17 +108,18 @@ impl Run<'_> {
         let Opened { mut writer, record, opening, clock } = opened;
         let protocol = &loaded.protocol;
         let private = Private {
-            server: Some(plan.server.setup.clone()).filter(|real| *real != opening.server),
-            roots: plan.server.roots.clone(),
+            servers: plan.servers.iter().map(ServerPlan::private).collect(),
             redacted_rows: self.inputs.redacted_rows.clone(),
             lists_everything: false,
         };
         let course = Course::new(protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
-        let journal = Journal::new(plan.redactor.clone(), Some(record), Some(writer.open_stderr_log()?));
+        let journal = Journal::new(plan.redactor.clone(), Some(record));
+        let open_line = |(server, of_server)| Ok(Line::new(of_server, &plan.redactor, Some(writer.open_stderr_log(&log_path(protocol, server))?)));
+        let lines = plan.servers.iter().enumerate().map(open_line).collect::<Result<_, Error>>()?;
         let real = RealValues::new(protocol, &plan.surroundings, &plan.redactor);
-        let hashing = provenance::hash_executable(&plan.server.launch);
+        let hashing = provenance::hash_executable(&plan.servers[0].launch);
         let mut driver =
-            Driver::new(course, journal, real, &plan.server, Some(&mut writer), Mailbox::open(clock)?, host);
+            Driver::new(course, journal, real, lines, Some(&mut writer), Mailbox::open(clock)?, host);
         if !plan.unprotected.is_empty() {
             let names = plan.unprotected.join(", ");
             driver.warn(&format!(
@@ -127,7 +128,7 @@ impl Run<'_> {
         }
         golden::warnings(loaded).iter().for_each(|warning| driver.warn(warning));
         driver.drive()?;
-        let (course, mut journal, real) = driver.into_parts();
+        let Remains { course, mut journal, real, stderr } = driver.into_parts();
 
         let mut record = course.record();
         record.server.executable_sha256 = hashing.and_then(|thread| thread.join().ok()).flatten();
@@ -135,9 +136,10 @@ impl Run<'_> {
         record.lines_quoting_markers = journal.lines_quoting_markers;
         let warnings_heard = record.warnings.len();
         let events = journal.record.take();
+        let servers = course.named_servers(&record.server.executable_sha256);
         let mut sealer =
-            Sealer { protocol, redactor: &plan.redactor, writer, events, record, clock: (clock, Duration::ZERO) };
-        close_stderr_log(journal, &mut sealer)?;
+            Sealer { protocol, redactor: &plan.redactor, writer, events, record, servers, clock: (clock, Duration::ZERO) };
+        stderr.into_iter().try_for_each(|stderr| sealer.close_log(stderr))?;
         sealer.find_tampering()?;
         self.inputs.write_missing(&mut sealer.writer)?;
         let is_record_lost = account::is_record_lost(&sealer.record);
@@ -182,17 +184,4 @@ impl Run<'_> {
         }
         Ok(())
     }
-}
-
-fn close_stderr_log(journal: Journal, sealer: &mut Sealer<'_>) -> campaign_evidence::Result<()> {
-    let Some(mut log) = journal.stderr_log else { return Ok(()) };
-    let (entry, dropped) = log.finish(sealer.redactor).to("write", layout::STDERR)?;
-    sealer.writer.settle(entry);
-    sealer.record.dropped_stderr_bytes = dropped;
-    if dropped > 0 {
-        sealer.warn(format!(
-            "stderr passed the limit of 8 MiB; {dropped} bytes between its head and tail were dropped"
-        ))?;
-    }
-    Ok(())
 }

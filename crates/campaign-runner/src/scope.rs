@@ -8,7 +8,7 @@ use campaign_course::render::{RenderError, Renderer};
 use campaign_course::{CallId, WithSecrets};
 use campaign_evidence::layout;
 use campaign_expr::{Scope, Template};
-use campaign_protocol::{CaseId, Protocol};
+use campaign_protocol::{CaseId, Protocol, ServerId};
 use campaign_redact::Redactor;
 use campaign_score::CaseStore;
 use serde_json::{Value, json};
@@ -35,6 +35,8 @@ pub struct RealValues<'a> {
     redactor: &'a Redactor,
     pub cases: CaseStore<'a>,
     pub catalog: Option<WithSecrets<Value>>,
+    /// By name, in a protocol with `servers`.
+    catalogs: Value,
     pub met_old_arithmetic: Cell<bool>,
     /// The rows that a case got from a reply, and the current one.
     live_rows: Option<(CaseId, Value, usize)>,
@@ -48,8 +50,18 @@ impl<'a> RealValues<'a> {
             redactor,
             cases: CaseStore::under(&protocol.template_reads, protocol.rules),
             catalog: None,
+            catalogs: json!({}),
             met_old_arithmetic: false.into(),
             live_rows: None,
+        }
+    }
+
+    pub fn set_catalog(&mut self, server: ServerId, catalog: WithSecrets<Value>) {
+        if let Some(name) = self.protocol.server_name(server) {
+            self.catalogs[name] = catalog.real().clone();
+        }
+        if server == 0 {
+            self.catalog = Some(catalog);
         }
     }
 
@@ -71,6 +83,7 @@ impl<'a> RealValues<'a> {
         Templates {
             cases: Some(self.cases.value()),
             catalog: self.catalog.as_ref().map(WithSecrets::real),
+            catalogs: Some(&self.catalogs),
             item: call.and_then(|call| self.item(call.case)),
             trial: call.and_then(CallId::trial).map(Value::from),
             met_old_arithmetic: Some(&self.met_old_arithmetic),
@@ -83,6 +96,7 @@ pub struct Templates<'a> {
     surroundings: &'a Value,
     cases: Option<&'a Value>,
     catalog: Option<&'a Value>,
+    catalogs: Option<&'a Value>,
     item: Option<&'a Value>,
     trial: Option<Value>,
     met_old_arithmetic: Option<&'a Cell<bool>>,
@@ -94,6 +108,7 @@ impl Scope for Templates<'_> {
         let value = match name {
             "cases" => self.cases,
             "catalog" => self.catalog,
+"catalogs" => self.catalogs,
             "item" => self.item,
             "trial" => self.trial.as_ref(),
             _ => self.surroundings.get(name),
@@ -124,8 +139,7 @@ impl<'a> Templates<'a> {
         Templates {
             surroundings,
             cases: None,
-            catalog: None,
-            item: None,
+            catalog: None, catalogs: None, item: None,
             trial: None,
             met_old_arithmetic: None,
             redactor,
@@ -134,8 +148,8 @@ impl<'a> Templates<'a> {
 }
 
 impl Renderer for Templates<'_> {
-    fn catalog(&self) -> Option<Cow<'_, Value>> {
-        self.get("catalog")
+    fn variable(&self, name: &str) -> Option<Cow<'_, Value>> {
+        self.get(name)
     }
 
     fn render(&self, key: &str, template: &Template) -> Result<Value, RenderError> {

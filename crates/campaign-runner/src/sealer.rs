@@ -7,7 +7,7 @@ use campaign_course::account;
 use campaign_evidence::events::Event;
 use campaign_evidence::record::RecordWriter;
 use campaign_evidence::{
-    Distrust, Epoch, PointerUpdate, Result, RunRecord, RunWriter, SigningKey, StoredRun, Summary, layout,
+    Distrust, Epoch, FullRecord, IoContext, NamedServer, PointerUpdate, Result, RunRecord, RunWriter, SigningKey, StoredRun, Summary, layout,
 };
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
@@ -15,6 +15,7 @@ use campaign_score::{ScoredRounds, Scorer, score_stored};
 
 use crate::golden::GoldenUpdate;
 use crate::mailbox::Clock;
+use crate::stderr::Stderr;
 use crate::workspace;
 
 /// How many of the paths that the sweep dealt with get a warning, for each way of dealing with them.
@@ -48,6 +49,7 @@ pub struct Sealer<'a> {
     pub events: Option<RecordWriter>,
     /// As it follows from the events so far, with what has been found since the server stopped.
     pub record: RunRecord,
+    pub servers: Vec<NamedServer>,
     /// A clock, and how far into the run it started.
     pub clock: (Clock, Duration),
 }
@@ -94,6 +96,17 @@ impl Sealer<'_> {
         self.note(Event::Warning { text })
     }
 
+    pub fn close_log(&mut self, stderr: Stderr) -> Result<()> {
+        let Some(mut log) = stderr.log else { return Ok(()) };
+        let (entry, dropped) = log.finish(self.redactor).to("write", layout::STDERR)?;
+        self.writer.settle(entry);
+        self.record.dropped_stderr_bytes += dropped;
+        if dropped > 0 {
+            self.warn(format!("stderr passed the limit of 8 MiB; {dropped} bytes between its head and tail were dropped"))?;
+        }
+        Ok(())
+    }
+
     pub fn seal(mut self, terms: Terms<'_>, warnings_heard: usize) -> Result<Sealed> {
         let quarantine = self.sweep(terms.distrust)?;
         if let Some(number) = (terms.signal)().filter(|_| !account::was_interrupted(&self.record)) {
@@ -101,7 +114,7 @@ impl Sealer<'_> {
         }
         self.note(Event::Finished(Box::new(account::closing_of(&self.record))))?;
         self.record.declared_checks.clear();
-        self.writer.write_json(layout::RUN, &Redacted::derived(&self.record))?;
+        self.writer.write_json(layout::RUN, &Redacted::derived(FullRecord { base: &self.record, servers: &self.servers }))?;
 
         let run = StoredRun::folder(self.writer.path())?;
         let mut summary = match terms.scorer {

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use campaign_course::PrivateServer;
 use campaign_course::render::{RenderError, Renderer};
 use campaign_evidence::events::ServerSetup;
 use campaign_expr::Template;
 use campaign_mcp::Launch;
-use campaign_protocol::{Loaded, settings};
+use campaign_mcp::http::{Endpoint, EndpointError};
+use campaign_protocol::{Loaded, ServerId, ServerSpec, settings, urls};
 use campaign_redact::{MIN_DECLARED_CHARS, Secrets};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -17,7 +19,9 @@ use crate::scope::Templates;
 
 /// It holds real values.
 pub struct ServerPlan {
+    /// Its command is empty if the server is only reached, and not started.
     pub launch: Launch,
+    pub endpoint: Option<Endpoint>,
     /// How messages name the program.
     pub label: String,
     pub setup: ServerSetup,
@@ -26,7 +30,11 @@ pub struct ServerPlan {
 
 impl ServerPlan {
     pub fn with_defaults(launch: Launch) -> ServerPlan {
-        ServerPlan { label: launch.command.clone(), launch, setup: ServerSetup::default(), roots: None }
+        ServerPlan { label: launch.command.clone(), launch, endpoint: None, setup: ServerSetup::default(), roots: None }
+    }
+
+    pub fn private(&self) -> PrivateServer {
+        PrivateServer { setup: Some(self.setup.clone()), roots: self.roots.clone() }
     }
 
     /// Those of `variables` and `programs` that this machine lacks.
@@ -46,6 +54,8 @@ impl ServerPlan {
 pub enum PlanError {
     #[error(transparent)]
     Template(#[from] RenderError),
+    #[error(transparent)]
+    Endpoint(#[from] EndpointError),
     #[error("{0} is under {MIN_DECLARED_CHARS} characters, too short to tell from other text; use a longer one")]
     ShortSecret(String),
     #[error("{0}")]
@@ -72,11 +82,12 @@ pub fn declare(what: &str, value: &Value, secrets: &mut Secrets) -> Result<(), P
 /// Also adds the secrets in the server's environment to `secrets`.
 pub fn resolve_server(
     loaded: &Loaded,
+    server: ServerId,
     templates: &Templates<'_>,
     secrets: &mut Secrets,
 ) -> Result<ServerPlan, PlanError> {
-    let spec = &loaded.protocol.server_spec;
-    let env = environment(loaded, templates, secrets)?;
+    let spec = loaded.protocol.spec_of(server);
+    let env = environment(loaded, spec, templates, secrets)?;
     let cwd = templates.read_if_given("server.cwd", &spec.cwd, settings::name)?;
     let launch = Launch {
         command: templates.read_if_given("server.command", &spec.command, settings::name)?.unwrap_or_default(),
@@ -93,18 +104,38 @@ pub fn resolve_server(
     let roots = templates.read_if_given("server.roots", &spec.roots, settings::roots)?;
     Ok(ServerPlan {
         label: label.to_owned(),
-        setup: campaign_course::setup::server(&loaded.protocol, templates)?,
+        setup: campaign_course::setup::server(&loaded.protocol, server, templates)?,
+ endpoint: endpoint(loaded, spec, templates, secrets)?,
         roots: roots.map(|roots| roots.into_iter().map(|(place, name)| root(&loaded.dir, place, name)).collect()),
         launch,
     })
 }
 
+/// Also declares what is secret in the URL and the headers, so that no echo of it reaches the evidence.
+fn endpoint(loaded: &Loaded, spec: &ServerSpec, templates: &Templates<'_>, secrets: &mut Secrets) -> Result<Option<Endpoint>, PlanError> {
+    let Some(url) = templates.read_if_given("server.url", &spec.url, settings::url)? else { return Ok(None) };
+    let headers = templates.read_if_given("server.headers", &spec.headers, settings::headers)?.unwrap_or_default();
+    let in_headers = headers.iter().flat_map(|(name, value)| urls::secrets_in_header(name, value));
+    let found = urls::secrets_in_url(&url).into_iter().chain(urls::likely_secrets_in_url(&url)).chain(in_headers);
+    // A literal has already been judged harmless with the rest of the protocol's text.
+    secrets.declared.extend(found.filter(|secret| !loaded.json.contains(secret)).map(str::to_owned));
+    let ca_file = templates.read_if_given("server.ca_file", &spec.ca_file, settings::name)?.map(|file| loaded.dir.join(file));
+    Ok(Some(Endpoint::new(&url, &headers, ca_file.as_deref(), spec.command.is_some())?))
+}
+
+/// They were free a moment ago, and differ from each other.
+pub fn free_ports(count: usize) -> Result<Vec<u16>, PlanError> {
+    let listeners: std::io::Result<Vec<_>> = (0..count).map(|_| std::net::TcpListener::bind(("127.0.0.1", 0))).collect();
+    let ports = listeners.and_then(|listeners| listeners.iter().map(|listener| Ok(listener.local_addr()?.port())).collect());
+    ports.map_err(|error| PlanError::Other(format!("there is no free port for `run.port`: {error}")))
+}
+
 fn environment(
     loaded: &Loaded,
+    spec: &ServerSpec,
     templates: &Templates<'_>,
     secrets: &mut Secrets,
 ) -> Result<BTreeMap<OsString, OsString>, PlanError> {
-    let spec = &loaded.protocol.server_spec;
     let inherited = templates.read_if_given("server.inherit_env", &spec.inherit_env, settings::inheritance)?.flatten();
     let inherits =
         |name: &OsString| inherited.as_ref().is_none_or(|names| names.iter().any(|kept| name == kept.as_str()));

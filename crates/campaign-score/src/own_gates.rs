@@ -19,7 +19,7 @@ impl Scorer<'_> {
             self.turn_to_row(case, row);
         }
         let id = self.remember(receipt)?;
-        self.note_reply_flaw(self.reply_flaw_of_trials(id));
+        self.note_reply_flaw(Some(id), self.reply_flaw_of_trials(id));
         // What a case's conditions name has finished before it, so its gate can be judged while the reply is at hand.
         let is_judged = self.has_own_gate[id] && receipt.base().outcome != Outcome::Skipped;
         let gate = is_judged.then(|| self.judge_case(id, Some(receipt)));
@@ -37,7 +37,7 @@ impl Scorer<'_> {
         else {
             return;
         };
-        let breaks_a_schema = self.protocol.is_strict() && receipt.get(FullReceipt::REPLY_FLAW).is_some();
+        let breaks_a_schema = self.protocol.is_strict_in(id) && receipt.get(FullReceipt::REPLY_FLAW).is_some();
         let is_unmet_trial = receipt.get(FullReceipt::MET).is_some_and(|met| *met == false);
         let value = self.golden_value(golden, &self.scope_of(Some(id), Some(receipt)));
         match value {

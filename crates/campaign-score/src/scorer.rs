@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::{FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields};
 use campaign_expr::{EvalError, Expression, Rules, Scope, Tables};
-use campaign_protocol::{CaseId, Protocol, Selection};
+use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
 use serde_json::{Value, json};
 
 use crate::case_store::{CaseStore, field, view};
@@ -42,6 +42,8 @@ pub struct Scorer<'p> {
     pub(crate) selection: Selection,
     pub(crate) params: Value,
     catalog: Value,
+    /// By name, in a protocol with `servers`.
+    catalogs: Value,
     run: Value,
     cases: CaseStore<'p>,
     redacted_rows: Vec<Option<Vec<Value>>>,
@@ -85,6 +87,7 @@ impl<'p> Scorer<'p> {
             selection,
             params,
             catalog: Value::Null,
+            catalogs: json!({}),
             run: json!({"id": campaign_id}),
             cases: CaseStore::under(&protocol.reads, protocol.rules),
             redacted_rows: Vec::new(),
@@ -116,6 +119,16 @@ impl<'p> Scorer<'p> {
         self.catalog = catalog;
     }
 
+    /// As [`Scorer::set_catalog`], for any of the protocol's servers.
+    pub fn set_catalog_of(&mut self, server: ServerId, catalog: Value) {
+        if let Some(name) = self.protocol.server_name(server) {
+            self.catalogs[name] = catalog.clone();
+        }
+        if server == 0 {
+            self.catalog = catalog;
+        }
+    }
+
     /// By set of rows: what conditions see in place of the protocol's own, where those hold a credential.
     #[doc(hidden)]
     pub fn set_redacted_rows(&mut self, rows: Vec<Option<Vec<Value>>>) {
@@ -138,8 +151,9 @@ impl<'p> Scorer<'p> {
         }
     }
 
-    pub(crate) fn catalog(&self) -> &Value {
-        &self.catalog
+    /// Null if the server never came up.
+    pub(crate) fn catalog_of(&self, server: ServerId) -> &Value {
+        self.protocol.server_name(server).filter(|_| server > 0).map_or(&self.catalog, |name| &self.catalogs[name])
     }
 
     /// Notes a receipt for the expressions that will read it, and returns its case.
@@ -149,17 +163,19 @@ impl<'p> Scorer<'p> {
         let each_receipt = self.protocol.reads.named("receipts").and_then(|reads| reads.element());
         self.receipts.extend(each_receipt.map(|shape| view(fields, shape, self.protocol.rules)));
         let receipt = fields.base();
+        let id = self.protocol.case_behind(&receipt.case);
         if fields.get(FullReceipt::TRIAL).is_none() {
-            self.note_reply_flaw(flaw_of(fields, FullReceipt::REPLY_FLAW).map(|flaw| (flaw, receipt.path())));
+            self.note_reply_flaw(id, flaw_of(fields, FullReceipt::REPLY_FLAW).map(|flaw| (flaw, receipt.path())));
         }
-        let id = self.protocol.case_behind(&receipt.case)?;
+        let id = id?;
         self.note_ending(id, fields);
         Some(id)
     }
 
     /// Takes how a reply breaks a schema, and where that reply is stored.
-    pub(crate) fn note_reply_flaw(&mut self, flaw: Option<(String, String)>) {
-        if self.protocol.is_strict() && self.reply_flaws.len() < MAX_REPLY_FLAWS {
+    pub(crate) fn note_reply_flaw(&mut self, case: Option<CaseId>, flaw: Option<(String, String)>) {
+        let is_strict = case.map_or(self.protocol.is_strict(), |case| self.protocol.is_strict_in(case));
+        if is_strict && self.reply_flaws.len() < MAX_REPLY_FLAWS {
             self.reply_flaws.extend(flaw);
         }
     }
@@ -247,6 +263,7 @@ impl Scope for Evidence<'_, '_> {
             "cases" => scorer.cases.value(),
             "params" => &scorer.params,
             "catalog" => Some(&scorer.catalog).filter(|catalog| !catalog.is_null())?,
+            "catalogs" => &scorer.catalogs,
             "run" => &scorer.run,
             "trial" if self.reply.is_none() => self.trial.as_ref()?,
             "item" => scorer.item(self.case?)?,

@@ -48,7 +48,13 @@ impl<'p> Scorer<'p> {
         let selection = Selection::new(protocol, &record.only)
             .map_err(|glob| run.invalid(layout::RUN, format!("its --only {glob} matches no case of the protocol")))?;
         let mut scorer = Scorer::new(protocol, selection, &record.campaign_id, record.params.clone());
-        scorer.set_catalog(run.catalog()?);
+        for (name, catalog) in run.named_catalogs()? {
+            protocol.server_id(&name).into_iter().for_each(|server| scorer.set_catalog_of(server, catalog.clone()));
+        }
+        // Another protocol may list its servers in another order.
+        if scorer.catalog_of(0).is_null() {
+            scorer.set_catalog(run.catalog()?);
+        }
         if !protocol.golden_files.is_empty()
             && run.has(layout::EVENTS)
             && let Some(Ok(Event::Opened(opening))) = events_of(run.dir())?.next()

@@ -1,6 +1,6 @@
 //! From all gates to the summary.
 
-use campaign_evidence::{GateDetail, Outcome, Result, RunRecord, StoredRun, Summary, layout};
+use campaign_evidence::{GateDetail, Outcome, Result, RunRecord, StoredRun, Summary};
 use campaign_expr::Rules;
 use campaign_snapshot::FullSnapshot;
 use serde_json::{Value, json};
@@ -107,20 +107,22 @@ impl Scorer<'_> {
             format!("{receipt}: {flaw}; \"lenient\": true in `server` lets that pass")
         };
         faults.replies = self.reply_flaws.iter().map(describe).collect();
-        faults.drift = self.drift(run).unwrap_or_else(|why| vec![why]);
+        for (server, _, copy) in self.protocol.snapshots() {
+            let lead = self.protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default();
+            let drift = self.drift(self.catalog_of(server), run, &copy).unwrap_or_else(|why| vec![why]);
+            faults.drift.extend(drift.iter().map(|change| format!("{lead}{change}")));
+        }
         faults.into_gates()
     }
 
-    fn drift(&self, run: &StoredRun) -> std::result::Result<Vec<String>, String> {
-        if self.protocol.snapshot.is_none() {
-            return Ok(Vec::new());
-        }
-        if self.catalog().is_null() {
+    /// How `catalog` differs from the snapshot that the run keeps at `copy`.
+    fn drift(&self, catalog: &Value, run: &StoredRun, copy: &str) -> std::result::Result<Vec<String>, String> {
+        if catalog.is_null() {
             return Err("there is no catalog to compare".into());
         }
-        let stored = run.json(layout::SNAPSHOT).map_err(|_| "the run holds no snapshot")?;
+        let stored = run.json(copy).map_err(|_| "the run holds no snapshot")?;
         let pinned = FullSnapshot::from_json(&stored).map_err(|error| error.to_string())?;
-        let live = FullSnapshot::of_catalog(self.catalog()).map_err(|error| format!("the catalog: {error}"))?;
+        let live = FullSnapshot::of_catalog(catalog).map_err(|error| format!("the catalog: {error}"))?;
         let describe = |change: &campaign_snapshot::Change| {
             std::iter::once(change.to_string())
                 .chain(change.details.iter().map(|detail| detail.what.clone()))

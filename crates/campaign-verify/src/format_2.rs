@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use campaign_course::render::Evidence;
-use campaign_course::{Derived, Replayed, account, replay, setup};
+use campaign_course::{Derived, Replayed, account, catalog_paths, replay, setup};
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::{RecordReader, events_of};
-use campaign_evidence::{Result, RunRecord, StoredRun, Summary, is_written_as, layout};
+use campaign_evidence::{FullRecord, Result, RunRecord, StoredRun, Summary, is_written_as, layout};
 use campaign_protocol::Protocol;
 use campaign_redact::could_be_same;
 use serde::Serialize;
@@ -31,7 +31,7 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
         match &derived {
             Derived::Trial(trial) => return trials.compare(trial),
             Derived::Receipt(receipt) => trials.close(&receipt.case),
-            Derived::Catalog(_) => {}
+            Derived::Document(..) => {}
         }
         let path = derived.path();
         problems.extend(compare_file(run, &path, &derived));
@@ -47,13 +47,15 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
         problems.extend(trials.into_problems()?);
     }
     let stored_paths = run.receipt_files()?.into_iter().map(|(_, path)| path);
-    let stored_paths = stored_paths.chain(run.has(layout::CATALOG).then(|| layout::CATALOG.to_owned()));
+    let catalogs = protocol.servers().flat_map(|server| catalog_paths(protocol, server));
+    let stored_paths = stored_paths.chain(catalogs.filter(|path| run.has(path)));
     problems.extend(
         stored_paths
             .filter(|path| !derived_paths.contains(path))
             .map(|path| format!("{path}: the record gives no such file")),
     );
-    problems.extend(compare_file(run, layout::RUN, &record));
+    let servers = replayed.course.named_servers(&record.server.executable_sha256);
+ problems.extend(compare_file(run, layout::RUN, &FullRecord { base: &record, servers: &servers }));
     problems.extend(stored_verdict::record_problems(
         run,
         &RunRecord { files: replayed.opening.files.clone(), ..record.clone() },
@@ -111,8 +113,9 @@ fn to_json(record: &impl Serialize) -> Value {
 fn check_opening(protocol: &Protocol, opening: &Opening) -> Option<String> {
     let scope = json!({"params": opening.params.0, "run": {"id": opening.campaign_id}});
     let evidence = Evidence::new(&scope);
-    let server_fits = setup::server(protocol, &evidence)
-        .map_or(true, |server| could_be_same(&to_json(&server), &to_json(&opening.server)));
+    let server_fits = opening.setups().enumerate().all(|(server, opened)| {
+        setup::server(protocol, server, &evidence).map_or(true, |setup| could_be_same(&to_json(&setup), &to_json(opened)))
+    });
     let timeout_fits =
         setup::default_timeout(protocol, &evidence).map_or(true, |timeout| timeout == opening.default_timeout);
     (!server_fits || !timeout_fits)

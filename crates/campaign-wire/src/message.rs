@@ -171,6 +171,11 @@ pub fn salvage_id(bytes: &[u8]) -> Option<u64> {
     std::str::from_utf8(&digits[..length]).ok()?.parse().ok()
 }
 
+/// Whether a message looks like the reply to the request `id`. It parses nothing.
+pub fn is_reply_to(bytes: &[u8], id: u64) -> bool {
+    salvage_id(bytes) == Some(id) && top_level_member(bytes, b"method").is_none()
+}
+
 /// The text after `"key":` in the outermost object, found by counting braces alone.
 fn top_level_member<'a>(bytes: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
     let (mut depth, mut at) = (0i64, 0);

@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use campaign_evidence::events::{Decision, LocalEnding, RenderedCall};
-use campaign_evidence::{FullReceipt, Outcome, seconds};
+use campaign_evidence::http::HttpFailure;
+use campaign_evidence::{Action, FullReceipt, Outcome, seconds};
 use campaign_expr::{Expression, Rules};
-use campaign_protocol::CaseId;
+use campaign_protocol::{CaseId, ServerId};
 
 use super::attempt::{Attempt, Waiting};
 use super::prepare::{self, Halt};
@@ -30,7 +31,7 @@ type Heard = Result<(), Contradiction>;
 pub struct Cases {
     running: BTreeMap<CallId, Attempt>,
     repetitions: BTreeMap<CaseId, Repetition>,
-    by_ticket: HashMap<Ticket, CallId>,
+    by_ticket: HashMap<(ServerId, Ticket), CallId>,
     /// In the order in which they began to wait.
     waiting_for_server: VecDeque<CallId>,
     waiting_for_operator: VecDeque<CallId>,
@@ -95,11 +96,20 @@ impl Cases {
 
     /// Goes on with one case whose wait is over. False if there is none.
     pub fn resume_one(&mut self, run: &mut Context<'_>) -> bool {
-        let mut next = self.waiting_for_server.pop_front_if(|_| run.server.is_settled());
+        let mut next = self.first_waiting_for(run, |server| run.servers[server].is_settled());
         next = next.or_else(|| self.waiting_for_operator.pop_front_if(|_| self.with_operator.is_none()));
         let Some(attempt) = next.and_then(|id| self.running.remove(&id)) else { return self.go_on_with_trials(run) };
         self.advance(attempt, run);
         true
+    }
+
+    /// Takes the call that has waited longest for one of these servers.
+    fn first_waiting_for(&mut self, run: &Context<'_>, is_meant: impl Fn(ServerId) -> bool) -> Option<CallId> {
+        if !run.protocol.servers().any(&is_meant) {
+            return None;
+        }
+        let position = self.waiting_for_server.iter().position(|id| is_meant(run.protocol.more_options(id.case).server))?;
+        self.waiting_for_server.remove(position)
     }
 
     /// Ends every case as soon as it can be ended.
@@ -109,7 +119,7 @@ impl Cases {
         for (id, mut attempt) in std::mem::take(&mut self.running) {
             self.timers.cancel(id);
             match attempt.waiting {
-                Waiting::Reply(ticket) => run.server.session.give_up(ticket, Ending::GivenUp, run.now),
+                Waiting::Reply(ticket) => { let now = run.now; run.server_of(id.case).session.give_up(ticket, Ending::GivenUp, now); }
                 Waiting::LocalStart | Waiting::LocalEnd { .. } => {
                     attempt.cut_off.get_or_insert((cutoff, run.now));
                     if cutoff == Cutoff::Kill {
@@ -221,28 +231,28 @@ impl Cases {
     }
 
     /// A restart has failed. The case that asked for it bears that, and the next may try again.
-    pub fn on_start_failed(&mut self, why: &str, run: &mut Context<'_>) {
-        if let Some(attempt) = self.waiting_for_server.pop_front().and_then(|id| self.running.remove(&id)) {
+    pub fn on_start_failed(&mut self, server: ServerId, why: &str, run: &mut Context<'_>) {
+        if let Some(attempt) = self.first_waiting_for(run, |other| other == server).and_then(|id| self.running.remove(&id)) {
             self.refuse(attempt, Outcome::NotSent, why, run);
         }
     }
 
-    pub fn on_sent(&mut self, ticket: Ticket) {
-        if let Some(attempt) = self.by_ticket.get(&ticket).and_then(|id| self.running.get_mut(id)) {
+    pub fn on_sent(&mut self, server: ServerId, ticket: Ticket) {
+        if let Some(attempt) = self.by_ticket.get(&(server, ticket)).and_then(|id| self.running.get_mut(id)) {
             attempt.has_departed = true;
         }
     }
 
-    pub fn on_exchange(&mut self, ticket: Ticket, exchange: Exchange, run: &mut Context<'_>) {
-        let Some(mut attempt) = self.by_ticket.remove(&ticket).and_then(|id| self.running.remove(&id)) else {
+    pub fn on_exchange(&mut self, server: ServerId, ticket: Ticket, exchange: Exchange, run: &mut Context<'_>) {
+        let Some(mut attempt) = self.by_ticket.remove(&(server, ticket)).and_then(|id| self.running.remove(&id)) else {
             return;
         };
         let cutoff = match exchange.ending {
             Ending::TimedOut => Cutoff::Timeout(attempt.timeout()),
             _ => run.stopped_by.unwrap_or(Cutoff::Signal),
         };
-        if matches!(exchange.ending, Ending::TimedOut | Ending::GivenUp | Ending::BadReply(_)) {
-            run.server.suspect();
+        if matches!(exchange.ending, Ending::TimedOut | Ending::GivenUp | Ending::BadReply(_) | Ending::Http(HttpFailure::Unreached { .. } | HttpFailure::Lost { .. })) {
+            run.servers[server].suspect();
         }
         if exchange.ids.is_empty() {
             return match exchange.ending {
@@ -275,12 +285,12 @@ impl Cases {
         let protocol = run.protocol;
         let case = &protocol.cases[attempt.id.case].name;
         let call_flaw = attempt.call_flaw.as_ref().map(|flaw| format!("the case {case} {flaw}"));
-        let reply_flaw = run.server.tools.reply_flaw(&attempt.method.redacted, tool.as_deref(), &draft.redacted);
+        let reply_flaw = run.server_of(attempt.id.case).tools.reply_flaw(&attempt.method.redacted, tool.as_deref(), &draft.redacted);
         let is_call_excused = protocol.rules >= Rules::Format2 || protocol.more_options(attempt.id.case).is_invalid;
         let subject = tool.unwrap_or_else(|| attempt.method.redacted.clone());
         let flaws = [
             (FullReceipt::CALL_FLAW, call_flaw, !is_call_excused),
-            (FullReceipt::REPLY_FLAW, reply_flaw, !protocol.is_strict()),
+            (FullReceipt::REPLY_FLAW, reply_flaw, !protocol.is_strict_in(attempt.id.case)),
         ];
         for (key, flaw, needs_warning) in flaws {
             let Some(flaw) = flaw else { continue };
@@ -315,7 +325,7 @@ impl Cases {
             Waiting::Server => self.waiting_for_server.push_back(id),
             Waiting::Operator => self.waiting_for_operator.push_back(id),
             Waiting::Approval { .. } => self.with_operator = Some(id),
-            Waiting::Reply(ticket) => drop(self.by_ticket.insert(ticket, id)),
+            Waiting::Reply(ticket) => drop(self.by_ticket.insert((run.protocol.more_options(id.case).server, ticket), id)),
             _ => {}
         }
         self.running.insert(id, attempt);
@@ -339,20 +349,27 @@ impl Cases {
     ) {
         let began = if let Waiting::LocalEnd { began } = attempt.waiting { began } else { time };
         let (cutoff, ended) = attempt.cut_off.map_or((None, time), |(cutoff, time)| (Some(cutoff), time));
-        let draft = receipt::of_local(attempt.take_draft(run), ending, cutoff, run.server.setup().max_message_bytes);
+        let limit = run.server_of(attempt.id.case).setup().max_message_bytes;
+        let draft = receipt::of_local(attempt.take_draft(run), ending, cutoff, limit);
         self.finish(attempt, draft, began..ended, run);
     }
 
     /// Numbers and scores a receipt, and goes on to the next poll or rung if one is due.
     fn finish(&mut self, attempt: Attempt, mut draft: Draft, span: Range<Duration>, run: &mut Context<'_>) {
         let case = &run.protocol.cases[attempt.id.case];
-        draft.edit(|FullReceipt { base: receipt, .. }| {
+        let server = run.protocol.more_options(attempt.id.case).server;
+        let is_local = matches!(case.spec.call.action, Action::Exec | Action::Ask);
+        let transport = if is_local { case.spec.call.action.transport() } else { run.servers[server].session.carrier().name() };
+        let server_name = run.protocol.server_name(server);
+        draft.edit(|FullReceipt { base: receipt, added, .. }| {
+            // A local action has the key too, so that a gate can read it of every receipt.
+            added.extend(server_name.map(|name| (FullReceipt::SERVER.to_owned(), Some(name).filter(|_| !is_local).into())));
             receipt.case = run.scorer.name_of(attempt.id.case).into_owned();
             receipt.seq = run.scorer.receipt_count() + 1;
             receipt.attempt = attempt.number;
             receipt.rung = attempt.rung;
             receipt.approval.clone_from(&attempt.approval);
-            receipt.transport = receipt.action.transport().to_owned();
+            receipt.transport = transport.to_owned();
             receipt.mcp_result_is_error = receipt.outcome.is_error();
             receipt.started_at = run.epoch.plus(span.start);
             receipt.latency_seconds = seconds(span.end.saturating_sub(span.start));
@@ -385,7 +402,7 @@ fn next_attempt(attempt: &Attempt, receipt: &FullReceipt, run: &Context<'_>) -> 
     {
         return Some(attempt.next_poll());
     }
-    let was_sent = !receipt.request_ids.is_empty();
+    let was_sent = !receipt.request_ids.is_empty() && receipt.outcome.was_sent();
     let rung = options.escalate.get(attempt.rung).filter(|rung| was_sent && holds(&rung.when));
     rung.map(|_| attempt.next_on(attempt.rung + 1))
 }

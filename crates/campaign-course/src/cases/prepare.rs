@@ -12,8 +12,8 @@ use crate::context::Context;
 use crate::order::Order;
 use crate::render;
 use crate::secrets::WithSecrets;
-use crate::server::Readiness;
-use crate::session::{Answer, ELICITATION, Request, SAMPLING, Script};
+use crate::server::{Readiness, Server};
+use crate::session::{Answer, ELICITATION, Headers, Request, SAMPLING, Script, mirrored_arguments};
 
 /// Why an attempt goes no further for now.
 pub enum Halt {
@@ -71,7 +71,8 @@ fn render_from_evidence(attempt: &Attempt, run: &Context<'_>) -> Option<Rendered
 }
 
 fn await_server(attempt: &mut Attempt, requirements: &[&Requires], run: &mut Context<'_>) -> Result<(), Halt> {
-    match run.server.make_ready(run.now) {
+    let now = run.now;
+    match run.server_of(attempt.id.case).make_ready(now) {
         Readiness::Ready => {}
         Readiness::Busy => return Err(Halt::Wait(Waiting::Server)),
         Readiness::Unavailable(why) => return Err(Halt::Refuse(Outcome::NotSent, why)),
@@ -81,14 +82,14 @@ fn await_server(attempt: &mut Attempt, requirements: &[&Requires], run: &mut Con
     };
     // An announcement of new tools can still be on its way, so nothing counts as missing by an earlier list.
     let for_requirements = requirements.iter().any(reads_catalog)
-        && (run.server.has_stale_tools() || !missing_from_catalog(attempt, requirements, run).is_empty());
+        && (run.server_of(attempt.id.case).has_stale_tools() || !missing_from_catalog(attempt, requirements, run).is_empty());
     attempt.call_flaw = call_flaw(attempt, run);
     let for_flaw = attempt.call_flaw.is_some()
         && run.protocol.rules >= Rules::Format2
         && !run.protocol.more_options(attempt.id.case).is_invalid;
-    if (for_requirements || for_flaw || run.server.session.has_announced_other_tools()) && !attempt.has_current_tools {
+    if (for_requirements || for_flaw || run.server_of(attempt.id.case).session.has_announced_other_tools()) && !attempt.has_current_tools {
         attempt.has_current_tools = true;
-        run.server.refresh_tools(run.now);
+        run.server_of(attempt.id.case).refresh_tools(now);
         return Err(Halt::Wait(Waiting::Server));
     }
     Ok(())
@@ -98,12 +99,13 @@ fn call_flaw(attempt: &Attempt, run: &mut Context<'_>) -> Option<String> {
     let call = &attempt.call.as_ref()?.redacted;
     let (tool, arguments) =
         render::tool_call(attempt.rendering(run).spec.call.action, &call.target.0, &call.arguments.0)?;
-    run.server.tools.call_flaw(tool, arguments)
+    run.server_of(attempt.id.case).tools.call_flaw(tool, arguments)
 }
 
 fn missing_from_catalog(attempt: &Attempt, requirements: &[&Requires], run: &Context<'_>) -> Vec<String> {
+    let server = &run.servers[run.protocol.more_options(attempt.id.case).server];
     let tool = attempt.call.as_ref().and_then(|call| call.redacted.target.0.as_str());
-    requirements.iter().flat_map(|requires| run.server.tools.missing(requires, tool)).collect()
+    requirements.iter().flat_map(|requires| server.tools.missing(requires, tool)).collect()
 }
 
 fn check_requirements(attempt: &Attempt, requirements: &[&Requires], run: &mut Context<'_>) -> Result<(), Halt> {
@@ -128,13 +130,14 @@ fn launch(
 ) -> Halt {
     let case = &run.protocol.cases[attempt.id.case];
     let action = case.spec.call.action;
+    let server = run.protocol.more_options(attempt.id.case).server;
     let request = call.map(|call| render::request(action, &call.target.0, &call.arguments.0));
     let Some((method, params)) = &request.redacted else {
         run.order(local_order(attempt, action, call));
         return Halt::Wait(Waiting::LocalStart);
     };
     if attempt.approval.is_none() {
-        match run.approvals.check(&case.name, method, params) {
+        match run.approvals.check(server, &case.name, method, params) {
             Permission::NotNeeded => {}
             Permission::Granted(approval) => attempt.approval = Some(approval),
             Permission::MustAsk(_) if operator_is_busy => return Halt::Wait(Waiting::Operator),
@@ -147,14 +150,22 @@ fn launch(
     }
     let request = request.into_map(Option::unwrap_or_default);
     attempt.method = request.map(|(method, _)| method.clone());
-    attempt.generation = run.server.generation;
+    attempt.generation = run.server_of(attempt.id.case).generation;
     let request = Request {
         method: attempt.method.clone(),
         params: request.into_map(|(_, params)| params),
         timeout: Some(call.redacted.timeout),
         script: Some(script(attempt, call, run)),
+        mirrored: mirrored(action, call.real(), &run.servers[server]),
     };
-    Halt::Wait(Waiting::Reply(run.server.session.call(request, run.now)))
+    Halt::Wait(Waiting::Reply(run.servers[server].session.call(request, run.now)))
+}
+
+fn mirrored(action: Action, call: &RenderedCall, server: &Server) -> Headers {
+    match render::tool_call(action, &call.target.0, &call.arguments.0).filter(|_| server.session.mirrors_arguments()) {
+        Some((tool, Some(arguments))) => mirrored_arguments(server.tools.input_schema(tool), arguments),
+        _ => Headers::new(),
+    }
 }
 
 fn local_order(attempt: &Attempt, action: Action, call: &WithSecrets<RenderedCall>) -> Order {

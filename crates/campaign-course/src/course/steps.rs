@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use campaign_evidence::{Action, whole_microseconds};
-use campaign_protocol::{CaseId, Step};
+use campaign_protocol::{CaseId, ServerId, Step};
 
 use super::{Course, Phase, Wait};
 use crate::account;
 use crate::approvals::Permission;
 use crate::order::Order;
+use crate::server::Server;
 
 /// A run that is told to stop must be sealed soon, so only this many of a phase's remaining cases get a receipt.
 const MAX_UNSENT_RECEIPTS: usize = 1000;
@@ -19,15 +20,15 @@ const EVERY_CASE: Range<CaseId> = 0..CaseId::MAX;
 impl<'p> Course<'p> {
     /// Takes one step, if nothing is being waited for. False if it must wait, or the run is done.
     pub(super) fn go_on(&mut self) -> bool {
-        let is_settled = self.run.server.is_settled();
+        let is_settled = self.run.servers.iter().all(Server::is_settled);
         match &self.wait {
             Wait::Nothing => {}
             Wait::End(cases) if !self.cases.any_running(cases.clone()) => {}
             Wait::Departure(case) if self.cases.has_departed(*case) => {}
-            Wait::Restart if is_settled => {}
-            Wait::TurnToRestart if is_settled => {
-                self.run.server.start(self.run.now);
-                self.wait = Wait::Restart;
+            Wait::Restart(server) if self.run.servers[*server].is_settled() => {}
+            &Wait::TurnToRestart(server) if self.run.servers[server].is_settled() => {
+                self.run.servers[server].start(self.run.now);
+                self.wait = Wait::Restart(server);
                 return true;
             }
             _ => return false,
@@ -42,13 +43,13 @@ impl<'p> Course<'p> {
             _ if takes_steps && self.cases.any_running(EVERY_CASE) => self.wait = Wait::End(EVERY_CASE),
             // A server that is started in a workspace that is not ready can do harm.
             Phase::Preparing if self.has_setup_failed && !self.teardown_needs_server() => self.phase = Phase::Starting,
-            Phase::Preparing => self.phase = Phase::Approving(0),
-            Phase::Approving(index) => self.approve_on_start(index),
+            Phase::Preparing => self.phase = Phase::Approving(0, 0),
+            Phase::Approving(server, index) => self.approve_on_start(server, index),
             Phase::Starting if is_settled => self.enter(Phase::Setup, &self.run.protocol.setup),
             Phase::Setup => self.enter(Phase::Cases, &self.run.protocol.steps),
             Phase::Cases => self.enter(Phase::Teardown, &self.run.protocol.teardown),
             Phase::Teardown if is_settled => {
-                self.run.server.stop(self.run.now);
+                self.run.servers.iter_mut().for_each(|server| server.stop(self.run.now));
                 self.phase = Phase::Stopping;
             }
             Phase::Stopping if is_settled => self.phase = Phase::Done,
@@ -73,7 +74,7 @@ impl<'p> Course<'p> {
     }
 
     fn has_no_server(&self) -> bool {
-        matches!(self.phase, Phase::Setup | Phase::Cases) && self.run.server.generation == 0
+        matches!(self.phase, Phase::Setup | Phase::Cases) && self.run.servers.iter().all(|server| server.generation == 0)
     }
 
     fn teardown_needs_server(&self) -> bool {
@@ -83,19 +84,24 @@ impl<'p> Course<'p> {
         })
     }
 
-    fn approve_on_start(&mut self, index: usize) {
+    /// Once the `on_start` calls of all servers are approved, it starts them together.
+    fn approve_on_start(&mut self, server: ServerId, index: usize) {
         if let Some(cutoff) = self.run.stopped_by {
-            self.never_came_up(&cutoff.reason());
+            self.never_came_up(0, &cutoff.reason());
             self.phase = Phase::Starting;
             return;
         }
-        let Some((method, params)) = self.run.server.setup().on_start.get(index) else {
-            self.run.server.start(self.run.now);
+        let Some(setup) = self.run.servers.get(server).map(Server::setup) else {
+            self.run.servers.iter_mut().for_each(|server| server.start(self.run.now));
             self.phase = Phase::Starting;
             return;
         };
-        match self.run.approvals.check("on_start", method, &params.0) {
-            Permission::NotNeeded | Permission::Granted(_) => self.phase = Phase::Approving(index + 1),
+        let Some((method, params)) = setup.on_start.get(index) else {
+            self.phase = Phase::Approving(server + 1, 0);
+            return;
+        };
+        match self.run.approvals.check(server, "on_start", method, &params.0) {
+            Permission::NotNeeded | Permission::Granted(_) => self.phase = Phase::Approving(server, index + 1),
             Permission::MustAsk(consultation) => {
                 self.wait = Wait::Approval { scope: consultation.scope.clone() };
                 self.run.order(Order::Consult(consultation));
@@ -149,7 +155,7 @@ impl<'p> Course<'p> {
             }
             Some(Step::Sleep(time)) => Wait::Until(self.run.now + whole_microseconds(*time)),
             Some(Step::Await(cases)) => Wait::End(cases.clone()),
-            Some(Step::Restart) => Wait::TurnToRestart,
+            Some(step @ Step::Restart) => Wait::TurnToRestart(self.run.protocol.server_restarted_by(step)),
             None => Wait::Nothing,
         };
     }

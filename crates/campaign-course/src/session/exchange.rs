@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use campaign_evidence::events::ProcessEnd;
+use campaign_evidence::http::HttpFailure;
+use campaign_json::shorten;
 use serde_json::Value;
 
+use super::routing::Headers;
 use super::script::Script;
 use crate::secrets::WithSecrets;
 
@@ -18,11 +21,13 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// A case has one, and the runner's own requests have none. A call with a script also asks for progress.
     pub script: Option<Script>,
+    /// The arguments that go into headers too.
+    pub mirrored: Headers,
 }
 
 impl Request {
     pub fn own(method: &str, params: impl Into<WithSecrets<Value>>) -> Request {
-        Request { method: method.to_owned().into(), params: params.into(), timeout: None, script: None }
+        Request { method: method.to_owned().into(), params: params.into(), timeout: None, script: None, mirrored: Headers::new() }
     }
 }
 
@@ -35,6 +40,7 @@ pub enum Ending {
     /// The caller stopped waiting.
     GivenUp,
     Gone(ProcessEnd),
+    Http(HttpFailure),
 }
 
 impl Ending {
@@ -65,5 +71,26 @@ pub fn describe_exit(end: &ProcessEnd) -> String {
         (Some(code), _) => format!("exited with status {code}"),
         (_, Some(signal)) => format!("was killed by signal {signal}"),
         _ => "closed its stdout".to_owned(),
+    }
+}
+
+pub const HOW_TO_AUTHORIZE: &str =
+    r#"give a token through the server's `headers`, as in {"Authorization": "Bearer ${{ env.TOKEN }}"}"#;
+
+pub fn describe_failure(failure: &HttpFailure) -> String {
+    match failure {
+        HttpFailure::Unreached { why } => format!("the server cannot be reached: {why}"),
+        HttpFailure::Lost { why } => format!("the connection was lost: {why}"),
+        HttpFailure::Unusable { status, why } => format!("the server answered HTTP {status}, but {why}"),
+        HttpFailure::Refused { status, body } => {
+            let body = body.split_whitespace().collect::<Vec<_>>().join(" ");
+            let body = if body.is_empty() { body } else { format!(": {}", shorten(&body, 300)) };
+            let advice = match status {
+                401 => format!("; {HOW_TO_AUTHORIZE}"),
+                300..=399 => "; only a 307 or 308 within the same origin is followed, so put the final address into `url`".to_owned(),
+                _ => String::new(),
+            };
+            format!("the server answered HTTP {status}{body}{advice}")
+        }
     }
 }

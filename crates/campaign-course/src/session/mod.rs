@@ -5,13 +5,15 @@ mod exchange;
 mod incoming;
 mod outgoing;
 mod rounds;
+mod routing;
 mod script;
 mod state;
 
 pub use client::{Client, MODERN};
-pub use exchange::{Ending, Exchange, Request, Ticket, describe_exit};
+pub use exchange::{Ending, Exchange, Request, Ticket, describe_exit, describe_failure};
 pub use incoming::{Incoming, Weight};
 pub use outgoing::Likeness;
 pub use rounds::{MISSING_CAPABILITY, UNSUPPORTED_VERSION, flaw_of, offers, refusal_of_capabilities};
+pub use routing::{Carrier, Headers, Routing, VERSION_HEADER, mirrored_arguments, mirrors};
 pub use script::{Answer, ELICITATION, MAX_UNSCRIPTED_KEPT, SAMPLING, Script, refusal};
 pub use state::{Session, SessionReport};

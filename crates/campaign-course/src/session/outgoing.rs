@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::exchange::Ticket;
+use super::routing::Routing;
 use crate::contradiction::Contradiction;
 use crate::secrets::WithSecrets;
 
@@ -14,6 +15,7 @@ pub struct Outgoing {
     pub line: WithSecrets<Vec<u8>>,
     /// The call that this is a round of, and the round's id.
     pub round: Option<(Ticket, u64)>,
+    pub routing: Routing,
 }
 
 /// How a line in the transcript compares with the one that was due.

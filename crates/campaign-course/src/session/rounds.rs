@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::client::{Client, MODERN, VERSION_KEY};
 use super::exchange::{Ending, Exchange, Request};
 use super::outgoing::request_line;
+use super::routing::{Headers, standard_headers};
 use super::script::Script;
 use crate::secrets::WithSecrets;
 
@@ -151,6 +152,13 @@ impl Call {
             redacted: request_line(id, &method.redacted, &params.redacted, &added.redacted),
             real: has_secrets.then(|| request_line(id, method.real(), params.real(), added.real())),
         }
+    }
+
+    /// `None` for a request of the old era, which has no version in its `_meta`.
+    pub fn modern_headers(&self) -> Option<Headers> {
+        let Request { method, params, mirrored, .. } = &self.request;
+        let version = self.meta.real()[VERSION_KEY].as_str()?;
+        Some([standard_headers(method.real(), params.real(), version), mirrored.clone()].concat())
     }
 
     /// Takes the parameters of the first round from the transcript, where more of them is redacted than was known.

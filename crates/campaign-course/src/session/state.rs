@@ -1,5 +1,7 @@
 //! The calls that are open with one server process.
 
+mod over_http;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use super::exchange::{Ending, Exchange, Request, Ticket};
 use super::incoming::{Incoming, Weight};
 use super::outgoing::{Likeness, Outgoing, notification_line, response_line};
 use super::rounds::{Call, Next, Stage, warning_of_unscripted};
+use super::routing::{Carrier, Routing};
 use super::script::{Script, refusal};
 use crate::contradiction::Contradiction;
 use crate::secrets::WithSecrets;
@@ -26,6 +29,8 @@ pub enum SessionReport {
     Sent(Ticket),
     Finished(Ticket, Box<Exchange>),
     Warning(String),
+    /// Over HTTP: nobody waits for the reply to this id any more, so its stream is to be closed.
+    Abandoned(u64),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +42,9 @@ enum Alarm {
 
 pub struct Session {
     client: Client,
+    carrier: Carrier,
+    /// What `initialize` has agreed on.
+    legacy_version: Option<String>,
     /// Present once the server is known to speak 2026-07-28.
     envelope: Option<WithSecrets<Map<String, Value>>>,
     next_id: u64,
@@ -57,8 +65,14 @@ pub struct Session {
 
 impl Session {
     pub fn new(client: Client) -> Session {
+        Session::over(Carrier::Stdio, client)
+    }
+
+    pub fn over(carrier: Carrier, client: Client) -> Session {
         Session {
             client,
+            carrier,
+            legacy_version: None,
             envelope: None,
             next_id: 0,
             next_ticket: 0,
@@ -146,12 +160,15 @@ impl Session {
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
-        self.outbox.push_back(Outgoing { line: notification_line(method, params).into(), round: None });
+        let routing = self.routing(None, method, None);
+        self.outbox.push_back(Outgoing { line: notification_line(method, params).into(), round: None, routing });
     }
 
     /// Ends a call, and tells the server so.
     pub fn give_up(&mut self, ticket: Ticket, ending: Ending, now: Duration) {
-        if let Some(id) = self.awaited_id(ticket) {
+        // From 2026-07-28 on, closing the stream of a request is what cancels it.
+        let closes_to_cancel = self.carrier == Carrier::Http && self.is_modern();
+        if let Some(id) = self.awaited_id(ticket).filter(|_| !closes_to_cancel) {
             self.notify("notifications/cancelled", json!({"requestId": id, "reason": "the client stopped waiting"}));
         }
         self.finish(ticket, ending, now);
@@ -165,6 +182,11 @@ impl Session {
     /// The line that is to be written next.
     pub fn outgoing(&self) -> Option<&[u8]> {
         self.outbox.front().filter(|_| self.takes_input).map(|outgoing| outgoing.line.real().as_slice())
+    }
+
+    /// That of [`Session::outgoing`].
+    pub fn outgoing_routing(&self) -> Option<&Routing> {
+        self.outbox.front().map(|outgoing| &outgoing.routing)
     }
 
     /// Nothing more will be written. Replies are still taken.
@@ -232,9 +254,8 @@ impl Session {
 
     pub fn on_line(&mut self, line: Incoming, time: Duration) {
         if line.is_noisy && !std::mem::replace(&mut self.was_noisy, true) {
-            self.warn(
-                "the server wrote something other than MCP messages to stdout; it is kept in transcript.jsonl".into(),
-            );
+            let did = if self.carrier == Carrier::Stdio { "wrote something other than MCP messages to stdout" } else { "sent something other than MCP messages" };
+            self.warn(format!("the server {did}; it is kept in transcript.jsonl"));
         }
         for WithSecrets { redacted, real } in line.messages {
             match redacted {
@@ -299,7 +320,10 @@ impl Session {
         let Some(call) = self.calls.get_mut(&ticket) else { return };
         let id = self.next_id;
         self.next_id += 1;
-        self.outbox.push_back(Outgoing { line: call.line(id, self.envelope.as_ref()), round: Some((ticket, id)) });
+        let line = call.line(id, self.envelope.as_ref());
+        let call = &self.calls[&ticket];
+        let routing = self.routing(Some(id), call.request.method.real(), Some(call));
+        self.outbox.push_back(Outgoing { line, round: Some((ticket, id)), routing });
     }
 
     fn on_reply(&mut self, id: u64, reply: WithSecrets<Reply>, time: Duration) {
@@ -328,6 +352,8 @@ impl Session {
     fn suspect(&self, id: Option<u64>) -> Option<Ticket> {
         let ticket = match id {
             Some(id) => self.awaited.get(&id)?,
+            // There each request has a stream of its own, whose end tells which has no reply.
+            None if self.carrier == Carrier::Http => return None,
             None => self.awaited.values().next_back()?,
         };
         (self.calls.get(ticket)?.stage == Stage::Awaited).then_some(*ticket)
@@ -366,7 +392,7 @@ impl Session {
         let has_secrets = id.real.is_some() || reply.real.is_some();
         let real = has_secrets.then(|| response_line(id.real().clone(), reply.real().clone()));
         let line = WithSecrets { redacted: response_line(id.redacted, reply.redacted), real };
-        self.outbox.push_back(Outgoing { line, round: None });
+        self.outbox.push_back(Outgoing { line, round: None, routing: self.routing(None, "", None) });
     }
 
     fn awaited_id(&self, ticket: Ticket) -> Option<u64> {
@@ -378,7 +404,11 @@ impl Session {
         match self.awaited_id(ticket) {
             Some(id) => {
                 self.awaited.remove(&id);
-                self.abandoned.insert(id);
+                if self.carrier == Carrier::Http {
+                    self.reports.push_back(SessionReport::Abandoned(id));
+                } else {
+                    self.abandoned.insert(id);
+                }
             }
             // A round that has not been written never will be.
             None => self.outbox.retain(|outgoing| outgoing.round.is_none_or(|(of, _)| of != ticket)),

@@ -40,6 +40,12 @@ impl Loader<'_> {
         let members = self.record(Some(entry), &keys::STEP);
         self.setting(members.get("description"), settings::text);
         let (_, field) = self.exactly_one(entry, members, &STEPS)?;
+        let server = self.named_server(members.get("server"));
+        match members.get("server") {
+            _ if field.key == "restart" => self.protocol.restarted_servers.push(server.unwrap_or(0)),
+            Some(idle) => self.error(idle.span(), format!("`server` has no meaning with `{}`", field.key), "remove it"),
+            None => {}
+        }
         match field.key {
             "sleep" => self.setting(Some(field), settings::pause).map(Step::Sleep),
             "restart" => {
@@ -133,6 +139,7 @@ impl Loader<'_> {
             golden,
             live_rows,
             repeat,
+            server: self.named_server(members.get("server")).unwrap_or(0),
             cwd: self.setting(members.get("cwd"), settings::name),
         };
         let more = if more.is_empty() { self.no_more_options.clone() } else { Arc::new(more) };

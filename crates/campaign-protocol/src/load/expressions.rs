@@ -14,7 +14,7 @@ use super::nodes::Field;
 use super::tree::{span, to_value};
 use crate::settings::Checked;
 
-const AFTER_START: [&str; 2] = ["cases", "catalog"];
+const AFTER_START: [&str; 3] = ["cases", "catalog", "catalogs"];
 const OF_REPLY: [&str; 7] = ["notifications", "payload", "result", "outcome", "text", "error", "latency_seconds"];
 const AT_THE_END: [&str; 5] = ["receipts", "artifacts", "files", "trials", "measures"];
 const OF_TEMPLATE: [&str; 3] = ["env", "protocol", "runner"];
@@ -267,10 +267,17 @@ impl Loader<'_> {
 
     fn check_members(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
         match root {
-            "run" if site.is_template => self.only_fields(site, "field of `run`", shape, &["id", "dir", "workspace"]),
+            "run" if site.is_template => self.only_fields(site, "field of `run`", shape, &["id", "dir", "workspace", "port"]),
             "run" => self.only_fields(site, "field of `run` outside a template", shape, &["id"]),
             "protocol" => self.only_fields(site, "field of `protocol`", shape, &["dir"]),
             "catalog" => self.only_fields(site, "field of the catalog", shape, &Vec::from_iter(Catalog::fields())),
+            "catalogs" if self.protocol.server_name(0).is_none() => {
+                self.error(self.at_word(site, root), "`catalogs` needs `servers`", "did you mean `catalog`?");
+            }
+            "catalogs" => {
+                self.only_members(site, "server", shape, self.protocol.server_names().map(str::to_owned).collect());
+                shape.names().for_each(|(_, catalog)| self.check_members(site, "catalog", catalog));
+            }
             "receipts" => shape.element().into_iter().for_each(|each| self.check_receipt(site, each)),
             "cases" => shape.names().for_each(|(name, shape)| self.check_case(site, name, shape)),
             "files" => shape.names().for_each(|(path, shape)| self.check_file(site, path, shape)),

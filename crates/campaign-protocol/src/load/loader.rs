@@ -43,6 +43,8 @@ pub struct Loader<'a> {
     pub bases: Option<(usize, usize)>,
     /// Whether what is being read belongs to one call of a repeated case, and so has `trial`.
     pub is_in_trial: bool,
+    /// A protocol that only scores a stored run needs none.
+    pub needs_server: bool,
     /// The measures so far, also those with a mistake.
     pub measure_names: Vec<String>,
     /// Literals that stand where a secret belongs.
@@ -67,6 +69,7 @@ impl<'a> Loader<'a> {
             live_row_cases: Vec::new(),
             bases: None,
             is_in_trial: false,
+needs_server: true,
             measure_names: Vec::new(),
             typed_secrets: Vec::new(),
         };

@@ -1,27 +1,23 @@
 //! Merges the syntax trees of a protocol and its bases. The nodes keep their places, so a mistake is shown in its file.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use campaign_expr::{Piece, split_template};
 use jsonc_parser::ast::{Object, ObjectProp, ObjectPropName, StringLit, Value as Node};
 
 /// Where a protocol holds a path. `*` is each member or item.
-const PATHS: [&str; 7] = [
-    "server/cwd",
-    "server/env_file",
-    "server/roots/*",
-    "server/roots/*/uri",
-    "snapshot",
-    "files/*/from",
-    "artifacts/*/from",
-];
+const PATHS: [&str; 3] = ["snapshot", "files/*/from", "artifacts/*/from"];
+const PATHS_OF_SERVER: [&str; 6] = ["cwd", "env_file", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
+const SERVERS: [&str; 2] = ["server", "servers/*"];
 const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];
 const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];
 
 /// Each tree comes with its folder, from that of the last.
 pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Option<Node<'a>> {
     let mut merged: Option<Node<'a>> = None;
-    let mut folder_of_command = String::new();
+    // By the place of a server: the folder of the last file that gave its command.
+ let mut folders_of_commands = HashMap::new();
     for (mut tree, folder) in trees {
         let folder = folder
             .components()
@@ -35,8 +31,12 @@ pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Optio
         if !folder.is_empty() {
             move_paths(&mut tree, &folder);
         }
-        if ["server/command", "server/args"].iter().any(|place| !nodes_at(&mut tree, place).is_empty()) {
-            folder_of_command = folder;
+        let named = tree.as_object().and_then(|top| top.get_object("servers")).into_iter().flat_map(|servers| &servers.properties);
+        let places: Vec<String> = named.map(|server| format!("servers/{}", server.name.as_str())).chain(["server".to_owned()]).collect();
+        for place in places {
+            if ["command", "args"].iter().any(|key| !nodes_at(&mut tree, &format!("{place}/{key}")).is_empty()) {
+                folders_of_commands.insert(place, folder.clone());
+            }
         }
         merged = Some(match merged {
             Some(base) => overlay(base, tree, true),
@@ -44,10 +44,8 @@ pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Optio
         });
     }
     // A relative path among the server's arguments starts where the server does.
-    if !folder_of_command.is_empty() {
-        nodes_at(merged.as_mut()?, "server")
-            .into_iter()
-            .for_each(|server| default_to(server, "cwd", &folder_of_command));
+    for (place, folder) in folders_of_commands.iter().filter(|(_, folder)| !folder.is_empty()) {
+        nodes_at(merged.as_mut()?, place).into_iter().for_each(|server| default_to(server, "cwd", folder));
     }
     merged
 }
@@ -89,10 +87,13 @@ fn move_paths(tree: &mut Node<'_>, folder: &str) {
         }
     };
     let of_cases = CASE_LISTS.iter().flat_map(|list| PATHS_OF_CASE.map(|place| format!("{list}/*/{place}")));
-    for place in PATHS.map(str::to_owned).into_iter().chain(of_cases) {
+    let of_servers = SERVERS.iter().flat_map(|server| PATHS_OF_SERVER.map(|place| format!("{server}/{place}")));
+    for place in PATHS.map(str::to_owned).into_iter().chain(of_cases).chain(of_servers) {
         nodes_at(tree, &place).into_iter().for_each(|node| prefix(node, |path| !path.contains("://")));
     }
-    nodes_at(tree, "server/command").into_iter().for_each(|node| prefix(node, |command| command.contains('/')));
+    for server in SERVERS {
+        nodes_at(tree, &format!("{server}/command")).into_iter().for_each(|node| prefix(node, |command| command.contains('/')));
+    }
     for list in CASE_LISTS {
         let programs = nodes_at(tree, &format!("{list}/*"))
             .into_iter()

@@ -39,13 +39,26 @@ pub struct Loaded {
 
 /// Loads a protocol that someone wrote.
 pub fn load_file(path: &Path) -> Result<Loaded, Refusal> {
+    load_path(path, true)
+}
+
+/// As [`load_file`], for a protocol that a stored run is scored by. It may do without a server.
+pub fn load_for_scoring(path: &Path) -> Result<Loaded, Refusal> {
+    load_path(path, false)
+}
+
+fn load_path(path: &Path, needs_server: bool) -> Result<Loaded, Refusal> {
     let file = path.display().to_string();
     let text = campaign_json::read_text(path).map_err(|error| Refusal::unreadable(&file, error))?;
     let dir = campaign_evidence::folder_of(path).canonicalize().map_err(|error| Refusal::unreadable(&file, error))?;
     let sources = bases::gather(path, text)?;
     let (protocol, json) = match sources.as_slice() {
-        [own] if !own.has_extends => load(&file, &own.text, Origin::Folder(&dir))?,
-        _ => load_merged(&sources, &dir)?,
+        [own] if !own.has_extends => {
+            let mut loader = Loader { needs_server, ..Loader::new(&own.text, Origin::Folder(&dir)) };
+            let root = loader.parse();
+            read(&file, loader, root)?
+        }
+        _ => load_merged(&sources, &dir, needs_server)?,
     };
     Ok(Loaded { protocol, dir, json })
 }
@@ -95,7 +108,7 @@ fn load(file: &str, text: &str, origin: Origin<'_>) -> Result<(Protocol, String)
 }
 
 /// Reads the files as the items of one list, the protocol's own first, so that every node has a place in one text.
-fn load_merged(sources: &[Source], dir: &Path) -> Result<(Protocol, String), Refusal> {
+fn load_merged(sources: &[Source], dir: &Path, needs_server: bool) -> Result<(Protocol, String), Refusal> {
     let (mut text, mut files) = ("[".to_owned(), Vec::new());
     for source in sources.iter().rev() {
         files.push((source.path.display().to_string(), text.len()));
@@ -103,7 +116,7 @@ fn load_merged(sources: &[Source], dir: &Path) -> Result<(Protocol, String), Ref
         text += "\n,\n";
     }
     text += "]";
-    let mut loader = Loader::new(&text, Origin::Folder(dir));
+    let mut loader = Loader { needs_server, ..Loader::new(&text, Origin::Folder(dir)) };
     let trees = if let Some(Node::Array(list)) = loader.parse() { list.elements } else { Vec::new() };
     let named_at = trees.first().and_then(|own| own.as_object()?.get("extends")).map(|extends| extends.range.start);
     loader.bases = files.get(1).map(|(_, start)| *start).zip(named_at);

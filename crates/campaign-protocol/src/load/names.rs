@@ -1,6 +1,6 @@
 //! Names that cannot exist, however an expression reaches them.
 
-use campaign_evidence::{Action, Catalog, FullReceipt, Outcome};
+use campaign_evidence::{Action, Catalog, FullReceipt, Outcome, http};
 use campaign_expr::{ANY_MEMBER, Use};
 use campaign_json::did_you_mean;
 
@@ -36,8 +36,9 @@ pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
         (["outcome"] | ["cases" | "receipts", _, "outcome"], Some(text)) => one_of("outcome", text, Outcome::NAMES),
         (["cases" | "receipts", _, "action"], Some(text)) => one_of("action", text, Action::NAMES),
         (["cases" | "receipts", _, "transport"], Some(text)) => {
-            one_of("transport", text, Action::ALL.map(Action::transport))
+            one_of("transport", text, Action::ALL.map(Action::transport).into_iter().chain([http::HTTP, http::SSE]))
         }
+        (["cases" | "receipts", _, "server"], Some(text)) if protocol.server_name(0).is_some() => one_of("server", text, protocol.server_names()),
         (["cases" | "receipts", _, "case"] | ["cases", ANY_MEMBER], Some(name)) => Verdict::CaseName(name),
         (["arms", _, "status", _], Some(text)) => one_of("status", text, ["passed", "blocked", "failed"]),
         (_, Some(_)) => Verdict::Possible,

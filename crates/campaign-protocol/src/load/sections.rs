@@ -28,7 +28,7 @@ impl Loader<'_> {
         self.setting(top.get("title"), settings::text);
         self.secrets(top.get("secrets"));
         self.params(top.get("params"));
-        self.server(top.get("server"));
+        if root.as_object().is_some() { self.servers(top, span(root).start); }
         let defaults = self.record(top.get("defaults"), &keys::DEFAULTS);
         self.protocol.default_timeout = self.checked(defaults.get("timeout"), Place::Startup, settings::timeout);
         self.default_decode = self.decode(defaults.get("decode")).unwrap_or_default();
@@ -90,7 +90,7 @@ impl Loader<'_> {
                 _ => self.error(span(version), "`format_version` must be the number 1 or 2", ""),
             }
         }
-        if ["server", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {
+        if ["server", "servers", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {
             return true;
         }
         let message = "this file cannot be run: it lacks `server.command`, and `cases` or `gates` to judge";
@@ -195,11 +195,14 @@ impl Loader<'_> {
             let members = self.record(Some(entry), &keys::APPROVAL);
             let by = self.setting(members.get("by"), settings::names).unwrap_or_default();
             let warning = self.setting(members.get("warning"), settings::text);
+            let server = self.named_server(members.get("server"));
             let Some(tool) = self.setting(members.get("tool"), settings::name) else { continue };
-            if self.protocol.approvals.iter().any(|rule| rule.tool == tool) {
+            let mut earlier = self.protocol.approvals.iter().zip(&self.protocol.approval_servers);
+            if earlier.any(|(rule, of)| rule.tool == tool && *of == server) {
                 self.error(entry.span(), format!("the tool `{tool}` has two approvals"), "merge them");
             }
             self.protocol.approvals.push(ApprovalRule { tool, by, warning });
+ self.protocol.approval_servers.push(server);
         }
     }
 

@@ -33,6 +33,13 @@ fn intact_manifest(run: &Path) -> Option<String> {
     audit.manifest_sha256.filter(|_| audit.conclusion == Conclusion::Intact)
 }
 
+fn opening_of(round: &StoredRun) -> campaign_evidence::Result<Opening> {
+    match events_of(round.dir())?.next().transpose()? {
+        Some(Event::Opened(opening)) => Ok(*opening),
+        _ => Err(round.invalid(layout::EVENTS, "it does not begin with the opening of a run")),
+    }
+}
+
 impl Earlier {
     /// The run may be sealed or killed. Nothing in it is changed.
     pub fn open(path: &Path) -> Result<Earlier, Error> {
@@ -103,8 +110,7 @@ impl Earlier {
             return Err(self.differs("its rows, golden files or snapshot were others"));
         }
         if let Some(taken) = self.resumption.taken_over.first()
-            && let Some(Ok(Event::Opened(opening))) = events_of(self.run.round(&taken.round.folder())?.dir())?.next()
-            && opening.files != files
+            && opening_of(&self.run.round(&taken.round.folder())?)?.files != files
         {
             return Err(self.differs("what `files` copies has changed"));
         }
@@ -115,9 +121,9 @@ impl Earlier {
         for (arm, plan) in rounds.arms.keys().zip(&arms.plans) {
             let Some(taken) = self.resumption.taken_over.iter().find(|taken| taken.round.arm == *arm) else { continue };
             let round = self.run.round(&taken.round.folder())?;
-            let executable =
-                provenance::hash_executable(&plan.server.launch).and_then(|hashing| hashing.join().ok()?);
-            if round.record()?.server.executable_sha256 != executable {
+            let further = opening_of(&round)?.more_servers.into_iter().map(|further| further.executable_sha256);
+            let before = [round.record()?.server.executable_sha256].into_iter().chain(further);
+            if !before.eq(plan.servers.iter().map(|server| provenance::executable_sha256(&server.launch))) {
                 return Err(self.differs(&format!("the server's executable of the arm {arm} has changed")));
             }
         }

@@ -13,7 +13,6 @@ use campaign_evidence::rounds::{RoundId, order_of_rounds};
 use campaign_evidence::{Distrust, PointerUpdate, Roll, RunWriter, layout, parallel_map};
 use campaign_protocol::{Loaded, Rounds};
 use campaign_redact::{Redacted, Redactor};
-use campaign_snapshot::FullSnapshot;
 
 use super::arms::{ArmPlans, plan_of, shared_params};
 use super::closing::{OpenRun, write_events};
@@ -23,7 +22,7 @@ use crate::host::{self, Host, Listener, Progress};
 use crate::inputs::Inputs;
 use crate::mailbox::Clock;
 use crate::options::{Options, RoundOptions};
-use crate::plan::{free_folder, read_snapshot, select};
+use crate::plan::{Snapshots, free_folder, read_snapshots, select};
 use crate::provenance;
 use crate::run::run_round;
 use crate::sealer::{Sealed, Terms};
@@ -36,7 +35,7 @@ pub fn run(
     host: &Host,
 ) -> Result<Sealed, Error> {
     select(&loaded.protocol, options)?;
-    let snapshot = read_snapshot(loaded)?;
+    let snapshots = read_snapshots(loaded)?;
     let earlier = how.resume.as_deref().map(Earlier::open).transpose()?;
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
@@ -49,11 +48,11 @@ pub fn run(
             options,
             host,
             jobs: how.jobs.get(),
-            snapshot: snapshot.as_ref(),
+            snapshots: &snapshots,
             redactor,
             folder,
         };
-        let inputs = Inputs::new(loaded, whole.snapshot, &whole.redactor);
+        let inputs = Inputs::new(loaded, whole.snapshots, &whole.redactor);
         // If another run took the id meanwhile, everything is worked out again.
         let Some(open) = whole.open(&arms, &inputs, earlier.as_ref())? else { continue };
         return whole.carry_out(open, &inputs).map_err(|error| error.leaving_unsealed(&whole.folder));
@@ -66,7 +65,7 @@ struct Whole<'a> {
     options: &'a Options,
     host: &'a Host,
     jobs: usize,
-    snapshot: Option<&'a FullSnapshot>,
+    snapshots: &'a Snapshots,
     /// It knows the secrets of all arms.
     redactor: Arc<Redactor>,
     folder: PathBuf,
@@ -181,7 +180,7 @@ impl Whole<'_> {
         let plan = plan_of(self.loaded, self.options, &self.folder, round)?;
         let listener =
             Arc::new(TrialsOnly { outer: self.host.listener.clone(), round: format!("{}/{}", round.arm, round.round) });
-        run_round(self.loaded, self.options, &Host { listener, ..self.host.clone() }, &plan, self.snapshot, folder)
+        run_round(self.loaded, self.options, &Host { listener, ..self.host.clone() }, &plan, self.snapshots, folder)
     }
 }
 

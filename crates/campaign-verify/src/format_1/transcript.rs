@@ -67,7 +67,7 @@ pub struct Transcript {
 impl Transcript {
     pub fn index(run: &StoredRun, protocol: &Protocol, record: &RunRecord) -> Result<Transcript> {
         let scope = json!({"params": record.params});
-        let setup = campaign_course::setup::server(protocol, &Evidence::new(&scope));
+        let setup = campaign_course::setup::server(protocol, 0, &Evidence::new(&scope));
         let mut transcript = Transcript {
             reader: BufReader::new(run.dir().open_file(layout::TRANSCRIPT).to("read", layout::TRANSCRIPT)?),
             rounds: BTreeMap::new(),

@@ -62,7 +62,7 @@ impl Cases {
         let trouble = match receipt.added.get(FullReceipt::REPLY_FLAW).and_then(|flaw| flaw.as_str()) {
             _ if run.stopped_by.is_some() || !outcome.was_sent() => return,
             _ if outcome != run.protocol.cases[case].spec.outcome.unwrap_or(Outcome::Ok) => format!("ended {outcome}"),
-            Some(flaw) if run.protocol.is_strict() => format!("is flawed: {flaw}"),
+            Some(flaw) if run.protocol.is_strict_in(case) => format!("is flawed: {flaw}"),
             _ => return,
         };
         if self.warned_of.insert((outcome.name(), receipt.case.clone())) {

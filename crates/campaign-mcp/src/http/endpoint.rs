@@ -1,0 +1,96 @@
+//! Where a server is, and the client that reaches it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use campaign_evidence::http::HttpFailure;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, StatusCode, Url};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::tls;
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+/// Servers drop an idle connection after 5 s or more. A call that met that moment would be lost.
+const IDLE_CONNECTION: Duration = Duration::from_secs(2);
+const MAX_REDIRECTS: usize = 3;
+
+/// No message quotes the URL or a header's value, which may hold a credential.
+#[derive(Debug, thiserror::Error)]
+pub enum EndpointError {
+    #[error("the server's `url` cannot be read: {0}")]
+    Url(String),
+    #[error("the header {0} has a value that HTTP cannot carry")]
+    Header(String),
+    #[error("`ca_file` {path} cannot be used: {why}")]
+    CaFile { path: String, why: String },
+    #[error("the HTTP client cannot be set up: {0}")]
+    Client(String),
+}
+
+/// It holds real values.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+    pub(super) client: Client,
+}
+
+impl Endpoint {
+    /// A server that the runner starts itself is on this machine, so `is_ours` keeps proxies out of the way.
+    pub fn new(url: &str, headers: &[(String, String)], ca_file: Option<&Path>, is_ours: bool) -> Result<Endpoint, EndpointError> {
+        let url = Url::parse(url).map_err(|error| EndpointError::Url(error.to_string()))?;
+        let header = |(name, value): &(String, String)| {
+            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| EndpointError::Header(name.clone()))
+        };
+        let trusted = ca_file.map(read_certificates).transpose()?.unwrap_or_default();
+        let builder = Client::builder()
+            .tls_backend_preconfigured(tls::config(trusted).map_err(|error| EndpointError::Client(error.to_string()))?)
+            .user_agent(concat!("campaign/", env!("CARGO_PKG_VERSION")))
+            .retry(reqwest::retry::never())
+            .redirect(Policy::custom(follow_within_origin))
+            .referer(false)
+            .connect_timeout(CONNECT_PATIENCE)
+            .pool_idle_timeout(IDLE_CONNECTION);
+        let client = if is_ours { builder.no_proxy() } else { builder }.build().map_err(|error| EndpointError::Client(cause_of(error)))?;
+        Ok(Endpoint { url, headers: headers.iter().map(header).collect::<Result<_, _>>()?, client })
+    }
+
+    /// As `host:port`.
+    pub(super) fn address(&self) -> String {
+        format!("{}:{}", self.url.host_str().unwrap_or_default(), self.url.port_or_known_default().unwrap_or_default())
+    }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, EndpointError> {
+    let unusable = |why: String| EndpointError::CaFile { path: path.display().to_string(), why };
+    let text = campaign_json::read_text(path).map_err(|error| unusable(format!("{error}; it must be PEM")))?;
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
+    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+    certificates.ok_or_else(|| unusable("it holds no certificate in PEM".to_owned()))
+}
+
+/// These two statuses say that the request was not carried out, and keep its method and its body.
+fn follow_within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
+    let keeps_the_request = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&attempt.status());
+    let stays = attempt.previous().iter().all(|before| before.origin() == attempt.url().origin());
+    if keeps_the_request && stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+}
+
+/// The innermost cause, which says the most and never names the URL.
+pub(super) fn cause_of(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+pub(super) fn failure_of(error: reqwest::Error) -> HttpFailure {
+    if !error.is_connect() && !error.is_builder() {
+        return HttpFailure::Lost { why: cause_of(error) };
+    }
+    let why = cause_of(error);
+    let is_untrusted = ["UnknownIssuer", "CaUsedAsEndEntity"].iter().any(|kind| why.contains(kind));
+    HttpFailure::Unreached { why: if is_untrusted { why + "; if you trust it, put it or its issuer into `ca_file`" } else { why } }
+}
