@@ -12,12 +12,16 @@ pub const NEVER_CAME_UP: &str = " never came up: ";
 const KILLED: &str = "the runner was killed, and the run was sealed later";
 
 pub fn open(protocol: &Protocol, opening: &Opening) -> RunRecord {
+    open_as(&protocol.experiment, &protocol.server.written, opening)
+}
+
+pub fn open_as(experiment: &str, command: &str, opening: &Opening) -> RunRecord {
     RunRecord {
         format_version: FORMAT_VERSION,
         runner: opening.runner.clone(),
         evaluator: opening.evaluator.clone(),
         platform: opening.platform.clone(),
-        experiment: protocol.experiment.clone(),
+        experiment: experiment.to_owned(),
         campaign_id: opening.campaign_id.clone(),
         started_at: opening.started_at.clone(),
         git_commit: opening.git_commit.clone(),
@@ -25,7 +29,7 @@ pub fn open(protocol: &Protocol, opening: &Opening) -> RunRecord {
         params: opening.params.0.clone(),
         only: opening.only.clone(),
         files: opening.files.clone(),
-        server: ServerRecord { command: protocol.server.written.clone(), ..ServerRecord::default() },
+        server: ServerRecord { command: command.to_owned(), ..ServerRecord::default() },
         ..RunRecord::default()
     }
 }

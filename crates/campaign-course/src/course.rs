@@ -12,6 +12,7 @@ use campaign_protocol::{CaseId, Protocol, Selection, ServerId, Step};
 use campaign_score::{OLD_ARITHMETIC, Scorer};
 use serde_json::Value;
 
+use crate::account;
 use crate::approvals::Approvals;
 use crate::call_id::CallId;
 use crate::cases::Cases;
@@ -24,7 +25,6 @@ use crate::secrets::WithSecrets;
 use crate::server::{Server, ServerReport};
 use crate::servers::{self, PrivateServer};
 use crate::session::{Incoming, Likeness, Session};
-use crate::account;
 
 /// What a live run knows and the evidence does not.
 #[derive(Default)]
@@ -120,7 +120,7 @@ impl<'p> Course<'p> {
             run,
             cases: Cases::default(),
             record: account::open(protocol, opening),
- executables: opening.more_servers.iter().map(|further| further.executable_sha256.clone()).collect(),
+            executables: opening.more_servers.iter().map(|further| further.executable_sha256.clone()).collect(),
             phase: Phase::Preparing,
             steps: Vec::from_iter(&protocol.setup_before_server).into_iter(),
             rows: None,
@@ -219,7 +219,11 @@ impl<'p> Course<'p> {
         let now = self.run.now;
         account::note(&mut self.record, &event, self.run.epoch, time);
         match event {
-            Event::Opened(_) | Event::Scheduled(_) | Event::RoundBegan(_) | Event::RoundSealed { .. } | Event::Recording { .. } => {
+            Event::Opened(_)
+            | Event::Scheduled(_)
+            | Event::RoundBegan(_)
+            | Event::RoundSealed { .. }
+            | Event::Recording { .. } => {
                 return Err(Contradiction::Unprompted);
             }
             Event::Started { process } => self.owner(process)?.on_started(process, None, now)?,
@@ -230,7 +234,9 @@ impl<'p> Course<'p> {
             Event::Stderr { text, process: None } => self.run.servers[0].session.on_stderr(&text),
             Event::Stderr { text, process: Some(process) } => self.owner(process)?.session.on_stderr(&text),
             Event::Http { process, .. } => _ = self.http_server_of(process)?,
-            Event::HttpFailed { process, request, failure } => self.http_server_of(process)?.session.on_http_failure(request, failure, time),
+            Event::HttpFailed { process, request, failure } => {
+                self.http_server_of(process)?.session.on_http_failure(request, failure, time)
+            }
             Event::FellBack { process } => self.http_server_of(process)?.session.on_fell_back(),
             Event::SessionLost { process } => self.http_server_of(process)?.on_session_lost(time),
             Event::Timer => self.on_timer()?,
@@ -261,7 +267,8 @@ impl<'p> Course<'p> {
                 return Some(order);
             }
             let now = self.run.now;
-            let report = self.run.servers.iter_mut().enumerate().find_map(|(id, server)| Some((id, server.next_report(now)?)));
+            let report =
+                self.run.servers.iter_mut().enumerate().find_map(|(id, server)| Some((id, server.next_report(now)?)));
             if let Some((server, report)) = report {
                 self.on_report(server, report);
             } else if !self.cases.resume_one(&mut self.run) && !self.go_on() {
@@ -366,11 +373,15 @@ impl<'p> Course<'p> {
         let protocol = self.run.protocol;
         match report {
             ServerReport::Order(Order::Warn(text)) => {
-                self.run.order(Order::Warn(protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default() + &text));
+                self.run.order(Order::Warn(
+                    protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default() + &text,
+                ));
             }
             ServerReport::Order(order) => self.run.order(order),
             ServerReport::Sent(ticket) => self.cases.on_sent(server, ticket),
-            ServerReport::Finished(ticket, exchange) => self.cases.on_exchange(server, ticket, *exchange, &mut self.run),
+            ServerReport::Finished(ticket, exchange) => {
+                self.cases.on_exchange(server, ticket, *exchange, &mut self.run)
+            }
             ServerReport::CameUp(catalog) if self.run.servers[server].generation == 1 => {
                 self.run.scorer.set_catalog_of(server, catalog.redacted.clone());
                 self.run.order(Order::Catalog(server, catalog));
@@ -379,7 +390,9 @@ impl<'p> Course<'p> {
             ServerReport::Crashed(how) => {
                 let crash = format!("{} {how}, between calls or at its end", self.run.describe(server));
                 match protocol.is_strict_with(server) {
-                    true => self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass")),
+                    true => {
+                        self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"))
+                    }
                     false => self.run.order(Order::Warn(crash)),
                 }
             }

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use crate::secrets::WithSecrets;
 use crate::session::{
-    Ending, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit, describe_failure, offers,
-    refusal_of_capabilities,
+    Ending, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit, describe_failure,
+    offers, refusal_of_capabilities,
 };
 
-const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const HEADER_MISMATCH: i64 = -32020;
 /// Spent at most twice on a server that ignores the probe.
 const PROBE_PATIENCE: Duration = Duration::from_millis(700);

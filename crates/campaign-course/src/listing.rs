@@ -58,7 +58,10 @@ impl Listing {
             let admitted: Vec<bool> = tools.map(|tool| session.admits_tool(tool)).collect();
             page.edit(|page| {
                 let mut admitted = admitted.iter();
-                page.get_mut("tools").and_then(Value::as_array_mut).into_iter().for_each(|tools| tools.retain(|_| admitted.next() != Some(&false)));
+                page.get_mut("tools")
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .for_each(|tools| tools.retain(|_| admitted.next() != Some(&false)));
             });
         }
         self.items.absorb(page, |items, mut page| {

@@ -33,7 +33,7 @@ impl Cutoff {
     }
 }
 
-fn asking(action: Action, target: Value, arguments: Value) -> FullReceipt {
+pub fn asking(action: Action, target: Value, arguments: Value) -> FullReceipt {
     let mut receipt = Receipt { action, arguments, ..Receipt::default() };
     match action {
         Action::Tool => receipt.tool = target.as_str().map(str::to_owned),
@@ -61,7 +61,7 @@ pub fn without_result(mut draft: Draft, outcome: Outcome, message: &str) -> Draf
     draft
 }
 
-fn with_result(receipt: &mut Receipt, method: &str, result: Value, decode: Decode) {
+pub fn with_result(receipt: &mut Receipt, method: &str, result: Value, decode: Decode) {
     receipt.outcome = if is_tool_error(&result) { Outcome::ToolError } else { Outcome::Ok };
     receipt.payload = payload_of(method, &result, decode);
     receipt.result = result;

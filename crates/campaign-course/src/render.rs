@@ -98,7 +98,7 @@ pub fn arguments<'t>(
     Ok(merged.into())
 }
 
-fn is_deeper_than(value: &Value, levels: usize) -> bool {
+pub(crate) fn is_deeper_than(value: &Value, levels: usize) -> bool {
     let is_too_deep = |inner| levels == 0 || is_deeper_than(inner, levels - 1);
     match value {
         Value::Array(items) => items.iter().any(is_too_deep),

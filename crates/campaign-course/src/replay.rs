@@ -80,7 +80,7 @@ impl Replayed<'_> {
         self.lines_with_finding_markers += u64::from(has_finding_marker(bytes));
         if passage.direction == Direction::Received {
             let setup = self.course.owner_of(passage.process).and_then(|server| self.opening.setups().nth(server));
- let cut_at = setup.filter(|_| passage.cut).map(|setup| setup.max_message_bytes);
+            let cut_at = setup.filter(|_| passage.cut).map(|setup| setup.max_message_bytes);
             return self.course.on_received(passage.process, Incoming::parse(bytes, cut_at), passage.time);
         }
         let likeness = self.course.on_sent(passage.process, bytes, passage.time)?;

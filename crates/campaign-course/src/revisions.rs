@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::session::MODERN;
 
-const CACHEABLE: [&str; 6] =
+/// The methods whose results say how long they may be kept.
+pub const CACHEABLE: [&str; 6] =
     ["server/discover", "tools/list", "prompts/list", "resources/list", "resources/templates/list", "resources/read"];
 
 fn object(required: &[&str], properties: Value) -> Value {

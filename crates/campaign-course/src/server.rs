@@ -101,7 +101,14 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(id: ServerId, count: ProcessCount, setup: WithSecrets<ServerSetup>, client: Client, lists: &'static [List], epoch: Epoch) -> Server {
+    pub fn new(
+        id: ServerId,
+        count: ProcessCount,
+        setup: WithSecrets<ServerSetup>,
+        client: Client,
+        lists: &'static [List],
+        epoch: Epoch,
+    ) -> Server {
         let on_start = setup
             .redacted
             .on_start
@@ -337,7 +344,9 @@ impl Server {
         while let Some(report) = self.session.next_report() {
             match report {
                 SessionReport::Warning(warning) => return Some(ServerReport::Order(Order::Warn(warning))),
-                SessionReport::Abandoned(request) => return Some(ServerReport::Order(Order::Close { server: self.id, request })),
+                SessionReport::Abandoned(request) => {
+                    return Some(ServerReport::Order(Order::Close { server: self.id, request }));
+                }
                 // The runner may have been busy since it decided on a check, and that time is not the server's.
                 SessionReport::Sent(ticket) if self.owns(ticket) && !matches!(self.state, State::Starting(_)) => {
                     self.deadline = Some(now + PATIENCE);
@@ -455,7 +464,7 @@ impl Server {
             AfterStop::Nothing => {}
             AfterStop::Spawn(era) => {
                 let process = self.count.0.fetch_add(1, Ordering::Relaxed) + 1;
- self.starts.push((process, Start { started_at: self.epoch.plus(now), ..Start::default() }));
+                self.starts.push((process, Start { started_at: self.epoch.plus(now), ..Start::default() }));
                 self.enter(State::Spawning(era), None);
                 self.reports.push_back(ServerReport::Order(Order::Spawn { server: self.id, process }));
             }

@@ -21,7 +21,13 @@ pub struct PrivateServer {
     pub roots: Option<Value>,
 }
 
-pub fn open(protocol: &Protocol, opening: &Opening, private: Vec<PrivateServer>, lists_everything: bool, epoch: Epoch) -> Vec<Server> {
+pub fn open(
+    protocol: &Protocol,
+    opening: &Opening,
+    private: Vec<PrivateServer>,
+    lists_everything: bool,
+    epoch: Epoch,
+) -> Vec<Server> {
     let count = ProcessCount::default();
     let mut private = private.into_iter();
     let open_one = |(id, redacted): (ServerId, &ServerSetup)| {

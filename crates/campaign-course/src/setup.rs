@@ -35,7 +35,7 @@ pub fn server(protocol: &Protocol, server: ServerId, renderer: &impl Renderer) -
             .unwrap_or(default.restarts),
         max_message_bytes: limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(default.max_message_bytes),
         capabilities: Json(capabilities(protocol, server, renderer)?),
- has_url: spec.url.is_some(),
+        has_url: spec.url.is_some(),
         on_start,
     })
 }

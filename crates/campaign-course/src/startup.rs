@@ -20,9 +20,9 @@ const PATIENCE_FOR_UNDECLARED: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, PartialEq)]
 pub struct List {
     capability: &'static str,
-    method: &'static str,
+    pub method: &'static str,
     /// Its key in a page, and in the catalog.
-    page_key: &'static str,
+    pub page_key: &'static str,
     pub catalog_key: &'static str,
 }
 

@@ -368,7 +368,9 @@ impl Redact for Event {
             // These hold only numbers, and names from the protocol, which is searched before a run starts.
             Event::Started { process: _ }
             | Event::Listening { process: _ }
-            | Event::FellBack { process: _ } | Event::SessionLost { process: _ } | Event::Timer
+            | Event::FellBack { process: _ }
+            | Event::SessionLost { process: _ }
+            | Event::Timer
             | Event::Signal { number: _ }
             | Event::Missing { case: _, missing: _ }
             | Event::Decided { decision: _ }
@@ -418,7 +420,15 @@ impl Redact for Opening {
 
 impl Redact for ServerSetup {
     fn redact(&mut self, pass: Pass<'_>) {
-        let ServerSetup { capabilities, on_start, era: _, startup_timeout: _, restarts: _, max_message_bytes: _, has_url: _ } = self;
+        let ServerSetup {
+            capabilities,
+            on_start,
+            era: _,
+            startup_timeout: _,
+            restarts: _,
+            max_message_bytes: _,
+            has_url: _,
+        } = self;
         capabilities.redact(pass);
         for (method, params) in on_start {
             method.redact(pass);

@@ -46,7 +46,7 @@ impl FullReceipt {
         FullReceipt::NOTIFICATIONS,
         FullReceipt::TRIAL,
         FullReceipt::MET,
-FullReceipt::SERVER,
+        FullReceipt::SERVER,
     ];
 
     /// What an expression can read of a receipt.

@@ -42,7 +42,8 @@ impl Redact for Heads {
     fn redact(&mut self, pass: Pass<'_>) {
         let Heads { sent, received, method: _, request: _, status: _ } = self;
         for headers in [sent, received] {
-            let redact = |(name, value): (String, String)| (pass.text(&name).into_owned(), pass.text(&value).into_owned());
+            let redact =
+                |(name, value): (String, String)| (pass.text(&name).into_owned(), pass.text(&value).into_owned());
             *headers = std::mem::take(headers).into_iter().map(redact).collect();
         }
     }

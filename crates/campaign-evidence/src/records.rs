@@ -68,6 +68,9 @@ impl Catalog {
     /// The key of `catalog.json` that evidence format 2 adds. It is there whenever `resources` is.
     pub const RESOURCE_TEMPLATES: &str = "resource_templates";
 
+    /// False in a recording whose client never listed the tools, so that `schemas` says nothing. Absent otherwise.
+    pub const TOOLS_LISTED: &str = "tools_listed";
+
     /// What an expression can read of a catalog.
     pub fn fields() -> impl Iterator<Item = &'static str> + Clone {
         Catalog::FIELDS.into_iter().chain([Catalog::RESOURCE_TEMPLATES])
@@ -81,7 +84,10 @@ impl Catalog {
     #[doc(hidden)]
     pub fn of_json(json: &Value) -> Catalog {
         Catalog {
-            transport: [http::HTTP, http::SSE].into_iter().find(|name| json["transport"] == *name).unwrap_or(http::STDIO),
+            transport: [http::HTTP, http::SSE]
+                .into_iter()
+                .find(|name| json["transport"] == *name)
+                .unwrap_or(http::STDIO),
             server_name: json["server_name"].clone(),
             server_version: json["server_version"].clone(),
             schemas: json["schemas"].as_array().cloned().unwrap_or_default(),

@@ -169,7 +169,8 @@ impl StoredRun {
 
     /// By name, the catalog of each of the protocol's `servers` that came up. None if it has a single `server`.
     pub fn named_catalogs(&self) -> Result<Vec<(String, Value)>> {
-        let protocol = self.has(layout::SERVERS).then(|| self.json(layout::PROTOCOL).ok()).flatten().unwrap_or_default();
+        let protocol =
+            self.has(layout::SERVERS).then(|| self.json(layout::PROTOCOL).ok()).flatten().unwrap_or_default();
         let names = protocol["servers"].as_object().into_iter().flat_map(|servers| servers.keys());
         let present = names.filter(|name| self.has(&layout::catalog_of(name)));
         present.map(|name| Ok((name.clone(), self.json(&layout::catalog_of(name))?))).collect()

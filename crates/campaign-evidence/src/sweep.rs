@@ -61,8 +61,7 @@ impl RunWriter {
         let below = format!("{text}/");
         let holds_ours = self.settled.range(below.clone()..).next().is_some_and(|(ours, _)| ours.starts_with(&below));
         // A round has empty folders, such as its workspace.
-        let is_in_own_folder = self.is_in_own_folder(&text)
-            && below.matches('/').count() <= 2 * MAX_DEPTH;
+        let is_in_own_folder = self.is_in_own_folder(&text) && below.matches('/').count() <= 2 * MAX_DEPTH;
         if let (true, Ok(dir)) = (holds_ours || is_in_own_folder || text == layout::RECEIPTS, self.dir.open_dir(path)) {
             for (name, _) in dir.entries().to("list", path)? {
                 if !self.has(&format!("{below}{}", name.to_string_lossy())) {

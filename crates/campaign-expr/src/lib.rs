@@ -48,7 +48,7 @@ pub use scope::{EvalError, Scope};
 pub use shape::Shape;
 #[doc(hidden)]
 pub use table::{Table, Tables};
-pub use template::{Piece, Template, split_template};
+pub use template::{Piece, Template, as_literal, split_template};
 #[doc(hidden)]
 pub use uses::{ANY_MEMBER, Use};
 

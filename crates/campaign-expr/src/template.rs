@@ -140,3 +140,8 @@ impl Template {
         }
     }
 }
+
+/// A template that gives `text`, whatever is in it. What a server wrote must never be expanded.
+pub fn as_literal(text: &str) -> String {
+    text.replace("${{", "${{ '${{' }}")
+}

@@ -58,7 +58,12 @@ impl Shared {
                 tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
             }
             News::Listening => self.heard.is_listening = true,
-            News::Writable | News::Heads(_) | News::Failed { .. } | News::Secret(_) | News::FellBack | News::SessionLost => {}
+            News::Writable
+            | News::Heads(_)
+            | News::Failed { .. }
+            | News::Secret(_)
+            | News::FellBack
+            | News::SessionLost => {}
             News::Ended(exit) | News::Stopped(exit) => {
                 let end =
                     ProcessEnd { process: self.process, code: exit.code, signal: exit.signal, stderr: String::new() };
@@ -84,7 +89,7 @@ impl Shared {
                 SessionReport::Sent(ticket) => drop(self.heard.sent.insert(ticket)),
                 SessionReport::Finished(ticket, exchange) => drop(self.heard.finished.insert(ticket, exchange)),
                 SessionReport::Warning(warning) => self.recorder.warn(warning),
- SessionReport::Abandoned(_) => {}
+                SessionReport::Abandoned(_) => {}
             }
         }
     }

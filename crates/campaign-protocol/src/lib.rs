@@ -16,7 +16,9 @@ pub mod urls;
 
 pub use diagnostics::{Diagnostic, Refusal};
 pub use golden::{Golden, GoldenFile};
-pub use load::{Loaded, bases_of, load_file, load_for_scoring, load_stored, load_stored_as, load_stored_as_of_today, load_text};
+pub use load::{
+    Loaded, bases_of, load_file, load_for_scoring, load_stored, load_stored_as, load_stored_as_of_today, load_text,
+};
 pub use model::*;
 pub use repeat::{Repeat, RepeatError, TrialPlan};
 pub use schema::json_schema;

@@ -157,7 +157,8 @@ impl Protocol {
 
     /// The server that `step`, which is one of this protocol's own, restarts.
     pub fn server_restarted_by(&self, step: &Step) -> ServerId {
-        let steps = self.setup.iter().chain(&self.steps).chain(&self.teardown).filter(|_| !self.more_servers.is_empty());
+        let steps =
+            self.setup.iter().chain(&self.steps).chain(&self.teardown).filter(|_| !self.more_servers.is_empty());
         let position = steps.filter(|other| matches!(other, Step::Restart)).position(|other| std::ptr::eq(other, step));
         position.and_then(|position| self.restarted_servers.get(position)).copied().unwrap_or(0)
     }
@@ -166,7 +167,10 @@ impl Protocol {
     pub fn approval_for(&self, server: ServerId, tool: &str) -> Option<&ApprovalRule> {
         let rules = self.approvals.iter().enumerate().filter(|(_, rule)| rule.tool == tool);
         let rules = rules.map(|(position, rule)| (self.approval_servers.get(position).copied().flatten(), rule));
-        rules.filter(|(of, _)| of.is_none_or(|of| of == server)).max_by_key(|(of, _)| of.is_some()).map(|(_, rule)| rule)
+        rules
+            .filter(|(of, _)| of.is_none_or(|of| of == server))
+            .max_by_key(|(of, _)| of.is_some())
+            .map(|(_, rule)| rule)
     }
 
     /// Whether a case is one of `cases`, and does not merely prepare or tidy up.

@@ -160,7 +160,8 @@ pub fn url(value: &Value) -> Checked<String> {
 }
 
 /// The client works these out itself, and a second value would contradict it.
-const OWN_HEADERS: [&str; 6] = ["content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "last-event-id"];
+const OWN_HEADERS: [&str; 6] =
+    ["content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "last-event-id"];
 
 /// Whether `text` can be the name of an HTTP header.
 pub fn is_header_name(text: &str) -> bool {
@@ -175,7 +176,9 @@ pub fn headers(value: &Value) -> Checked<Vec<(String, String)>> {
         let value = word(value).map_err(|why| format!("has a header {name} that {why}"))?;
         // A token that is read from a file often ends in a line break.
         match value.trim() {
-            value if value.contains(char::is_control) => Err(format!("has a header {name} that holds a line break or a control character")),
+            value if value.contains(char::is_control) => {
+                Err(format!("has a header {name} that holds a line break or a control character"))
+            }
             value => Ok((name.clone(), value.to_owned())),
         }
     };

@@ -23,7 +23,8 @@ fn parts_of(url: &str) -> (&str, &str, impl Iterator<Item = (&str, &str)>) {
 /// Its password, and the values in its query that are named like credentials.
 pub fn secrets_in_url(url: &str) -> Vec<&str> {
     let (user, _, query) = parts_of(url);
-    let is_secret = |key: &str| is_secret_name(key) || ["sig", "signature"].contains(&key.to_ascii_lowercase().as_str());
+    let is_secret =
+        |key: &str| is_secret_name(key) || ["sig", "signature"].contains(&key.to_ascii_lowercase().as_str());
     let in_query = query.filter(|(key, _)| is_secret(key)).map(|(_, value)| value);
     user.split_once(':').map(|(_, password)| password).into_iter().chain(in_query).filter(is_long_enough).collect()
 }

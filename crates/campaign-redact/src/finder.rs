@@ -181,7 +181,11 @@ impl Finder {
             next += hit.start() + 1;
         }
         for value in self.learned.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            let hit = |start| Match { range: start..start + value.len(), rule: DECLARED, identity: Sha256::digest(value).into() };
+            let hit = |start| Match {
+                range: start..start + value.len(),
+                rule: DECLARED,
+                identity: Sha256::digest(value).into(),
+            };
             found.extend(memchr::memmem::find_iter(text, value).map(hit));
         }
         if !found.is_empty() {

@@ -106,11 +106,17 @@ fn gates(summaries: &[Summary; 2]) -> Vec<Difference> {
 fn tools(run: &StoredRun, pass: Pass<'_>) -> Result<Snapshot> {
     // The order of rounds differs from run to run, and their names do not.
     let first_round = run.rounds().flatten().min_by_key(|round| round.path().to_owned());
-    let schemas = pass.record(first_round.as_ref().unwrap_or(run).catalog()?["schemas"].clone()).into_inner();
+    let run = first_round.as_ref().unwrap_or(run);
+    let further = run.named_catalogs()?.into_iter().skip(1).map(|(server, catalog)| (format!("{server}/"), catalog));
+    let mut tools = Vec::new();
+    for (lead, catalog) in [(String::new(), run.catalog()?)].into_iter().chain(further) {
+        let schemas = pass.record(catalog["schemas"].clone()).into_inner();
+        tools.extend(schemas.as_array().into_iter().flatten().map(|tool| (lead.clone(), tool.clone())));
+    }
     let mut snapshot = Snapshot::default();
-    for mut tool in schemas.as_array().cloned().unwrap_or_default() {
+    for (lead, mut tool) in tools {
         tool.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
-        let name = tool["name"].as_str().unwrap_or_default().to_owned();
+        let name = lead + tool["name"].as_str().unwrap_or_default();
         // A sloppy server can list a name twice.
         snapshot.tools.entry(name).and_modify(|first| *first = json!({"definitions": [first, tool]})).or_insert(tool);
     }

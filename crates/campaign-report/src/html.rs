@@ -154,6 +154,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
     let mut servers: indexmap::IndexSet<String> =
         run.rounds().flatten().map(|round| describe_server(&round.catalog().unwrap_or_default())).collect();
     servers.insert(describe_server(&run.catalog().unwrap_or_default()));
+    servers.extend(run.named_catalogs().unwrap_or_default().iter().map(|(_, catalog)| describe_server(catalog)));
     servers.shift_remove("");
     let of_trials =
         summary.trial_figures().values().filter_map(|figures| Some(figures.timing?.seconds)).fold(0.0, f64::max);

@@ -43,11 +43,11 @@ pub struct Driver<'a, 'w> {
 }
 
 pub struct Remains<'a> {
- pub course: Course<'a>,
- pub journal: Journal,
- pub real: RealValues<'a>,
- /// By server.
- pub stderr: Vec<Stderr>,
+    pub course: Course<'a>,
+    pub journal: Journal,
+    pub real: RealValues<'a>,
+    /// By server.
+    pub stderr: Vec<Stderr>,
 }
 
 impl<'a, 'w> Driver<'a, 'w> {
@@ -144,7 +144,8 @@ impl<'a, 'w> Driver<'a, 'w> {
             Order::Catalog(server, catalog) => {
                 self.host.listener.hear(host::Event::ServerUp(&catalog.redacted));
                 if let Some(writer) = &mut self.writer {
-                    catalog_paths(self.protocol, server).try_for_each(|path| writer.write_json(&path, &Redacted::derived(&catalog.redacted)))?;
+                    catalog_paths(self.protocol, server)
+                        .try_for_each(|path| writer.write_json(&path, &Redacted::derived(&catalog.redacted)))?;
                 }
                 self.real.set_catalog(server, catalog);
             }
@@ -279,4 +280,3 @@ impl<'a, 'w> Driver<'a, 'w> {
         Ok(())
     }
 }
-

@@ -7,10 +7,10 @@ use crate::error::Error;
 use crate::host::Host;
 use crate::options::{Options, RoundOptions};
 use crate::plan::{Plan, free_folder, read_snapshots, select};
-use crate::recover;
 use crate::rounds::{self, ArmPlans};
 use crate::run::run_alone;
 use crate::sealer::Sealed;
+use crate::{recording, recover};
 
 /// Golden files are written from one round of the first arm.
 fn rounds_of<'l>(loaded: &'l Loaded, options: &Options) -> Option<&'l Rounds> {
@@ -51,5 +51,11 @@ pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
 
 /// Seals what a killed run left behind, as failed.
 pub fn seal_killed(run: &StoredRun) -> Result<Sealed, Error> {
-    if run.has_rounds() { rounds::seal_orphan(run) } else { recover::seal_orphan(run) }
+    if run.has_rounds() {
+        rounds::seal_orphan(run)
+    } else if run.is_recording() {
+        recording::seal_orphan(run)
+    } else {
+        recover::seal_orphan(run)
+    }
 }

@@ -26,7 +26,10 @@ impl<'a> Inputs<'a> {
             loaded,
             redactor,
             redacted_rows: loaded.protocol.rows.iter().map(redact).collect(),
-            snapshots: snapshots.iter().map(|(path, snapshot)| (path.clone(), redactor.at(path).record(snapshot.to_json()))).collect(),
+            snapshots: snapshots
+                .iter()
+                .map(|(path, snapshot)| (path.clone(), redactor.at(path).record(snapshot.to_json())))
+                .collect(),
         }
     }
 

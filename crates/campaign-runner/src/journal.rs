@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use campaign_course::{Contradiction, WithSecrets};
 use campaign_course::session::Weight;
+use campaign_course::{Contradiction, WithSecrets};
 use campaign_evidence::events::Event;
 use campaign_evidence::record::{Passage, RecordWriter};
 use campaign_evidence::{Result, layout};
@@ -81,7 +81,6 @@ impl Journal {
     pub fn write_event(&mut self, time: Duration, event: &Event) -> Result<()> {
         self.record.as_mut().map_or(Ok(()), |record| record.event(time, &Redacted::derived(event)))
     }
-
 }
 
 /// The driver reports only what the course asked for, so a contradiction is a bug here. A release build goes on and

@@ -26,6 +26,7 @@ mod options;
 mod plan;
 mod preflight;
 mod provenance;
+mod recording;
 mod recover;
 mod rounds;
 mod run;
@@ -42,4 +43,5 @@ pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Oper
 pub use live::{LiveCatalog, catalog_of, catalog_of_command, catalog_of_command_in, live_catalog, live_catalog_of};
 pub use options::{Options, RoundOptions};
 pub use preflight::{check_against_catalog, check_against_live_catalog};
+pub use recording::{Recorded, record};
 pub use sealer::Sealed;

@@ -27,7 +27,13 @@ impl<'a> Line<'a> {
     }
 
     /// Starts a process, or over HTTP a session. The lock on `folder` lasts as long as a process that it starts.
-    pub fn open(&mut self, server: ServerId, process: u64, folder: Option<&Dir>, mailbox: &Mailbox) -> std::io::Result<()> {
+    pub fn open(
+        &mut self,
+        server: ServerId,
+        process: u64,
+        folder: Option<&Dir>,
+        mailbox: &Mailbox,
+    ) -> std::io::Result<()> {
         let sender = mailbox.sender.clone();
         let inbox = Inbox::new(move |arrival| drop(sender.send(Mail::Server { server, process, arrival })));
         let limit = self.plan.setup.max_message_bytes;

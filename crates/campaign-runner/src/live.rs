@@ -12,10 +12,10 @@ use campaign_redact::{Redacted, Redactor, Secrets};
 use serde_json::Value;
 
 use crate::driver::{Driver, Remains};
-use crate::line::Line;
 use crate::error::Error;
 use crate::host::{Event, Host};
 use crate::journal::Journal;
+use crate::line::Line;
 use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
 use crate::plan::Plan;
@@ -49,7 +49,12 @@ pub fn live_catalog(loaded: &Loaded, options: &Options, host: &Host) -> Result<L
 }
 
 /// As [`live_catalog`], for any of the protocol's servers.
-pub fn live_catalog_of(loaded: &Loaded, server: ServerId, options: &Options, host: &Host) -> Result<LiveCatalog, Error> {
+pub fn live_catalog_of(
+    loaded: &Loaded,
+    server: ServerId,
+    options: &Options,
+    host: &Host,
+) -> Result<LiveCatalog, Error> {
     let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
     let plan = Plan::new(loaded, options, scratch.path())?;
     let dir = campaign_os::Dir::open(scratch.path()).to("open", scratch.path())?;
@@ -107,12 +112,23 @@ fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Re
     let protocol = Protocol::default();
     let setup = ServerSetup { on_start: Vec::new(), ..server.setup.clone() };
     let opening = redactor.quiet().record(Opening { server: setup.clone(), ..provenance::bare_opening() });
-    let private =
-        Private { servers: vec![PrivateServer { setup: Some(setup), ..server.private() }], lists_everything: true, ..Private::default() };
+    let private = Private {
+        servers: vec![PrivateServer { setup: Some(setup), ..server.private() }],
+        lists_everything: true,
+        ..Private::default()
+    };
     let course = Course::new(&protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
     let journal = Journal::new(redactor.clone(), None);
     let real = RealValues::new(&protocol, &Value::Null, &redactor);
-    let mut driver = Driver::new(course, journal, real, vec![Line::new(server, &redactor, None)], None, Mailbox::open(Clock::start())?, host);
+    let mut driver = Driver::new(
+        course,
+        journal,
+        real,
+        vec![Line::new(server, &redactor, None)],
+        None,
+        Mailbox::open(Clock::start())?,
+        host,
+    );
     driver.drive()?;
     let Remains { course, real, .. } = driver.into_parts();
     let catalog = real.catalog.ok_or_else(|| Error::Unable(course.record().incomplete.join("; ")))?;

@@ -36,7 +36,11 @@ impl Clock {
 }
 
 pub enum Mail {
-    Server { server: usize, process: u64, arrival: Arrival },
+    Server {
+        server: usize,
+        process: u64,
+        arrival: Arrival,
+    },
     /// From an `exec`, or from the operator.
     Event(Instant, Event),
     /// Only a wake-up: the signal itself is in the `Interrupt`.

@@ -148,7 +148,10 @@ impl Plan {
         if options.only.iter().chain(&options.campaign_id).any(holds_credential) {
             return Err(PlanError::Other("--campaign-id or --only holds a credential; choose other names".into()));
         }
-        let variables = servers.iter().flat_map(|server| &server.launch.env).map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
+        let variables = servers
+            .iter()
+            .flat_map(|server| &server.launch.env)
+            .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
         let is_unprotected = |name: &str, value: &str| {
             campaign_redact::is_too_ordinary(name, value)
                 && !protocol.secrets.env.iter().any(|declared| declared == name)

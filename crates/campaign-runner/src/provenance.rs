@@ -41,13 +41,16 @@ pub fn of_protocol(loaded: &Loaded, options: &Options, campaign_id: &str) -> Ope
 
 /// All but its `files`, and not yet redacted.
 pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
-    let further = |server: &ServerPlan| FurtherServer { setup: server.setup.clone(), executable_sha256: executable_sha256(&server.launch) };
+    let further = |server: &ServerPlan| FurtherServer {
+        setup: server.setup.clone(),
+        executable_sha256: executable_sha256(&server.launch),
+    };
     let general = of_protocol(loaded, options, plan.campaign_id());
     Opening {
         params: Json(plan.redactor.at("the params").record(plan.surroundings["params"].clone()).into_inner()),
         default_timeout: plan.default_timeout,
         server: plan.servers[0].setup.clone(),
- more_servers: plan.servers[1..].iter().map(further).collect(),
+        more_servers: plan.servers[1..].iter().map(further).collect(),
         folders: golden::folder_marks(&loaded.protocol, &plan.surroundings),
         ..general
     }

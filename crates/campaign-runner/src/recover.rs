@@ -6,25 +6,27 @@ use std::time::Duration;
 use campaign_course::{Course, Derived, account, replay};
 use campaign_evidence::events::Event;
 use campaign_evidence::record::{RecordReader, RecordWriter};
-use campaign_evidence::{Distrust, Epoch, NamedServer, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds};
+use campaign_evidence::{
+    Distrust, Epoch, NamedServer, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds,
+};
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 
 use crate::error::Error;
 use crate::mailbox::Clock;
 use crate::provenance::declared_check;
-use crate::stderr::log_path;
 use crate::sealer::{Sealed, Sealer, Terms};
+use crate::stderr::log_path;
 
 /// Puts derived files in place, unless they are there already.
-struct Restorer<'w> {
-    run: StoredRun,
+pub struct Restorer<'w> {
+    pub run: StoredRun,
     writer: &'w mut RunWriter,
     derived: HashSet<String>,
 }
 
 impl<'w> Restorer<'w> {
-    fn new(writer: &'w mut RunWriter) -> campaign_evidence::Result<Self> {
+    pub fn new(writer: &'w mut RunWriter) -> campaign_evidence::Result<Self> {
         Ok(Restorer { run: StoredRun::folder(writer.path())?, writer, derived: HashSet::new() })
     }
 
@@ -33,7 +35,7 @@ impl<'w> Restorer<'w> {
         replay(protocol, record, |derived| self.restore(&derived)).map(|replayed| replayed.course)
     }
 
-    fn restore(&mut self, derived: &Derived) -> campaign_evidence::Result<()> {
+    pub fn restore(&mut self, derived: &Derived) -> campaign_evidence::Result<()> {
         let path = derived.path();
         match derived {
             Derived::Trial(_) if self.writer.has(&path) => return Ok(()),
@@ -42,7 +44,8 @@ impl<'w> Restorer<'w> {
             Derived::Document(..) => {}
         }
         self.derived.insert(path.clone());
-        if self.run.has(&path) {
+        // That of a recording has no cases until its end, and is then written anew.
+        if self.run.has(&path) && path != layout::PROTOCOL {
             if self.writer.has(&path) && derived.is_stored_as(&self.run.read(&path)?) {
                 return Ok(());
             }
@@ -51,7 +54,7 @@ impl<'w> Restorer<'w> {
         self.writer.write_json(&path, &Redacted::derived(derived))
     }
 
-    fn set_aside_the_rest(&mut self) -> campaign_evidence::Result<()> {
+    pub fn set_aside_the_rest(&mut self) -> campaign_evidence::Result<()> {
         let stored = self.run.receipt_files()?.into_iter().map(|(_, path)| path).chain([layout::CATALOG.to_owned()]);
         for path in stored.filter(|path| !self.derived.contains(path)) {
             if self.writer.has(&path) {
@@ -176,7 +179,12 @@ fn recover(protocol: &Protocol, mut stored: RunRecord, writer: &mut RunWriter) -
     }
     restorer.set_aside_the_rest()?;
     let record = course.record();
- Ok(Recovered { servers: course.named_servers(&record.server.executable_sha256), record, events: Some(events), last_seen })
+    Ok(Recovered {
+        servers: course.named_servers(&record.server.executable_sha256),
+        record,
+        events: Some(events),
+        last_seen,
+    })
 }
 
 /// A killed run becomes the latest only if it is the newest, and is where it was made.

@@ -12,18 +12,18 @@ use campaign_protocol::{CaseId, Loaded, settings};
 use campaign_redact::Redacted;
 
 use crate::driver::{Driver, Remains};
-use crate::line::Line;
-use crate::server_plan::ServerPlan;
-use crate::stderr::log_path;
 use crate::error::Error;
 use crate::host::{self, Host};
 use crate::inputs::Inputs;
 use crate::journal::Journal;
+use crate::line::Line;
 use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
 use crate::plan::{Plan, Snapshots, free_folder, read_snapshots, select};
 use crate::scope::RealValues;
 use crate::sealer::{Sealed, Sealer, Terms};
+use crate::server_plan::ServerPlan;
+use crate::stderr::log_path;
 use crate::{golden, provenance, recover, workspace};
 
 /// A run with one server. Once the folder exists, only a failure to write keeps it from being sealed.
@@ -114,12 +114,13 @@ impl Run<'_> {
         };
         let course = Course::new(protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
         let journal = Journal::new(plan.redactor.clone(), Some(record));
-        let open_line = |(server, of_server)| Ok(Line::new(of_server, &plan.redactor, Some(writer.open_stderr_log(&log_path(protocol, server))?)));
+        let open_line = |(server, of_server)| {
+            Ok(Line::new(of_server, &plan.redactor, Some(writer.open_stderr_log(&log_path(protocol, server))?)))
+        };
         let lines = plan.servers.iter().enumerate().map(open_line).collect::<Result<_, Error>>()?;
         let real = RealValues::new(protocol, &plan.surroundings, &plan.redactor);
         let hashing = provenance::hash_executable(&plan.servers[0].launch);
-        let mut driver =
-            Driver::new(course, journal, real, lines, Some(&mut writer), Mailbox::open(clock)?, host);
+        let mut driver = Driver::new(course, journal, real, lines, Some(&mut writer), Mailbox::open(clock)?, host);
         if !plan.unprotected.is_empty() {
             let names = plan.unprotected.join(", ");
             driver.warn(&format!(
@@ -137,8 +138,15 @@ impl Run<'_> {
         let warnings_heard = record.warnings.len();
         let events = journal.record.take();
         let servers = course.named_servers(&record.server.executable_sha256);
-        let mut sealer =
-            Sealer { protocol, redactor: &plan.redactor, writer, events, record, servers, clock: (clock, Duration::ZERO) };
+        let mut sealer = Sealer {
+            protocol,
+            redactor: &plan.redactor,
+            writer,
+            events,
+            record,
+            servers,
+            clock: (clock, Duration::ZERO),
+        };
         stderr.into_iter().try_for_each(|stderr| sealer.close_log(stderr))?;
         sealer.find_tampering()?;
         self.inputs.write_missing(&mut sealer.writer)?;

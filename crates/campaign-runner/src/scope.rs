@@ -108,7 +108,7 @@ impl Scope for Templates<'_> {
         let value = match name {
             "cases" => self.cases,
             "catalog" => self.catalog,
-"catalogs" => self.catalogs,
+            "catalogs" => self.catalogs,
             "item" => self.item,
             "trial" => self.trial.as_ref(),
             _ => self.surroundings.get(name),
@@ -139,7 +139,9 @@ impl<'a> Templates<'a> {
         Templates {
             surroundings,
             cases: None,
-            catalog: None, catalogs: None, item: None,
+            catalog: None,
+            catalogs: None,
+            item: None,
             trial: None,
             met_old_arithmetic: None,
             redactor,

@@ -7,7 +7,8 @@ use campaign_course::account;
 use campaign_evidence::events::Event;
 use campaign_evidence::record::RecordWriter;
 use campaign_evidence::{
-    Distrust, Epoch, FullRecord, IoContext, NamedServer, PointerUpdate, Result, RunRecord, RunWriter, SigningKey, StoredRun, Summary, layout,
+    Distrust, Epoch, FullRecord, IoContext, NamedServer, PointerUpdate, Result, RunRecord, RunWriter, SigningKey,
+    StoredRun, Summary, layout,
 };
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
@@ -102,7 +103,9 @@ impl Sealer<'_> {
         self.writer.settle(entry);
         self.record.dropped_stderr_bytes += dropped;
         if dropped > 0 {
-            self.warn(format!("stderr passed the limit of 8 MiB; {dropped} bytes between its head and tail were dropped"))?;
+            self.warn(format!(
+                "stderr passed the limit of 8 MiB; {dropped} bytes between its head and tail were dropped"
+            ))?;
         }
         Ok(())
     }
@@ -114,7 +117,8 @@ impl Sealer<'_> {
         }
         self.note(Event::Finished(Box::new(account::closing_of(&self.record))))?;
         self.record.declared_checks.clear();
-        self.writer.write_json(layout::RUN, &Redacted::derived(FullRecord { base: &self.record, servers: &self.servers }))?;
+        self.writer
+            .write_json(layout::RUN, &Redacted::derived(FullRecord { base: &self.record, servers: &self.servers }))?;
 
         let run = StoredRun::folder(self.writer.path())?;
         let mut summary = match terms.scorer {

@@ -105,28 +105,36 @@ pub fn resolve_server(
     Ok(ServerPlan {
         label: label.to_owned(),
         setup: campaign_course::setup::server(&loaded.protocol, server, templates)?,
- endpoint: endpoint(loaded, spec, templates, secrets)?,
+        endpoint: endpoint(loaded, spec, templates, secrets)?,
         roots: roots.map(|roots| roots.into_iter().map(|(place, name)| root(&loaded.dir, place, name)).collect()),
         launch,
     })
 }
 
 /// Also declares what is secret in the URL and the headers, so that no echo of it reaches the evidence.
-fn endpoint(loaded: &Loaded, spec: &ServerSpec, templates: &Templates<'_>, secrets: &mut Secrets) -> Result<Option<Endpoint>, PlanError> {
+fn endpoint(
+    loaded: &Loaded,
+    spec: &ServerSpec,
+    templates: &Templates<'_>,
+    secrets: &mut Secrets,
+) -> Result<Option<Endpoint>, PlanError> {
     let Some(url) = templates.read_if_given("server.url", &spec.url, settings::url)? else { return Ok(None) };
     let headers = templates.read_if_given("server.headers", &spec.headers, settings::headers)?.unwrap_or_default();
     let in_headers = headers.iter().flat_map(|(name, value)| urls::secrets_in_header(name, value));
     let found = urls::secrets_in_url(&url).into_iter().chain(urls::likely_secrets_in_url(&url)).chain(in_headers);
     // A literal has already been judged harmless with the rest of the protocol's text.
     secrets.declared.extend(found.filter(|secret| !loaded.json.contains(secret)).map(str::to_owned));
-    let ca_file = templates.read_if_given("server.ca_file", &spec.ca_file, settings::name)?.map(|file| loaded.dir.join(file));
+    let ca_file =
+        templates.read_if_given("server.ca_file", &spec.ca_file, settings::name)?.map(|file| loaded.dir.join(file));
     Ok(Some(Endpoint::new(&url, &headers, ca_file.as_deref(), spec.command.is_some())?))
 }
 
 /// They were free a moment ago, and differ from each other.
 pub fn free_ports(count: usize) -> Result<Vec<u16>, PlanError> {
-    let listeners: std::io::Result<Vec<_>> = (0..count).map(|_| std::net::TcpListener::bind(("127.0.0.1", 0))).collect();
-    let ports = listeners.and_then(|listeners| listeners.iter().map(|listener| Ok(listener.local_addr()?.port())).collect());
+    let listeners: std::io::Result<Vec<_>> =
+        (0..count).map(|_| std::net::TcpListener::bind(("127.0.0.1", 0))).collect();
+    let ports =
+        listeners.and_then(|listeners| listeners.iter().map(|listener| Ok(listener.local_addr()?.port())).collect());
     ports.map_err(|error| PlanError::Other(format!("there is no free port for `run.port`: {error}")))
 }
 

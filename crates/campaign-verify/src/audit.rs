@@ -1,12 +1,13 @@
 //! Decides what kind of run a folder is, and makes the checks that it allows.
 
+use campaign_course::account;
 use campaign_evidence::{Error, StoredRun, layout, sha256_hex};
 
 use crate::discover::Target;
 use crate::listing::Listing;
 use crate::origin::Trust;
 use crate::report::{Audit, Check, Conclusion, DeepChecks, FullAudit, State};
-use crate::{agreement, files, format_1, format_2, origin, rounds, signs};
+use crate::{agreement, files, format_1, format_2, origin, recording, rounds, signs};
 
 /// `threads` bounds the threads that hash files; `None` uses all cores.
 pub fn audit(target: &Target, trust: &Trust, threads: Option<usize>) -> Audit {
@@ -113,6 +114,8 @@ fn check_deeply(run: &StoredRun, threads: Option<usize>) -> campaign_evidence::R
     } else if run.has_rounds() {
         let audit_round = |round: &StoredRun| audit_in_full(&Target::folder(round.path()), &Trust::default(), Some(1));
         rounds::check(run, &protocol, threads, audit_round)
+    } else if run.is_recording() && !account::is_record_lost(&record) {
+        recording::check(run, &protocol)
     } else {
         format_2::check(run, &protocol, &record)
     }

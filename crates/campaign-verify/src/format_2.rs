@@ -18,6 +18,7 @@ use crate::stored_verdict;
 use crate::trials::TrialCheck;
 
 const MAX_CASES_NAMED: usize = 5;
+pub const UNREPORTED_FINDING: &str = "the transcript shows an undeclared credential that the record does not report";
 pub const ONE_ROUND: &str = "this is a single round, and says nothing of the others or of `compare`";
 
 pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result<DeepChecks> {
@@ -46,16 +47,9 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
     if protocol.has_trials() {
         problems.extend(trials.into_problems()?);
     }
-    let stored_paths = run.receipt_files()?.into_iter().map(|(_, path)| path);
-    let catalogs = protocol.servers().flat_map(|server| catalog_paths(protocol, server));
-    let stored_paths = stored_paths.chain(catalogs.filter(|path| run.has(path)));
-    problems.extend(
-        stored_paths
-            .filter(|path| !derived_paths.contains(path))
-            .map(|path| format!("{path}: the record gives no such file")),
-    );
+    problems.extend(files_without_record(run, protocol, &derived_paths)?);
     let servers = replayed.course.named_servers(&record.server.executable_sha256);
- problems.extend(compare_file(run, layout::RUN, &FullRecord { base: &record, servers: &servers }));
+    problems.extend(compare_file(run, layout::RUN, &FullRecord { base: &record, servers: &servers }));
     problems.extend(stored_verdict::record_problems(
         run,
         &RunRecord { files: replayed.opening.files.clone(), ..record.clone() },
@@ -63,7 +57,7 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
     )?);
     problems.extend(check_opening(protocol, &replayed.opening));
     if replayed.lines_with_finding_markers > record.lines_quoting_markers && record.credentials.findings.is_empty() {
-        problems.push("the transcript shows an undeclared credential that the record does not report".into());
+        problems.push(UNREPORTED_FINDING.to_owned());
     }
 
     let mut notes = taken_on_trust(protocol, &replayed, &record);
@@ -76,6 +70,16 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
         format!("{} receipts{and_trials}, the catalog and run.json follow from the record", summary.receipt_count);
     let verdict = check_summary(run, summary, &wording_sha256, &mut notes)?;
     Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
+}
+
+/// A problem for each receipt and catalog that is stored and was not derived.
+pub fn files_without_record(run: &StoredRun, protocol: &Protocol, derived: &HashSet<String>) -> Result<Vec<String>> {
+    let catalogs = protocol.servers().flat_map(|server| catalog_paths(protocol, server)).filter(|path| run.has(path));
+    let stored = run.receipt_files()?.into_iter().map(|(_, path)| path).chain(catalogs);
+    Ok(stored
+        .filter(|path| !derived.contains(path))
+        .map(|path| format!("{path}: the record gives no such file"))
+        .collect())
 }
 
 /// Whether the events say so too. Otherwise a word in `run.json` would switch every check off.
@@ -114,7 +118,8 @@ fn check_opening(protocol: &Protocol, opening: &Opening) -> Option<String> {
     let scope = json!({"params": opening.params.0, "run": {"id": opening.campaign_id}});
     let evidence = Evidence::new(&scope);
     let server_fits = opening.setups().enumerate().all(|(server, opened)| {
-        setup::server(protocol, server, &evidence).map_or(true, |setup| could_be_same(&to_json(&setup), &to_json(opened)))
+        setup::server(protocol, server, &evidence)
+            .map_or(true, |setup| could_be_same(&to_json(&setup), &to_json(opened)))
     });
     let timeout_fits =
         setup::default_timeout(protocol, &evidence).map_or(true, |timeout| timeout == opening.default_timeout);

@@ -10,6 +10,7 @@ mod format_2;
 mod listing;
 mod origin;
 mod other_calls;
+mod recording;
 mod report;
 mod rounds;
 mod signs;

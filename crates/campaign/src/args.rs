@@ -32,7 +32,7 @@ pub enum Command {
     Run(Run),
     /// Make one call and print its payload, or list the tools; keeps no evidence
     #[command(
-        override_usage = "campaign call [OPTIONS] PROTOCOL [TOOL [NAME=VALUE]...]\n       campaign call [OPTIONS] [TOOL [NAME=VALUE]...] -- COMMAND...",
+        override_usage = "campaign call [OPTIONS] PROTOCOL|URL [TOOL [NAME=VALUE]...]\n       campaign call [OPTIONS] [TOOL [NAME=VALUE]...] -- COMMAND...",
         after_help = "Examples:\n  campaign call protocol.json\n  campaign call protocol.json add a=1 b=2\n  campaign call add a=1 b=2 -- python3 server.py"
     )]
     Call(Call),
@@ -68,7 +68,7 @@ pub enum Command {
     /// Report every mistake in a protocol
     #[command(after_help = "Examples:\n  campaign check protocols/\n  campaign check --live protocol.json")]
     Check {
-        /// Protocol files, or folders of them
+        /// Protocol files, or folders of them; with --live also a server's URL
         #[arg(required = true, value_name = "PROTOCOL")]
         protocols: Vec<PathBuf>,
         /// Also start the server, and check tool names and arguments against its catalog
@@ -145,12 +145,25 @@ pub enum Command {
     Report(Report),
     /// Write a protocol from a server's catalog, or for the demo server
     #[command(
-        after_help = "Examples:\n  campaign init\n  campaign init -- python3 server.py\n  campaign init --from .mcp.json --server github"
+        after_help = "Examples:\n  campaign init\n  campaign init -- python3 server.py\n  campaign init https://example.org/mcp\n  campaign init --from .mcp.json --server github"
     )]
     Init(Init),
     /// Pin and compare a server's tools, prompts and resources
     #[command(subcommand, after_help = "Example:\n  campaign snapshot save protocol.json --output tools.snapshot.json")]
     Snapshot(Snapshot),
+    /// Stand between an MCP client and a stdio server, and seal what they say
+    #[command(
+        after_help = "In the client's config, in place of the server's command:\n  campaign record --experiment agent --out /home/me/validation -- python3 server.py"
+    )]
+    Record(Record),
+    /// Be an MCP server on stdin and stdout that answers from an intact run
+    #[command(after_help = "Example:\n  campaign call add a=1 b=2 -- campaign serve RUN")]
+    Serve {
+        /// A run folder, or a latest.json
+        run: PathBuf,
+        #[command(flatten)]
+        server: Server,
+    },
     /// Print the JSON Schema of a protocol
     Schema,
     /// Print shell completions
@@ -183,6 +196,36 @@ pub struct Params {
     /// Give a param its value
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Server {
+    /// Which of the protocol's `servers`; the first by default
+    #[arg(long = "server", value_name = "NAME")]
+    pub name: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Headers {
+    /// With a URL: a header to send, such as "Authorization: Bearer $TOKEN"
+    #[arg(long, value_name = "NAME: VALUE")]
+    pub header: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// Names the evidence folder
+    #[arg(long, value_name = "NAME")]
+    pub experiment: String,
+    /// Where the evidence goes
+    #[arg(long, default_value = "validation", value_name = "DIR")]
+    pub out: PathBuf,
+    /// The run folder's name [default: real_mcp_ and the time]
+    #[arg(long, value_name = "ID")]
+    pub campaign_id: Option<String>,
+    /// The server's command
+    #[arg(last = true, required = true)]
+    pub command: Vec<String>,
 }
 
 #[derive(Args)]
@@ -236,12 +279,16 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Call {
-    /// The protocol, unless there is a command; then the tool and its arguments
+    /// The protocol or a URL, unless there is a command; then the tool and its arguments
     #[arg(value_name = "WORD")]
     pub words: Vec<String>,
     /// The server to start, in place of a protocol's
     #[arg(last = true)]
     pub command: Vec<String>,
+    #[command(flatten)]
+    pub server: Server,
+    #[command(flatten)]
+    pub headers: Headers,
     #[command(flatten)]
     pub params: Params,
     /// Grant a scope, such as click:delivery_mode=foreground, or all
@@ -289,6 +336,14 @@ pub struct Report {
 
 #[derive(Args)]
 pub struct Init {
+    /// The URL of a server to reach over HTTP
+    #[arg(value_name = "URL", conflicts_with_all = ["from", "command"])]
+    pub address: Option<String>,
+    /// The same
+    #[arg(long, value_name = "URL", conflicts_with_all = ["from", "command", "address"])]
+    pub url: Option<String>,
+    #[command(flatten)]
+    pub headers: Headers,
     /// The file to create
     #[arg(long, default_value = "protocol.json", value_name = "FILE")]
     pub output: PathBuf,
@@ -307,7 +362,12 @@ pub struct Init {
 pub enum Snapshot {
     /// Start a protocol's server and record what it offers
     Save {
+        /// A protocol, or a server's URL
         protocol: PathBuf,
+        #[command(flatten)]
+        server: Server,
+        #[command(flatten)]
+        headers: Headers,
         #[arg(long, value_name = "FILE")]
         output: PathBuf,
         #[command(flatten)]

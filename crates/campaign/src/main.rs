@@ -8,6 +8,7 @@ mod meter;
 mod operator;
 mod progress;
 mod protocols;
+mod remote;
 mod selectors;
 mod verdict;
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use campaign_evidence::layout;
 use campaign_json::{Limits, did_you_mean};
-use campaign_protocol::Loaded;
+use campaign_protocol::{Loaded, Protocol, Refusal, ServerId};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::args::Params;
+use crate::args::{Params, Server};
 use crate::console::{Console, Stream, Style};
 
 const TELLING_KEYS: [&str; 5] = ["experiment", "extends", "server", "cases", "gates"];
@@ -95,7 +95,11 @@ fn is_golden_file(file: &Path) -> bool {
 
 /// Loads a protocol, or prints its mistakes.
 pub fn load(file: &Path, console: &Console) -> Option<Loaded> {
-    let refusal = match campaign_protocol::load_file(file) {
+    or_print(campaign_protocol::load_file(file), console)
+}
+
+pub fn or_print(loaded: Result<Loaded, Refusal>, console: &Console) -> Option<Loaded> {
+    let refusal = match loaded {
         Ok(loaded) => return Some(loaded),
         Err(refusal) => refusal,
     };
@@ -119,4 +123,14 @@ pub fn assignments<'a>(params: &Params, protocols: impl Iterator<Item = &'a Load
         Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
     };
     params.set.iter().map(split).collect()
+}
+
+/// The server that `--server` names, or else the first.
+pub fn chosen_server(protocol: &Protocol, server: &Server) -> Result<ServerId> {
+    let Some(name) = &server.name else { return Ok(0) };
+    match protocol.server_id(name) {
+        Some(server) => Ok(server),
+        None if protocol.server_name(0).is_none() => bail!("--server needs a protocol with `servers`"),
+        None => bail!("--server names the unknown server `{name}`; {}", did_you_mean(name, protocol.server_names())),
+    }
 }

@@ -108,7 +108,8 @@ impl Cases {
         if !run.protocol.servers().any(&is_meant) {
             return None;
         }
-        let position = self.waiting_for_server.iter().position(|id| is_meant(run.protocol.more_options(id.case).server))?;
+        let position =
+            self.waiting_for_server.iter().position(|id| is_meant(run.protocol.more_options(id.case).server))?;
         self.waiting_for_server.remove(position)
     }
 
@@ -119,7 +120,10 @@ impl Cases {
         for (id, mut attempt) in std::mem::take(&mut self.running) {
             self.timers.cancel(id);
             match attempt.waiting {
-                Waiting::Reply(ticket) => { let now = run.now; run.server_of(id.case).session.give_up(ticket, Ending::GivenUp, now); }
+                Waiting::Reply(ticket) => {
+                    let now = run.now;
+                    run.server_of(id.case).session.give_up(ticket, Ending::GivenUp, now);
+                }
                 Waiting::LocalStart | Waiting::LocalEnd { .. } => {
                     attempt.cut_off.get_or_insert((cutoff, run.now));
                     if cutoff == Cutoff::Kill {
@@ -232,7 +236,9 @@ impl Cases {
 
     /// A restart has failed. The case that asked for it bears that, and the next may try again.
     pub fn on_start_failed(&mut self, server: ServerId, why: &str, run: &mut Context<'_>) {
-        if let Some(attempt) = self.first_waiting_for(run, |other| other == server).and_then(|id| self.running.remove(&id)) {
+        if let Some(attempt) =
+            self.first_waiting_for(run, |other| other == server).and_then(|id| self.running.remove(&id))
+        {
             self.refuse(attempt, Outcome::NotSent, why, run);
         }
     }
@@ -251,7 +257,13 @@ impl Cases {
             Ending::TimedOut => Cutoff::Timeout(attempt.timeout()),
             _ => run.stopped_by.unwrap_or(Cutoff::Signal),
         };
-        if matches!(exchange.ending, Ending::TimedOut | Ending::GivenUp | Ending::BadReply(_) | Ending::Http(HttpFailure::Unreached { .. } | HttpFailure::Lost { .. })) {
+        if matches!(
+            exchange.ending,
+            Ending::TimedOut
+                | Ending::GivenUp
+                | Ending::BadReply(_)
+                | Ending::Http(HttpFailure::Unreached { .. } | HttpFailure::Lost { .. })
+        ) {
             run.servers[server].suspect();
         }
         if exchange.ids.is_empty() {
@@ -285,7 +297,8 @@ impl Cases {
         let protocol = run.protocol;
         let case = &protocol.cases[attempt.id.case].name;
         let call_flaw = attempt.call_flaw.as_ref().map(|flaw| format!("the case {case} {flaw}"));
-        let reply_flaw = run.server_of(attempt.id.case).tools.reply_flaw(&attempt.method.redacted, tool.as_deref(), &draft.redacted);
+        let reply_flaw =
+            run.server_of(attempt.id.case).tools.reply_flaw(&attempt.method.redacted, tool.as_deref(), &draft.redacted);
         let is_call_excused = protocol.rules >= Rules::Format2 || protocol.more_options(attempt.id.case).is_invalid;
         let subject = tool.unwrap_or_else(|| attempt.method.redacted.clone());
         let flaws = [
@@ -325,7 +338,9 @@ impl Cases {
             Waiting::Server => self.waiting_for_server.push_back(id),
             Waiting::Operator => self.waiting_for_operator.push_back(id),
             Waiting::Approval { .. } => self.with_operator = Some(id),
-            Waiting::Reply(ticket) => drop(self.by_ticket.insert((run.protocol.more_options(id.case).server, ticket), id)),
+            Waiting::Reply(ticket) => {
+                drop(self.by_ticket.insert((run.protocol.more_options(id.case).server, ticket), id))
+            }
             _ => {}
         }
         self.running.insert(id, attempt);
@@ -359,11 +374,14 @@ impl Cases {
         let case = &run.protocol.cases[attempt.id.case];
         let server = run.protocol.more_options(attempt.id.case).server;
         let is_local = matches!(case.spec.call.action, Action::Exec | Action::Ask);
-        let transport = if is_local { case.spec.call.action.transport() } else { run.servers[server].session.carrier().name() };
+        let transport =
+            if is_local { case.spec.call.action.transport() } else { run.servers[server].session.carrier().name() };
         let server_name = run.protocol.server_name(server);
         draft.edit(|FullReceipt { base: receipt, added, .. }| {
             // A local action has the key too, so that a gate can read it of every receipt.
-            added.extend(server_name.map(|name| (FullReceipt::SERVER.to_owned(), Some(name).filter(|_| !is_local).into())));
+            added.extend(
+                server_name.map(|name| (FullReceipt::SERVER.to_owned(), Some(name).filter(|_| !is_local).into())),
+            );
             receipt.case = run.scorer.name_of(attempt.id.case).into_owned();
             receipt.seq = run.scorer.receipt_count() + 1;
             receipt.attempt = attempt.number;

@@ -82,12 +82,15 @@ fn await_server(attempt: &mut Attempt, requirements: &[&Requires], run: &mut Con
     };
     // An announcement of new tools can still be on its way, so nothing counts as missing by an earlier list.
     let for_requirements = requirements.iter().any(reads_catalog)
-        && (run.server_of(attempt.id.case).has_stale_tools() || !missing_from_catalog(attempt, requirements, run).is_empty());
+        && (run.server_of(attempt.id.case).has_stale_tools()
+            || !missing_from_catalog(attempt, requirements, run).is_empty());
     attempt.call_flaw = call_flaw(attempt, run);
     let for_flaw = attempt.call_flaw.is_some()
         && run.protocol.rules >= Rules::Format2
         && !run.protocol.more_options(attempt.id.case).is_invalid;
-    if (for_requirements || for_flaw || run.server_of(attempt.id.case).session.has_announced_other_tools()) && !attempt.has_current_tools {
+    if (for_requirements || for_flaw || run.server_of(attempt.id.case).session.has_announced_other_tools())
+        && !attempt.has_current_tools
+    {
         attempt.has_current_tools = true;
         run.server_of(attempt.id.case).refresh_tools(now);
         return Err(Halt::Wait(Waiting::Server));

@@ -74,7 +74,8 @@ impl<'p> Course<'p> {
     }
 
     fn has_no_server(&self) -> bool {
-        matches!(self.phase, Phase::Setup | Phase::Cases) && self.run.servers.iter().all(|server| server.generation == 0)
+        matches!(self.phase, Phase::Setup | Phase::Cases)
+            && self.run.servers.iter().all(|server| server.generation == 0)
     }
 
     fn teardown_needs_server(&self) -> bool {

@@ -27,7 +27,13 @@ pub struct Request {
 
 impl Request {
     pub fn own(method: &str, params: impl Into<WithSecrets<Value>>) -> Request {
-        Request { method: method.to_owned().into(), params: params.into(), timeout: None, script: None, mirrored: Headers::new() }
+        Request {
+            method: method.to_owned().into(),
+            params: params.into(),
+            timeout: None,
+            script: None,
+            mirrored: Headers::new(),
+        }
     }
 }
 
@@ -87,7 +93,10 @@ pub fn describe_failure(failure: &HttpFailure) -> String {
             let body = if body.is_empty() { body } else { format!(": {}", shorten(&body, 300)) };
             let advice = match status {
                 401 => format!("; {HOW_TO_AUTHORIZE}"),
-                300..=399 => "; only a 307 or 308 within the same origin is followed, so put the final address into `url`".to_owned(),
+                300..=399 => {
+                    "; only a 307 or 308 within the same origin is followed, so put the final address into `url`"
+                        .to_owned()
+                }
                 _ => String::new(),
             };
             format!("the server answered HTTP {status}{body}{advice}")

@@ -9,7 +9,7 @@ mod routing;
 mod script;
 mod state;
 
-pub use client::{Client, MODERN};
+pub use client::{Client, MODERN, VERSION_KEY};
 pub use exchange::{Ending, Exchange, Request, Ticket, describe_exit, describe_failure};
 pub use incoming::{Incoming, Weight};
 pub use outgoing::Likeness;

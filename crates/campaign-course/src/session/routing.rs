@@ -83,7 +83,11 @@ pub fn mirrors(schema: &Value) -> Result<Vec<Mirror<'_>>, BadAnnotation> {
 }
 
 /// `path` is `None` once anything but `properties` has led here.
-fn collect<'s>(schema: &'s Value, path: Option<Vec<&'s str>>, found: &mut Vec<Mirror<'s>>) -> Result<(), BadAnnotation> {
+fn collect<'s>(
+    schema: &'s Value,
+    path: Option<Vec<&'s str>>,
+    found: &mut Vec<Mirror<'s>>,
+) -> Result<(), BadAnnotation> {
     if let Some(items) = schema.as_array() {
         return items.iter().try_for_each(|item| collect(item, None, found));
     }

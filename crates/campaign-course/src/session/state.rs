@@ -254,7 +254,11 @@ impl Session {
 
     pub fn on_line(&mut self, line: Incoming, time: Duration) {
         if line.is_noisy && !std::mem::replace(&mut self.was_noisy, true) {
-            let did = if self.carrier == Carrier::Stdio { "wrote something other than MCP messages to stdout" } else { "sent something other than MCP messages" };
+            let did = if self.carrier == Carrier::Stdio {
+                "wrote something other than MCP messages to stdout"
+            } else {
+                "sent something other than MCP messages"
+            };
             self.warn(format!("the server {did}; it is kept in transcript.jsonl"));
         }
         for WithSecrets { redacted, real } in line.messages {

@@ -40,10 +40,18 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// A server that the runner starts itself is on this machine, so `is_ours` keeps proxies out of the way.
-    pub fn new(url: &str, headers: &[(String, String)], ca_file: Option<&Path>, is_ours: bool) -> Result<Endpoint, EndpointError> {
+    pub fn new(
+        url: &str,
+        headers: &[(String, String)],
+        ca_file: Option<&Path>,
+        is_ours: bool,
+    ) -> Result<Endpoint, EndpointError> {
         let url = Url::parse(url).map_err(|error| EndpointError::Url(error.to_string()))?;
         let header = |(name, value): &(String, String)| {
-            HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()).ok_or_else(|| EndpointError::Header(name.clone()))
+            HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::try_from(value).ok())
+                .ok_or_else(|| EndpointError::Header(name.clone()))
         };
         let trusted = ca_file.map(read_certificates).transpose()?.unwrap_or_default();
         let builder = Client::builder()
@@ -54,7 +62,9 @@ impl Endpoint {
             .referer(false)
             .connect_timeout(CONNECT_PATIENCE)
             .pool_idle_timeout(IDLE_CONNECTION);
-        let client = if is_ours { builder.no_proxy() } else { builder }.build().map_err(|error| EndpointError::Client(cause_of(error)))?;
+        let client = if is_ours { builder.no_proxy() } else { builder }
+            .build()
+            .map_err(|error| EndpointError::Client(cause_of(error)))?;
         Ok(Endpoint { url, headers: headers.iter().map(header).collect::<Result<_, _>>()?, client })
     }
 
@@ -74,9 +84,14 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Endpoi
 
 /// These two statuses say that the request was not carried out, and keep its method and its body.
 fn follow_within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
-    let keeps_the_request = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&attempt.status());
+    let keeps_the_request =
+        [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&attempt.status());
     let stays = attempt.previous().iter().all(|before| before.origin() == attempt.url().origin());
-    if keeps_the_request && stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+    if keeps_the_request && stays && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
 }
 
 /// The innermost cause, which says the most and never names the URL.
@@ -92,5 +107,7 @@ pub(super) fn failure_of(error: reqwest::Error) -> HttpFailure {
     }
     let why = cause_of(error);
     let is_untrusted = ["UnknownIssuer", "CaUsedAsEndEntity"].iter().any(|kind| why.contains(kind));
-    HttpFailure::Unreached { why: if is_untrusted { why + "; if you trust it, put it or its issuer into `ca_file`" } else { why } }
+    HttpFailure::Unreached {
+        why: if is_untrusted { why + "; if you trust it, put it or its issuer into `ca_file`" } else { why },
+    }
 }

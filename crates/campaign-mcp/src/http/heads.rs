@@ -7,8 +7,16 @@ use reqwest::header::HeaderMap;
 
 pub const SESSION_ID: &str = "mcp-session-id";
 
-const SHOWN: [&str; 8] =
-    ["accept", "allow", "content-type", "mcp-method", "mcp-name", "mcp-protocol-version", "retry-after", "www-authenticate"];
+const SHOWN: [&str; 8] = [
+    "accept",
+    "allow",
+    "content-type",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "retry-after",
+    "www-authenticate",
+];
 /// Of a response, these are named without their values, and all others are left out.
 const NAMED: [&str; 3] = [SESSION_ID, "location", "set-cookie"];
 

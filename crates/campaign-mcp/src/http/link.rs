@@ -65,10 +65,17 @@ impl Link {
     }
 
     /// Sends one request with the session's headers and the user's, and reports both heads.
-    pub async fn send(&self, method: Method, mut headers: HeaderMap, body: Option<Vec<u8>>, request: Option<u64>) -> Result<Response, HttpFailure> {
+    pub async fn send(
+        &self,
+        method: Method,
+        mut headers: HeaderMap,
+        body: Option<Vec<u8>>,
+        request: Option<u64>,
+    ) -> Result<Response, HttpFailure> {
         let url = {
             let state = self.state();
-            headers.extend(state.session_id.clone().map(|id| (reqwest::header::HeaderName::from_static(SESSION_ID), id)));
+            headers
+                .extend(state.session_id.clone().map(|id| (reqwest::header::HeaderName::from_static(SESSION_ID), id)));
             state.message_url.as_ref().unwrap_or(&self.endpoint.url).clone()
         };
         headers.extend(self.endpoint.headers.clone());
@@ -80,7 +87,10 @@ impl Link {
         let response = builder.send().await.map_err(failure_of)?;
         let time = Instant::now();
         // Some servers open a session for the probe too, or for any request without one.
-        let new_id = response.headers().get(SESSION_ID).filter(|_| self.state().session_id.is_none() && request.is_some_and(|id| id < OPENING_REQUESTS));
+        let new_id = response
+            .headers()
+            .get(SESSION_ID)
+            .filter(|_| self.state().session_id.is_none() && request.is_some_and(|id| id < OPENING_REQUESTS));
         if let Some(id) = new_id.and_then(|id| id.to_str().ok()) {
             self.tell(News::Secret(id.to_owned())).await;
         }

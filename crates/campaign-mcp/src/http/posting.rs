@@ -27,7 +27,10 @@ pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
     // No other message can be sent twice, since none is kept.
     let greeting = (routing.method == "initialize").then(|| body.clone());
     let mut response = send(link, body, routing).await;
-    if let Some(greeting) = greeting && response.as_ref().is_err_and(is_sign_of_old_transport) && streams::fall_back(link).await {
+    if let Some(greeting) = greeting
+        && response.as_ref().is_err_and(is_sign_of_old_transport)
+        && streams::fall_back(link).await
+    {
         response = send(link, greeting, routing).await;
     }
     drop(held_log);
@@ -35,9 +38,9 @@ pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
     let ended = match (response, routing.id) {
         (Ok(response), Some(request)) if has_own_stream => read_reply(link, response, request, routing).await,
         (Ok(response), _) => {
- read_briefly(response).await;
- Ok(())
- }
+            read_briefly(response).await;
+            Ok(())
+        }
         (Err(failure), _) => Err(failure),
     };
     let Err(failure) = ended else { return };
@@ -50,7 +53,8 @@ pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
 
 /// The response, unless its status is an error.
 async fn send(link: &Link, body: Vec<u8>, routing: &Routing) -> Result<Response, HttpFailure> {
-    let header = |(name, value): &(String, String)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+    let header =
+        |(name, value): &(String, String)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
     let mut headers: HeaderMap = routing.headers.iter().filter_map(header).collect();
     link.state().version = headers.get(VERSION_HEADER).cloned();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

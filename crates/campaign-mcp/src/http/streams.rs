@@ -150,9 +150,18 @@ pub async fn fall_back(link: &Arc<Link>) -> bool {
     let Ok(Some((mut stream, event))) = timeout(ENDPOINT_PATIENCE, first_event).await else { return false };
     // The user's headers go with every message, so those must not be sent to another origin.
     let url = link.endpoint.url.join(String::from_utf8_lossy(&event.data).trim()).ok();
-    let Some(url) = url.filter(|url| event.name == "endpoint" && url.origin() == link.endpoint.url.origin()) else { return false };
-    let in_path = url.path_segments().into_iter().flatten().filter(|part| part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit()));
-    let in_query = url.query_pairs().filter(|(key, _)| key.to_ascii_lowercase().contains("session")).map(|(_, id)| id.into_owned());
+    let Some(url) = url.filter(|url| event.name == "endpoint" && url.origin() == link.endpoint.url.origin()) else {
+        return false;
+    };
+    let in_path = url
+        .path_segments()
+        .into_iter()
+        .flatten()
+        .filter(|part| part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit()));
+    let in_query = url
+        .query_pairs()
+        .filter(|(key, _)| key.to_ascii_lowercase().contains("session"))
+        .map(|(_, id)| id.into_owned());
     for id in in_path.map(str::to_owned).chain(in_query).collect::<Vec<_>>() {
         link.tell(News::Secret(id)).await;
     }

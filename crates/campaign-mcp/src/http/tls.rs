@@ -10,6 +10,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 pub fn config(own: Vec<CertificateDer<'static>>) -> Result<ClientConfig, Error> {
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, but the other provider takes minutes to build")]
     let provider = Arc::new(ring::default_provider());
     let verifier = Verifier { own, roots: OnceLock::new(), algorithms: provider.signature_verification_algorithms };
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -29,7 +30,9 @@ impl Verifier {
     fn roots(&self) -> &RootCertStore {
         self.roots.get_or_init(|| {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(self.own.iter().cloned().chain(rustls_native_certs::load_native_certs().certs));
+            roots.add_parsable_certificates(
+                self.own.iter().cloned().chain(rustls_native_certs::load_native_certs().certs),
+            );
             roots
         })
     }
@@ -38,7 +41,8 @@ impl Verifier {
     /// if `ca_file` holds that very certificate. Its dates are checked before this error is given.
     fn is_pinned(&self, certificate: &CertificateDer<'_>, error: &Error) -> bool {
         let Error::InvalidCertificate(CertificateError::Other(cause)) = error else { return false };
-        matches!(cause.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity)) && self.own.iter().any(|own| own == certificate)
+        matches!(cause.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+            && self.own.iter().any(|own| own == certificate)
     }
 }
 
@@ -52,7 +56,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let parsed = ParsedCertificate::try_from(certificate)?;
-        match verify_server_cert_signed_by_trust_anchor(&parsed, self.roots(), intermediates, now, self.algorithms.all) {
+        match verify_server_cert_signed_by_trust_anchor(&parsed, self.roots(), intermediates, now, self.algorithms.all)
+        {
             Err(error) if !self.is_pinned(certificate, &error) => Err(error),
             _ => verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion()),
         }

@@ -43,12 +43,20 @@ impl HttpServer {
     }
 
     /// Begins a session, and starts the program unless it runs. See [`crate::Process::spawn_holding`] for `locked`.
-    pub fn open(&mut self, limit: usize, locked: Option<&Dir>, runtime: &Handle, inbox: Inbox) -> io::Result<Box<dyn Transport>> {
+    pub fn open(
+        &mut self,
+        limit: usize,
+        locked: Option<&Dir>,
+        runtime: &Handle,
+        inbox: Inbox,
+    ) -> io::Result<Box<dyn Transport>> {
         let _entered = runtime.enter();
         self.program.take_if(|program| program.process.exit().is_some());
         if let (Some(launch), None) = (&self.launch, &self.program) {
             if is_listening(&self.endpoint) {
-                return Err(io::Error::other("something else listens on its port; stop that, or use `${{ run.port }}`"));
+                return Err(io::Error::other(
+                    "something else listens on its port; stop that, or use `${{ run.port }}`",
+                ));
             }
             self.program = Some(Arc::new(Program::spawn(launch, locked, &inbox)?));
         }
@@ -140,7 +148,12 @@ impl Drop for Http {
     }
 }
 
-async fn free_after(link: Arc<Link>, posting: JoinHandle<()>, ends_the_greeting: bool, is_free: Arc<watch::Sender<bool>>) {
+async fn free_after(
+    link: Arc<Link>,
+    posting: JoinHandle<()>,
+    ends_the_greeting: bool,
+    is_free: Arc<watch::Sender<bool>>,
+) {
     let _ = timeout(PATIENCE, posting).await;
     if ends_the_greeting && link.state().message_url.is_none() {
         let (opened, known) = oneshot::channel();
@@ -159,7 +172,10 @@ async fn stop(link: Arc<Link>, mut is_free: watch::Receiver<bool>, keeps_program
             let _ = timeout(PATIENCE, async { drop(is_free.wait_for(|is_free| *is_free).await) }).await;
         }
         link.is_closed.send_replace(true);
-        let has_session = { let state = link.state(); state.session_id.is_some() && !state.is_lost };
+        let has_session = {
+            let state = link.state();
+            state.session_id.is_some() && !state.is_lost
+        };
         if has_session && !has_exited {
             let _ = timeout(PATIENCE, link.send(Method::DELETE, streams::session_headers(&link), None, None)).await;
         }

@@ -267,7 +267,9 @@ impl Loader<'_> {
 
     fn check_members(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
         match root {
-            "run" if site.is_template => self.only_fields(site, "field of `run`", shape, &["id", "dir", "workspace", "port"]),
+            "run" if site.is_template => {
+                self.only_fields(site, "field of `run`", shape, &["id", "dir", "workspace", "port"])
+            }
             "run" => self.only_fields(site, "field of `run` outside a template", shape, &["id"]),
             "protocol" => self.only_fields(site, "field of `protocol`", shape, &["dir"]),
             "catalog" => self.only_fields(site, "field of the catalog", shape, &Vec::from_iter(Catalog::fields())),

@@ -69,7 +69,7 @@ impl<'a> Loader<'a> {
             live_row_cases: Vec::new(),
             bases: None,
             is_in_trial: false,
-needs_server: true,
+            needs_server: true,
             measure_names: Vec::new(),
             typed_secrets: Vec::new(),
         };

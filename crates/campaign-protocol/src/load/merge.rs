@@ -17,7 +17,7 @@ const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];
 pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Option<Node<'a>> {
     let mut merged: Option<Node<'a>> = None;
     // By the place of a server: the folder of the last file that gave its command.
- let mut folders_of_commands = HashMap::new();
+    let mut folders_of_commands = HashMap::new();
     for (mut tree, folder) in trees {
         let folder = folder
             .components()
@@ -31,8 +31,13 @@ pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Optio
         if !folder.is_empty() {
             move_paths(&mut tree, &folder);
         }
-        let named = tree.as_object().and_then(|top| top.get_object("servers")).into_iter().flat_map(|servers| &servers.properties);
-        let places: Vec<String> = named.map(|server| format!("servers/{}", server.name.as_str())).chain(["server".to_owned()]).collect();
+        let named = tree
+            .as_object()
+            .and_then(|top| top.get_object("servers"))
+            .into_iter()
+            .flat_map(|servers| &servers.properties);
+        let places: Vec<String> =
+            named.map(|server| format!("servers/{}", server.name.as_str())).chain(["server".to_owned()]).collect();
         for place in places {
             if ["command", "args"].iter().any(|key| !nodes_at(&mut tree, &format!("{place}/{key}")).is_empty()) {
                 folders_of_commands.insert(place, folder.clone());
@@ -92,7 +97,9 @@ fn move_paths(tree: &mut Node<'_>, folder: &str) {
         nodes_at(tree, &place).into_iter().for_each(|node| prefix(node, |path| !path.contains("://")));
     }
     for server in SERVERS {
-        nodes_at(tree, &format!("{server}/command")).into_iter().for_each(|node| prefix(node, |command| command.contains('/')));
+        nodes_at(tree, &format!("{server}/command"))
+            .into_iter()
+            .for_each(|node| prefix(node, |command| command.contains('/')));
     }
     for list in CASE_LISTS {
         let programs = nodes_at(tree, &format!("{list}/*"))

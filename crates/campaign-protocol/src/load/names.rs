@@ -38,7 +38,9 @@ pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
         (["cases" | "receipts", _, "transport"], Some(text)) => {
             one_of("transport", text, Action::ALL.map(Action::transport).into_iter().chain([http::HTTP, http::SSE]))
         }
-        (["cases" | "receipts", _, "server"], Some(text)) if protocol.server_name(0).is_some() => one_of("server", text, protocol.server_names()),
+        (["cases" | "receipts", _, "server"], Some(text)) if protocol.server_name(0).is_some() => {
+            one_of("server", text, protocol.server_names())
+        }
         (["cases" | "receipts", _, "case"] | ["cases", ANY_MEMBER], Some(name)) => Verdict::CaseName(name),
         (["arms", _, "status", _], Some(text)) => one_of("status", text, ["passed", "blocked", "failed"]),
         (_, Some(_)) => Verdict::Possible,

@@ -117,7 +117,9 @@ impl Loader<'_> {
             None => {
                 self.error(at, format!("the path {path:?} leaves the run folder"), "use a relative path without `..`")
             }
-            Some(path) if is_reserved(&path) || self.protocol.own_folders().any(|folder| layout::is_in(folder, &path)) => {
+            Some(path)
+                if is_reserved(&path) || self.protocol.own_folders().any(|folder| layout::is_in(folder, &path)) =>
+            {
                 self.error(
                     at,
                     format!("the path {path:?} belongs to the runner"),

@@ -28,7 +28,9 @@ impl Loader<'_> {
         self.setting(top.get("title"), settings::text);
         self.secrets(top.get("secrets"));
         self.params(top.get("params"));
-        if root.as_object().is_some() { self.servers(top, span(root).start); }
+        if root.as_object().is_some() {
+            self.servers(top, span(root).start);
+        }
         let defaults = self.record(top.get("defaults"), &keys::DEFAULTS);
         self.protocol.default_timeout = self.checked(defaults.get("timeout"), Place::Startup, settings::timeout);
         self.default_decode = self.decode(defaults.get("decode")).unwrap_or_default();
@@ -202,7 +204,7 @@ impl Loader<'_> {
                 self.error(entry.span(), format!("the tool `{tool}` has two approvals"), "merge them");
             }
             self.protocol.approvals.push(ApprovalRule { tool, by, warning });
- self.protocol.approval_servers.push(server);
+            self.protocol.approval_servers.push(server);
         }
     }
 

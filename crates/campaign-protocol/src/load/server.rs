@@ -28,13 +28,21 @@ impl Loader<'_> {
     pub(super) fn servers(&mut self, top: Members<'_>, start: usize) {
         let mut servers = Vec::new();
         match (top.get("server"), top.get("servers")) {
-            (Some(_), Some(several)) => self.error(several.span(), "`servers` cannot go with `server`", "keep one of them"),
+            (Some(_), Some(several)) => {
+                self.error(several.span(), "`servers` cannot go with `server`", "keep one of them")
+            }
             (Some(sole), None) => servers.push(self.server(sole, None)),
             (None, Some(several)) => {
                 for (field, at) in self.map(Some(several)).iter() {
                     self.check_name(field.key, at.clone());
-                    if servers.iter().any(|(_, other): &(_, ServerSpec)| other.name.as_ref().is_some_and(|other| other.eq_ignore_ascii_case(field.key))) {
-                        self.error(at, format!("duplicate server name `{}`", field.key), "names must differ in more than letter case");
+                    if servers.iter().any(|(_, other): &(_, ServerSpec)| {
+                        other.name.as_ref().is_some_and(|other| other.eq_ignore_ascii_case(field.key))
+                    }) {
+                        self.error(
+                            at,
+                            format!("duplicate server name `{}`", field.key),
+                            "names must differ in more than letter case",
+                        );
                     }
                     servers.push(self.server(field, Some(field.key)));
                 }
@@ -43,8 +51,13 @@ impl Loader<'_> {
                 }
             }
             // A misspelt key is one mistake, not two.
-            (None, None) if !self.needs_server || self.diagnostics.iter().any(|mistake| mistake.help.contains("`server")) => {}
-            (None, None) => self.error(start..start + 1, "the protocol lacks `server`", "`server`: The MCP server to start or to reach."),
+            (None, None)
+                if !self.needs_server || self.diagnostics.iter().any(|mistake| mistake.help.contains("`server")) => {}
+            (None, None) => self.error(
+                start..start + 1,
+                "the protocol lacks `server`",
+                "`server`: The MCP server to start or to reach.",
+            ),
         }
         let mut servers = servers.into_iter();
         (self.protocol.server, self.protocol.server_spec) = servers.next().unwrap_or_default();
@@ -81,7 +94,11 @@ impl Loader<'_> {
         let members = self.record(Some(field), &keys::SERVER);
         if self.diagnostics.len() == mistakes && members.get("command").or(members.get("url")).is_none() {
             let start = field.span().start;
-            self.error(start..start + 1, "the server lacks `command`", "give the program to start, or the `url` to reach");
+            self.error(
+                start..start + 1,
+                "the server lacks `command`",
+                "give the program to start, or the `url` to reach",
+            );
         }
         self.refuse_idle_settings(members, name.is_some());
         let section = &mut Section { members, settings: HashMap::new() };
@@ -129,14 +146,21 @@ impl Loader<'_> {
     }
 
     fn refuse_typed_secrets(&mut self, members: Members<'_>, spec: &ServerSpec) {
-        let inside = |key| Members(members.get(key).and_then(|field| field.node.as_object()).map_or(&[], |object| &object.properties));
+        let inside = |key| {
+            Members(members.get(key).and_then(|field| field.node.as_object()).map_or(&[], |object| &object.properties))
+        };
         self.refuse_secret_variables(inside("env"));
         for (header, _) in inside("headers").iter() {
-            self.refuse_literal_secret(header, |value| is_secret_name(header.key) && !urls::secrets_in_header(header.key, value).is_empty());
+            self.refuse_literal_secret(header, |value| {
+                is_secret_name(header.key) && !urls::secrets_in_header(header.key, value).is_empty()
+            });
         }
         let url = spec.url.as_ref().and_then(|url| url.literal()?.as_str()).unwrap_or_default();
-        let is_allowed = |secret: &&str| self.protocol.secrets.allow.iter().any(|allow| allow.is_match(secret.as_bytes()));
-        let typed = Vec::from_iter(urls::secrets_in_url(url).into_iter().filter(|secret| !is_allowed(secret)).map(str::to_owned));
+        let is_allowed =
+            |secret: &&str| self.protocol.secrets.allow.iter().any(|allow| allow.is_match(secret.as_bytes()));
+        let typed = Vec::from_iter(
+            urls::secrets_in_url(url).into_iter().filter(|secret| !is_allowed(secret)).map(str::to_owned),
+        );
         self.typed_secrets.extend(typed);
     }
 }

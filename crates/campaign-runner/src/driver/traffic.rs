@@ -28,7 +28,12 @@ impl Driver<'_, '_> {
                 continue;
             };
             let Some(began) = transport.try_send(line, routing) else { continue };
-            let passage = Passage { time: self.mailbox.clock.at(began), process: *process, direction: Direction::Sent, cut: false };
+            let passage = Passage {
+                time: self.mailbox.clock.at(began),
+                process: *process,
+                direction: Direction::Sent,
+                cut: false,
+            };
             let line = line.to_vec();
             self.pass_on_stderr(server, passage.time)?;
             let clean = self.record_line(server, passage, &line)?;
@@ -41,13 +46,18 @@ impl Driver<'_, '_> {
     pub(super) fn take_arrival(&mut self, server: ServerId, process: u64, arrival: Arrival) -> Result<()> {
         let time = self.mailbox.clock.at(arrival.time);
         let line = &mut self.lines[server];
-        let end = |exit: Exit| ProcessEnd { process, code: exit.code, signal: exit.signal, stderr: line.stderr.ending() };
+        let end =
+            |exit: Exit| ProcessEnd { process, code: exit.code, signal: exit.signal, stderr: line.stderr.ending() };
         let event = match arrival.news {
             // A program behind a URL can outlive the session that started it.
             News::Stderr(bytes) => return line.stderr.append(&bytes),
             _ if line.process() != Some(process) => return Ok(()),
             News::Line { bytes, is_cut } => {
-                return self.receive(server, Passage { time, process, direction: Direction::Received, cut: is_cut }, bytes);
+                return self.receive(
+                    server,
+                    Passage { time, process, direction: Direction::Received, cut: is_cut },
+                    bytes,
+                );
             }
             News::Secret(secret) => {
                 self.journal.redactor.finder().learn(&secret);
@@ -55,7 +65,9 @@ impl Driver<'_, '_> {
             }
             News::Writable => return Ok(()),
             // A server can make a client open streams without end.
-            News::Heads(heads) if heads.method == "GET" && !self.journal.admits(Weight::Chatter, HEADS_BYTES) => return Ok(()),
+            News::Heads(heads) if heads.method == "GET" && !self.journal.admits(Weight::Chatter, HEADS_BYTES) => {
+                return Ok(());
+            }
             News::Heads(heads) => Event::Http { process, heads },
             News::Failed { request, failure } => {
                 self.pass_on_stderr(server, time)?;
@@ -125,7 +137,12 @@ impl Driver<'_, '_> {
         }
     }
 
-    fn record_line<'l>(&mut self, server: ServerId, passage: Passage, line: &'l [u8]) -> Result<Redacted<Cow<'l, [u8]>>> {
+    fn record_line<'l>(
+        &mut self,
+        server: ServerId,
+        passage: Passage,
+        line: &'l [u8],
+    ) -> Result<Redacted<Cow<'l, [u8]>>> {
         let clean = self.journal.redact_line(line, self.course.session(server).next_id());
         self.record_redactions(passage.time)?;
         self.journal.write_line(passage, &clean)?;

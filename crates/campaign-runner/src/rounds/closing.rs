@@ -57,7 +57,8 @@ impl OpenRun {
             writer.settle_round(&round.folder(), manifest_sha256)?;
         }
         let record = account::of_rounds(protocol, &roll);
-        let mut sealer = Sealer { protocol, redactor, writer, events: Some(events), record, servers: Vec::new(), clock };
+        let mut sealer =
+            Sealer { protocol, redactor, writer, events: Some(events), record, servers: Vec::new(), clock };
         sealer.find_tampering()?;
         inputs.iter().try_for_each(|inputs| inputs.write_missing(&mut sealer.writer))?;
         if let Some(events) = sealer.events.as_mut().filter(|events| events.has_no_event()) {

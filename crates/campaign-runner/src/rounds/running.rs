@@ -42,16 +42,8 @@ pub fn run(
         let arms = ArmPlans::new(loaded, rounds, options, &folder)?;
         let redactor = Arc::new(Redactor::new(arms.secrets.clone()));
         host.listener.hear(host::Event::Secrets(&redactor));
-        let whole = Whole {
-            loaded,
-            rounds,
-            options,
-            host,
-            jobs: how.jobs.get(),
-            snapshots: &snapshots,
-            redactor,
-            folder,
-        };
+        let whole =
+            Whole { loaded, rounds, options, host, jobs: how.jobs.get(), snapshots: &snapshots, redactor, folder };
         let inputs = Inputs::new(loaded, whole.snapshots, &whole.redactor);
         // If another run took the id meanwhile, everything is worked out again.
         let Some(open) = whole.open(&arms, &inputs, earlier.as_ref())? else { continue };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, StoredRun};
+use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, StoredRun, layout};
 use campaign_json::{Limits, shorten};
 use campaign_protocol::Loaded;
 use campaign_runner::{Event, Host, Listener, Options};
@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::args::Call;
 use crate::console::{Console, Stream, Style};
 use crate::exit::{Exit, Unable};
+use crate::remote::Remote;
 use crate::{progress, protocols, verdict};
 
 const CASE: &str = "campaign-call";
@@ -38,23 +39,26 @@ pub fn call(args: &Call, console: &Arc<Console>) -> Result<Exit> {
         approve: args.approve.clone(),
         ..Options::default()
     };
-    let (mut draft, words) = match (args.command.is_empty(), args.words.split_first()) {
-        (false, _) => (Draft::of_command(&args.command, options)?, &args.words[..]),
-        (true, Some((file, words))) => {
-            let Some(loaded) = protocols::load(Path::new(file), console) else { return Ok(Exit::Usage) };
-            let set = protocols::assignments(&args.params, [&loaded].into_iter())?;
-            (
-                Draft {
-                    protocol: as_single_run(campaign_json::parse(&loaded.json, Limits::STORED)?),
-                    dir: loaded.dir,
-                    options: Options { set, ..options },
-                },
-                words,
-            )
-        }
-        (true, None) => bail!("name a protocol, or put the server's command after `--`"),
+    let (target, words) = match (args.command.first(), args.words.split_first()) {
+        (Some(first), _) => (first, &args.words[..]),
+        (None, Some(split)) => split,
+        (None, None) => bail!("name a protocol or a URL, or put the server's command after `--`"),
     };
-    let loaded = draft.with_call(words)?;
+    let mut server = None;
+    let mut draft = if let Some(remote) = Remote::of(target, &args.headers)? {
+        let (protocol, set) = remote.as_protocol();
+        Draft { protocol, dir: std::env::current_dir()?, options: Options { set, ..options } }
+    } else if args.command.is_empty() {
+        let Some(loaded) = protocols::load(Path::new(target), console) else { return Ok(Exit::Usage) };
+        let set = protocols::assignments(&args.params, [&loaded].into_iter())?;
+        server =
+            loaded.protocol.server_name(protocols::chosen_server(&loaded.protocol, &args.server)?).map(str::to_owned);
+        let protocol = as_single_run(campaign_json::parse(&loaded.json, Limits::STORED)?);
+        Draft { protocol, dir: loaded.dir, options: Options { set, ..options } }
+    } else {
+        Draft::of_command(&args.command, options)?
+    };
+    let loaded = draft.with_call(server.as_deref(), words)?;
     let host = Host {
         listener: Arc::new(Quiet(console.clone())),
         ..progress::host(console, String::new(), progress::interrupt()?)
@@ -72,7 +76,7 @@ pub fn call(args: &Call, console: &Arc<Console>) -> Result<Exit> {
     }
     let run = StoredRun::folder(&sealed.folder)?;
     if words.is_empty() {
-        list_tools(&run.catalog()?, console);
+        list_tools(&server.map_or_else(|| run.catalog(), |name| run.json(&layout::catalog_of(&name)))?, console);
         return Ok(Exit::Success);
     }
     let own = run.receipt_files()?.into_iter().find(|(_, path)| path.ends_with(&format!("_{CASE}.json")));
@@ -118,8 +122,11 @@ impl Draft {
         format!("${{{{ params.{name} }}}}").into()
     }
 
-    fn with_call(&mut self, words: &[String]) -> Result<Loaded> {
+    fn with_call(&mut self, server: Option<&str>, words: &[String]) -> Result<Loaded> {
         let mut case = json!({"name": CASE, "tool": "none", "arguments": {}, "when": !words.is_empty()});
+        if let Some(server) = server {
+            case["server"] = server.into();
+        }
         if let Some((tool, pairs)) = words.split_first() {
             case["tool"] = self.pass(tool);
             for (pair, number) in pairs.iter().zip(1..) {
@@ -132,6 +139,13 @@ impl Draft {
         cases.push(case);
         self.protocol["cases"] = cases.into();
         self.protocol.as_object_mut().map(|keys| keys.shift_remove("snapshot"));
+        let named = self
+            .protocol
+            .get_mut("servers")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flat_map(|servers| servers.values_mut());
+        named.filter_map(Value::as_object_mut).for_each(|server| drop(server.shift_remove("snapshot")));
         let mut loaded = campaign_protocol::load_text("the call", &format!("{:#}", self.protocol), &self.dir)?;
         loaded.protocol.typed_by_schema = loaded.protocol.case_id(CASE);
         Ok(loaded)

@@ -5,12 +5,18 @@ use anyhow::{Context, Result};
 use campaign_runner::Options;
 use campaign_snapshot::Snapshot;
 
-use crate::args::Params;
+use crate::args::{Headers, Params};
 use crate::console::{Console, Style, counted};
 use crate::exit::Exit;
+use crate::remote::Remote;
 use crate::{progress, protocols};
 
 pub fn check(paths: &[PathBuf], live: bool, strict: bool, params: &Params, console: &Arc<Console>) -> Result<Exit> {
+    if let ([path], true) = (paths, live)
+        && let Some(remote) = Remote::of(&path.to_string_lossy(), &Headers::default())?
+    {
+        return check_remote(&remote, console);
+    }
     let files = protocols::find(paths, console)?;
     let valid: Vec<_> = files.iter().filter_map(|file| Some((file, protocols::load(file, console)?))).collect();
     let mut exit = if valid.len() == files.len() { Exit::Success } else { Exit::Usage };
@@ -24,14 +30,16 @@ pub fn check(paths: &[PathBuf], live: bool, strict: bool, params: &Params, conso
     let host =
         live.then(progress::interrupt).transpose()?.map(|interrupt| progress::host(console, String::new(), interrupt));
     for (file, loaded) in &valid {
-        if let Some(Err(error)) = loaded.protocol.snapshot.as_ref().map(|path| Snapshot::read(&loaded.dir.join(path))) {
+        if let Some(error) =
+            loaded.protocol.snapshots().find_map(|(_, path, _)| Snapshot::read(&loaded.dir.join(path)).err())
+        {
             console.complain(Style::Bad, "error:", &error.to_string());
             exit = Exit::Usage;
             continue;
         }
-        if let Some(host) = &host {
-            let catalog =
-                campaign_runner::live_catalog(loaded, &options, host).with_context(|| file.display().to_string());
+        for (host, server) in host.iter().flat_map(|host| loaded.protocol.servers().map(move |server| (host, server))) {
+            let catalog = campaign_runner::live_catalog_of(loaded, server, &options, host)
+                .with_context(|| file.display().to_string());
             if let Some(signal) = host.interrupt.first_signal() {
                 return Ok(Exit::Signal(signal));
             }
@@ -49,4 +57,12 @@ pub fn check(paths: &[PathBuf], live: bool, strict: bool, params: &Params, conso
         console.err(&[Style::Good.of("valid"), Style::Plain.of(counts)]);
     }
     Ok(exit)
+}
+
+/// With no protocol, there is only to see that the server comes up.
+fn check_remote(remote: &Remote, console: &Arc<Console>) -> Result<Exit> {
+    let (loaded, set) = remote.load()?;
+    let host = progress::host(console, String::new(), progress::interrupt()?);
+    let catalog = campaign_runner::live_catalog(&loaded, &Options { set, ..Options::default() }, &host);
+    host.interrupt.first_signal().map_or_else(|| Ok(catalog.map(|_| Exit::Success)?), |signal| Ok(Exit::Signal(signal)))
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use campaign_evidence::StoredRun;
+use campaign_course::render::tool_call;
+use campaign_evidence::{FullReceipt, StoredRun};
 use serde_json::{Value, json};
 
 use crate::console::{Console, Style};
@@ -22,11 +23,18 @@ struct Server {
 pub fn coverage(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
     let mut servers: BTreeMap<String, Server> = BTreeMap::new();
     let mut add = |run: &StoredRun| {
-        let catalog = run.catalog()?;
-        if catalog.is_null() {
-            return Ok(());
+        let mut catalogs: Vec<(Value, Value)> =
+            run.named_catalogs()?.into_iter().map(|(name, catalog)| (name.into(), catalog)).collect();
+        if catalogs.is_empty() {
+            catalogs.push((Value::Null, run.catalog()?));
         }
-        servers.entry(catalog["server_name"].as_str().unwrap_or_default().to_owned()).or_default().add(run, &catalog)
+        for (name, catalog) in catalogs.iter().filter(|(_, catalog)| !catalog.is_null()) {
+            servers
+                .entry(catalog["server_name"].as_str().unwrap_or_default().to_owned())
+                .or_default()
+                .add(run, name, catalog)?;
+        }
+        anyhow::Ok(())
     };
     for path in paths {
         let runs = if path.is_dir() {
@@ -52,19 +60,20 @@ fn keys(object: &Value) -> impl Iterator<Item = String> {
 }
 
 impl Server {
-    fn add(&mut self, run: &StoredRun, catalog: &Value) -> Result<()> {
+    /// `name` is the `server` of its receipts, which is null in a run with a single one.
+    fn add(&mut self, run: &StoredRun, name: &Value, catalog: &Value) -> Result<()> {
         for tool in catalog["schemas"].as_array().into_iter().flatten() {
             let name = tool["name"].as_str().unwrap_or_default();
             self.offered.entry(name.to_owned()).or_default().extend(keys(&tool["inputSchema"]["properties"]));
         }
-        for receipt in run.receipts()? {
-            let receipt = receipt?;
-            let (tool, arguments) = match receipt.target == "tools/call" {
-                true => (receipt.arguments["name"].as_str(), &receipt.arguments["arguments"]),
-                false => (receipt.tool.as_deref(), &receipt.arguments),
-            };
-            if let Some(tool) = tool.filter(|_| receipt.outcome.was_sent()) {
-                self.called.entry(tool.to_owned()).or_default().extend(keys(arguments));
+        for (seq, path) in run.receipt_files()? {
+            let receipt = run.full_receipt(seq, &path)?;
+            let target = receipt.tool.clone().map_or(receipt.target.clone(), Value::from);
+            let is_ours =
+                receipt.outcome.was_sent() && receipt.added.get(FullReceipt::SERVER).unwrap_or(&Value::Null) == name;
+            if let Some((tool, arguments)) = tool_call(receipt.action, &target, &receipt.arguments).filter(|_| is_ours)
+            {
+                self.called.entry(tool.to_owned()).or_default().extend(arguments.into_iter().flat_map(keys));
             }
         }
         Ok(())

@@ -8,11 +8,13 @@ mod eval;
 mod init;
 mod list;
 mod prune;
+mod record;
 mod report;
 mod run;
 mod scan;
 mod score;
 mod sealing;
+mod serve;
 mod show;
 mod snapshot;
 mod verify;
@@ -48,6 +50,8 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Report(args) => report::report(&args, console),
         Command::Init(args) => init::init(&args, console),
         Command::Snapshot(command) => snapshot::snapshot(&command, console),
+        Command::Record(args) => record::record(&args, console),
+        Command::Serve { run, server } => serve::serve(&run, server.name.as_deref(), console),
         Command::Schema => print(&format!("{:#}\n", campaign_protocol::json_schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -15,7 +15,7 @@ const MAX_WARNINGS: usize = 20;
 
 pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
-    let protocol = match file.map(|file| protocols::load(file, console)) {
+    let protocol = match file.map(|file| protocols::or_print(campaign_protocol::load_for_scoring(file), console)) {
         Some(Some(loaded)) => loaded.protocol,
         Some(None) => return Ok(Exit::Usage),
         None => campaign_protocol::load_stored(&run)

@@ -3,17 +3,30 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use campaign_json::shorten;
+use campaign_protocol::{Loaded, ServerId};
 use campaign_runner::Options;
 use campaign_snapshot::{Change, ChangeKind, FullSnapshot};
 
-use crate::args::{self, Params};
+use crate::args;
 use crate::console::{Console, Style, counted};
 use crate::exit::{Exit, Unable};
+use crate::remote::Remote;
 use crate::{progress, protocols};
 
 pub fn snapshot(command: &args::Snapshot, console: &Arc<Console>) -> Result<Exit> {
     match command {
-        args::Snapshot::Save { protocol, output, params } => save(protocol, output, params, console),
+        args::Snapshot::Save { protocol, server, headers, output, params } => {
+            let (loaded, set) = match Remote::of(&protocol.to_string_lossy(), headers)? {
+                Some(remote) => remote.load()?,
+                None => {
+                    let Some(loaded) = protocols::load(protocol, console) else { return Ok(Exit::Usage) };
+                    let set = protocols::assignments(params, [&loaded].into_iter())?;
+                    (loaded, set)
+                }
+            };
+            let server = protocols::chosen_server(&loaded.protocol, server)?;
+            save(&loaded, server, &Options { set, ..Options::default() }, output, console)
+        }
         args::Snapshot::Show { file, json } => {
             let snapshot = FullSnapshot::read(file)?;
             if json.json {
@@ -38,11 +51,9 @@ pub fn snapshot(command: &args::Snapshot, console: &Arc<Console>) -> Result<Exit
     }
 }
 
-fn save(file: &Path, output: &Path, params: &Params, console: &Arc<Console>) -> Result<Exit> {
-    let Some(loaded) = protocols::load(file, console) else { return Ok(Exit::Usage) };
-    let options = Options { set: protocols::assignments(params, [&loaded].into_iter())?, ..Options::default() };
+fn save(loaded: &Loaded, server: ServerId, options: &Options, output: &Path, console: &Arc<Console>) -> Result<Exit> {
     let host = progress::host(console, String::new(), progress::interrupt()?);
-    let catalog = campaign_runner::live_catalog(&loaded, &options, &host);
+    let catalog = campaign_runner::live_catalog_of(loaded, server, options, &host);
     if let Some(signal) = host.interrupt.first_signal() {
         return Ok(Exit::Signal(signal));
     }

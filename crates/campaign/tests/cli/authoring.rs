@@ -40,7 +40,7 @@ fn init_from_a_config_copies_no_secret() {
     let sandbox = Sandbox::new();
     sandbox.write("mcp.json", json!({"mcpServers": {"one": server, "web": {"url": "x"}}}));
     sandbox.campaign(&["init", "--from", "mcp.json", "--server", "on"]).exits(2).says("did you mean `one`");
-    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "web"]).exits(2).says("stdio");
+    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "web"]).exits(2).says("must start with http://");
     sandbox.campaign(&["init", "--from", "mcp.json", "--server", "one"]).exits(0).says("set DB");
     let written = read_json(sandbox.path("protocol.json"));
     assert_eq!(written["server"]["env"], json!({"DB": "${{ env['DB'] }}", "LOG": "debug"}));

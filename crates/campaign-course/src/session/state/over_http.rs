@@ -78,7 +78,8 @@ impl Session {
 
 /// The error in a body, whatever id it names, with its `http_status`.
 fn json_rpc_error(body: &str, status: u16) -> Option<Value> {
-    let mut message = campaign_json::parse(body, Limits::MESSAGE).ok().filter(|message| message.get("jsonrpc").is_some())?;
+    let mut message =
+        campaign_json::parse(body, Limits::MESSAGE).ok().filter(|message| message.get("jsonrpc").is_some())?;
     let mut error = Some(message.get_mut("error")?.take()).filter(Value::is_object)?;
     error["http_status"] = status.into();
     Some(error)

@@ -116,7 +116,11 @@ fn command_of(entry: &Entry<'_>, workspace: PathBuf, inputs: &Value) -> Result<S
     match settings.remove("command") {
         Some(Value::Array(words)) if !words.is_empty() => server.argv.extend(words.iter().map(text)),
         Some(word @ Value::String(_)) => server.argv.push(text(&word).with_home()),
-        _ => bail!("it has no `command`; campaign speaks to stdio servers only"),
+        _ => {
+            // Windsurf says `serverUrl`, and Gemini `httpUrl`.
+            let url = ["url", "serverUrl", "httpUrl"].iter().find_map(|key| settings.remove(*key));
+            server.url = Some(text(&url.context("it has neither a `command` nor a `url`")?));
+        }
     }
     for (key, value) in &settings {
         match (key.as_str(), value) {
@@ -124,6 +128,22 @@ fn command_of(entry: &Entry<'_>, workspace: PathBuf, inputs: &Value) -> Result<S
             | ("enabled", Value::Bool(true))
             | ("disabled", Value::Bool(false))
             | ("type" | "source", _) => {}
+            ("headers" | "http_headers", Value::Object(headers)) if server.url.is_some() => {
+                server.headers.extend(headers.iter().map(|(name, value)| (name.clone(), text(value))));
+            }
+            // Codex names the variables that hold them.
+            ("env_http_headers", Value::Object(headers)) if server.url.is_some() => {
+                let header = |(name, variable): (&String, &Value)| {
+                    Some((name.clone(), Text::variable(variable.as_str()?, None)))
+                };
+                server.headers.extend(headers.iter().filter_map(header));
+            }
+            ("bearer_token_env_var", Value::String(variable)) if server.url.is_some() => {
+                server.headers.push((
+                    "Authorization".to_owned(),
+                    Text([Text::plain("Bearer ").0, Text::variable(variable, None).0].concat()),
+                ));
+            }
             ("args", Value::Array(words)) => server.argv.extend(words.iter().map(text)),
             ("env" | "environment", Value::Object(variables)) => {
                 let variable =

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use campaign_evidence::Catalog;
+use campaign_expr::as_literal;
 use campaign_json::shorten;
 use serde_json::{Value, json};
 
 use super::example::example;
-use super::literal::literal;
 use super::server::Written;
 
 fn identifier(text: &str) -> String {
@@ -31,7 +31,7 @@ pub fn draft(catalog: &Catalog, written: Written) -> Value {
         if tool["annotations"]["readOnlyHint"] != true {
             case["when"] = "false".into();
         }
-        case["tool"] = literal(name).into();
+        case["tool"] = as_literal(name).into();
         case["arguments"] = Some(example(&tool["inputSchema"])).filter(Value::is_object).unwrap_or_else(|| json!({}));
         cases.push(case);
         // A JSON string is also a CEL string.

@@ -1,8 +1,7 @@
 //! A value that fits a JSON Schema, as far as simple rules can find one.
 
+use campaign_expr::as_literal;
 use serde_json::{Value, json};
-
-use super::literal::literal;
 
 /// Schemas can refer to themselves.
 const MAX_VALUES: usize = 500;
@@ -19,7 +18,7 @@ struct Drawing<'s> {
 
 fn escaped(value: &Value) -> Value {
     match value {
-        Value::String(text) => literal(text).into(),
+        Value::String(text) => as_literal(text).into(),
         Value::Array(items) => items.iter().map(escaped).collect(),
         Value::Object(members) => members.iter().map(|(key, member)| (key.as_str(), escaped(member))).collect(),
         scalar => scalar.clone(),

@@ -3,7 +3,6 @@
 mod config;
 mod draft;
 mod example;
-mod literal;
 mod server;
 mod text;
 
@@ -15,11 +14,12 @@ use anyhow::{Result, bail};
 use campaign_evidence::folder_of;
 use serde_json::{Value, json};
 
-use self::server::ServerCommand;
+pub use self::server::ServerCommand;
 use crate::args::Init;
 use crate::console::{Console, Style};
 use crate::exit::{Exit, Unable};
 use crate::progress;
+use crate::remote::Remote;
 
 const QUICKSTART: &str = include_str!("quickstart.json");
 /// Hidden, so that `run FOLDER` passes over it.
@@ -30,10 +30,14 @@ pub fn init(args: &Init, console: &Arc<Console>) -> Result<Exit> {
     if output.symlink_metadata().is_ok() {
         bail!("{} already exists; name another file with --output", output.display());
     }
-    let command = match (&args.from, args.command.is_empty()) {
+    let address = args.url.as_ref().or(args.address.as_ref());
+    let remote = Remote::of(address.or(args.command.first()).map_or("", String::as_str), &args.headers)?;
+    let command = match (&args.from, remote) {
         (Some(config), _) => Some(config::read_server(config, args.server.as_deref())?),
-        (None, false) => Some(ServerCommand::from_argv(&args.command)?),
-        (None, true) => None,
+        (None, Some(remote)) => Some(ServerCommand::from_remote(&remote)?),
+        (None, None) if address.is_some() => bail!("a URL starts with http:// or https://; put a command after `--`"),
+        (None, None) if args.command.is_empty() => None,
+        (None, None) => Some(ServerCommand::from_argv(&args.command)?),
     };
     let mut protocol = json!({"$schema": SCHEMA});
     let drafted: Value = match command {

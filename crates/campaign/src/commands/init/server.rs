@@ -4,18 +4,23 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 use campaign_evidence::Catalog;
+use campaign_expr::as_literal;
+use campaign_protocol::urls::{likely_secrets_in_url, secrets_in_url};
 use campaign_redact::{Finder, MIN_DECLARED_CHARS, Redacted, Secrets, credentials_in, is_secret_name, looks_generated};
-use campaign_runner::Host;
+use campaign_runner::{Host, Options};
 use serde_json::{Map, Value, json};
 
-use super::literal::literal;
 use super::text::{Piece, Text};
+use crate::remote::Remote;
 
 #[derive(Default)]
 pub struct ServerCommand {
     /// Where the server starts, and where relative paths do.
     workspace: PathBuf,
+    /// Empty for a server that is only reached.
     pub argv: Vec<Text>,
+    pub url: Option<Text>,
+    pub headers: Vec<(String, Text)>,
     /// `None` unsets a variable.
     pub env: Vec<(String, Option<Text>)>,
     pub cwd: Option<Text>,
@@ -46,16 +51,30 @@ impl ServerCommand {
         Ok(ServerCommand { argv, ..ServerCommand::new(std::env::current_dir()?) })
     }
 
-    /// Starts the server and lists what it offers.
-    pub fn catalog(&self, mut secrets: Secrets, host: &Host) -> Result<Redacted<Catalog>, campaign_runner::Error> {
+    pub fn from_remote(remote: &Remote) -> Result<ServerCommand> {
+        let headers = remote.headers.iter().map(|(name, value)| (name.clone(), Text::plain(value))).collect();
+        Ok(ServerCommand {
+            url: Some(Text::plain(&remote.url)),
+            headers,
+            ..ServerCommand::new(std::env::current_dir()?)
+        })
+    }
+
+    /// Starts or reaches the server, and lists what it offers.
+    pub fn catalog(&self, mut secrets: Secrets, host: &Host) -> Result<Redacted<Catalog>> {
         let value = |text: &Text| text.value(&self.workspace);
+        if let Some(url) = &self.url {
+            let headers = self.headers.iter().map(|(name, text)| (name.clone(), value(text))).collect();
+            let (mut loaded, set) = Remote { url: value(url), headers }.load()?;
+            return Ok(campaign_runner::catalog_of(&mut loaded, &Options { set, ..Options::default() }, host)?);
+        }
         let path = |text: &Text| self.workspace.join(value(text));
         let env: Vec<_> = self.env.iter().map(|(name, text)| (name.clone(), text.as_ref().map(value))).collect();
         env.iter().for_each(|(name, value)| secrets.add_variable(name, value.as_deref().unwrap_or_default()));
         let cwd = self.cwd.as_ref().map_or_else(|| self.workspace.clone(), path);
         let argv: Vec<String> = self.argv.iter().map(value).collect();
         let env_file = self.env_file.as_ref().map(path);
-        campaign_runner::catalog_of_command_in(&cwd, &argv, env_file.as_deref(), env.into_iter(), secrets, host)
+        Ok(campaign_runner::catalog_of_command_in(&cwd, &argv, env_file.as_deref(), env.into_iter(), secrets, host)?)
     }
 
     /// The `server` section of a protocol that is kept in `folder`.
@@ -68,6 +87,13 @@ impl ServerCommand {
             .notes
             .extend(self.left_out.iter().map(|key| format!("`{key}` has no place in a protocol, and was left out")));
 
+        if let Some(url) = &self.url {
+            let mut server = json!({"url": writer.without_secrets("URL_SECRET", url, |url| [secrets_in_url(url), likely_secrets_in_url(url)].concat())});
+            for (name, text) in &self.headers {
+                server["headers"][name] = writer.header(name, text).into();
+            }
+            return Ok(Written { server, ..writer.written });
+        }
         let mut argv = Vec::new();
         for (position, word) in self.argv.iter().enumerate() {
             let flag = position.checked_sub(1).and_then(|before| self.argv[before].as_plain());
@@ -118,7 +144,7 @@ fn way(folder: &Path, target: &Path) -> Result<String> {
         (_, Ok(above)) => above.to_owned(),
         _ => target.to_owned(),
     };
-    Ok(literal(&way.to_string_lossy()))
+    Ok(as_literal(&way.to_string_lossy()))
 }
 
 /// Copies settings, and puts a variable in the place of each credential.
@@ -151,13 +177,13 @@ impl Writer {
         match word.as_plain() {
             Some(plain) => match plain.split_once('=') {
                 Some((name, value)) if is_secret(name, value) && !self.holds_credential(name) => {
-                    format!("{}={}", literal(name), self.withhold(&stand_in, value))
+                    format!("{}={}", as_literal(name), self.withhold(&stand_in, value))
                 }
                 _ if flag.is_some_and(|flag| is_secret(flag, plain)) && !plain.starts_with('-') => {
                     self.withhold(&stand_in, plain)
                 }
                 _ if self.holds_credential(plain) => self.withhold(&stand_in, plain),
-                _ => literal(plain),
+                _ => as_literal(plain),
             },
             None => self.with_references(&stand_in, flag.unwrap_or_default(), word),
         }
@@ -168,9 +194,34 @@ impl Writer {
             Some(value) if is_secret(name, value) || self.holds_credential(value) || is_scrambled(value) => {
                 self.withhold(name, value)
             }
-            Some(value) => literal(value),
+            Some(value) => as_literal(value),
             None => self.with_references(name, name, text),
         }
+    }
+
+    fn header(&mut self, name: &str, text: &Text) -> String {
+        let variable: String =
+            name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect();
+        match text.as_plain().map(|value| (value, value.split_once(' '))) {
+            Some((_, Some((scheme, token)))) if variable.ends_with("AUTHORIZATION") => {
+                format!("{} {}", as_literal(scheme), self.withhold("MCP_TOKEN", token))
+            }
+            _ => self.variable(&variable, text),
+        }
+    }
+
+    /// Puts a variable in the place of each part of a plain text that `find` names, and of nothing else.
+    fn without_secrets(&mut self, stand_in: &str, text: &Text, find: fn(&str) -> Vec<&str>) -> String {
+        let Some(plain) = text.as_plain() else { return self.with_references(stand_in, "", text) };
+        let mut template = as_literal(plain);
+        let mut withheld = 0;
+        for secret in find(plain) {
+            if template.contains(secret) {
+                withheld += 1;
+                template = template.replace(secret, &self.withhold(&format!("{stand_in}_{withheld}"), secret));
+            }
+        }
+        template
     }
 
     /// A default, or the text around a reference, can be a credential too.

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
+use campaign_expr::as_literal;
 use serde_json::Value;
-
-use super::literal::literal;
 
 /// How a client writes a reference.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,7 +104,7 @@ impl Text {
     /// The text as a protocol's template, in which `workspace` is one already.
     pub fn template(&self, workspace: &str) -> String {
         let template = |piece: &Piece| match piece {
-            Piece::Literal(text) => literal(text),
+            Piece::Literal(text) => as_literal(text),
             Piece::Variable { name, default: None } | Piece::Asked { name, .. } => {
                 format!("${{{{ env[{}] }}}}", quoted(name))
             }

@@ -1,0 +1,204 @@
+//! Opens a recording, and sees to its server's start and end.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use campaign_course::recording::Observer;
+use campaign_evidence::events::{Event, Json, Opening, ProcessEnd};
+use campaign_evidence::record::RecordWriter;
+use campaign_evidence::{RunWriter, layout};
+use campaign_mcp::{Exit, Launch, Process};
+use campaign_protocol::Loaded;
+use campaign_redact::{Redacted, Redactor, Secrets};
+use serde_json::{Value, json};
+
+use super::closing;
+use super::desk::Desk;
+use super::pumps::{SharedDesk, Turn, start_pumps};
+use crate::error::Error;
+use crate::host::{self, Host};
+use crate::journal::Journal;
+use crate::mailbox::{Clock, Mailbox};
+use crate::options::Options;
+use crate::plan::free_folder;
+use crate::provenance;
+use crate::sealer::Sealed;
+use crate::stderr::Stderr;
+
+/// Clients give a server two seconds to leave, and two more after SIGTERM. The seal must fit into those.
+const GRACE: Duration = Duration::from_secs(1);
+/// A client that only pipes its requests in has closed its side before the replies come.
+const GRACE_FOR_CALLS: Duration = Duration::from_secs(10);
+/// How long the server's last output may take to reach the client.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// The server of a recording.
+#[non_exhaustive]
+pub struct Recorded {
+    pub experiment: String,
+    /// Its real command line. It is started here, with this process's environment.
+    pub argv: Vec<String>,
+    /// The `server` section for the run's protocol, which holds no credential.
+    pub server: Value,
+    /// Those on the command line, and the variables that stand for them in `server`.
+    pub secrets: Secrets,
+    pub secret_variables: Vec<String>,
+}
+
+impl Recorded {
+    pub fn new(experiment: &str, argv: &[String], server: Value) -> Recorded {
+        let secrets = Secrets::from_environment();
+        Recorded {
+            experiment: experiment.to_owned(),
+            argv: argv.to_vec(),
+            server,
+            secrets,
+            secret_variables: Vec::new(),
+        }
+    }
+
+    /// All of the protocol but its cases.
+    fn protocol(&self) -> Value {
+        let mut protocol = json!({"format_version": 2, "experiment": self.experiment, "server": self.server});
+        // The client got along with the server as it is.
+        protocol["server"]["lenient"] = true.into();
+        if !self.secret_variables.is_empty() {
+            protocol["secrets"] = json!({"env": self.secret_variables});
+        }
+        protocol["gates"] = json!({"called": "size(receipts) > 0"});
+        protocol
+    }
+}
+
+/// Relays between this process's stdin and stdout and the server until one of them leaves, and seals the run.
+pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+    let (command, args) = recorded.argv.split_first().ok_or(Error::Usage("the command is empty".into()))?;
+    let here =
+        std::env::current_dir().map_err(|error| Error::Unable(format!("cannot read the working folder: {error}")))?;
+    let env = std::env::vars_os().collect();
+    let launch = Launch { command: command.clone(), args: args.to_vec(), env, cwd: here.clone(), base: here.clone() };
+    let redactor = Arc::new(Redactor::new(recorded.secrets.clone()));
+    host.listener.hear(host::Event::Secrets(&redactor));
+    let mut desk = open(recorded, options, &here, &redactor)?;
+    let folder = desk.writer.path().to_owned();
+    let hashing = provenance::hash_executable(&launch);
+
+    let mailbox = Mailbox::open(desk.clock)?;
+    let spawned = {
+        let _entered = mailbox.runtime.enter();
+        spawn(&launch, &desk.writer)
+    };
+    let end = match spawned {
+        Ok((process, pipes)) => {
+            desk.attempt(|desk| desk.observe(Event::Started { process: 1 }));
+            let end;
+            (desk, end) = relay(desk, &process, pipes, &mailbox, host)?;
+            end
+        }
+        Err(why) => Event::NotStarted {
+            process: 1,
+            why: format!("cannot start `{}`: {why}", command.rsplit('/').next().unwrap_or_default()),
+        },
+    };
+    desk.attempt(|desk| desk.observe(end));
+    let executable_sha256 = hashing.and_then(|hashing| hashing.join().ok()?);
+    let sealed = desk.failure.take().map_or_else(|| closing::seal(desk, executable_sha256), Err);
+    sealed.map_err(|error| Error::from(error).leaving_unsealed(&folder))
+}
+
+fn open(recorded: &Recorded, options: &Options, here: &Path, redactor: &Arc<Redactor>) -> Result<Desk, Error> {
+    let protocol = redactor.quiet().record(recorded.protocol());
+    let loaded = campaign_protocol::load_text("the recording", &format!("{:#}\n", *protocol), here);
+    let loaded: Loaded = loaded.map_err(|refusal| Error::Usage(refusal.to_string()))?;
+    loop {
+        let folder = free_folder(&loaded.protocol, options)?;
+        let clock = Clock::start();
+        let id = folder.file_name().unwrap_or_default().to_string_lossy();
+        let opening = Opening { params: Json(json!({})), ..provenance::of_protocol(&loaded, options, &id) };
+        let observer = Observer::new(&opening, (*protocol).clone()).map_err(|why| Error::Unable(why.to_string()))?;
+        let mut record = None;
+        let writer = RunWriter::create(&folder, |writer| {
+            writer.write_json(layout::PROTOCOL, &protocol)?;
+            let record = record.insert(RecordWriter::open(writer.dir())?);
+            for event in [Event::Opened(Box::new(opening)), Event::Recording { protocol: Json((*protocol).clone()) }] {
+                record.event(Duration::ZERO, &Redacted::derived(&event))?;
+            }
+            writer.write_json(layout::RUN, &Redacted::derived(observer.record()))
+        })?;
+        let Some(writer) = writer else { continue };
+        let stderr = Stderr::new(redactor.clone(), Some(writer.open_stderr_log(layout::STDERR)?));
+        return Ok(Desk {
+            clock,
+            journal: Journal::new(redactor.clone(), record),
+            stderr,
+            observer,
+            writer,
+            failure: None,
+        });
+    }
+}
+
+/// The server, and its stdin, stdout and stderr.
+fn spawn(launch: &Launch, writer: &RunWriter) -> io::Result<(Process, [File; 3])> {
+    let (process, stdin, stdout, stderr) = Process::spawn_holding(launch, Some(writer.dir()))?;
+    Ok((process, [stdin.into_owned_fd()?, stdout.into_owned_fd()?, stderr.into_owned_fd()?].map(File::from)))
+}
+
+/// Returns once the server is gone, with the event that says how.
+fn relay(
+    desk: Desk,
+    process: &Process,
+    pipes: [File; 3],
+    mailbox: &Mailbox,
+    host: &Host,
+) -> Result<(Desk, Event), Error> {
+    let desk = SharedDesk::new(desk);
+    let (tell, turns) = channel();
+    start_pumps(&desk, pipes, &tell).map_err(|error| Error::Unable(format!("cannot start a thread: {error}")))?;
+    let (of_signal, exited) = (tell.clone(), process.exited());
+    mailbox.runtime.spawn(host.interrupt.watch(move || drop(of_signal.send(Turn::Signal))));
+    mailbox.runtime.spawn(async move {
+        exited.await;
+        let _ = tell.send(Turn::Exited);
+    });
+
+    let mut turns =
+        Turns { receiver: turns, seen: Vec::from_iter(host.interrupt.first_signal().map(|_| Turn::Signal)) };
+    turns.wait_for(&[Turn::ClientLeft, Turn::Signal, Turn::Exited, Turn::OutputEnded], None);
+    let left_by_itself = !turns.seen.contains(&Turn::ClientLeft) && host.interrupt.first_signal().is_none();
+    let has_calls =
+        !left_by_itself && desk.with(|desk| desk.as_ref().is_some_and(|desk| desk.observer.has_open_calls()));
+    turns.wait_for(&[Turn::Signal, Turn::Exited], Some(if has_calls { GRACE_FOR_CALLS } else { GRACE }));
+    let Exit { code, signal } =
+        mailbox.runtime.block_on(async { process.stop(Duration::ZERO, tokio::time::sleep(GRACE)).await });
+    turns.wait_for(&[Turn::OutputEnded], Some(if host.interrupt.first_signal().is_some() { GRACE / 4 } else { DRAIN }));
+    turns.wait_for(&[Turn::LogEnded], Some(GRACE / 4));
+
+    let desk = desk.with(Option::take).ok_or_else(|| Error::Unable("the recording has been lost".into()))?;
+    let end = ProcessEnd { process: 1, code, signal, stderr: desk.stderr.ending() };
+    Ok((desk, if left_by_itself { Event::Ended(end) } else { Event::Stopped(end) }))
+}
+
+struct Turns {
+    receiver: Receiver<Turn>,
+    seen: Vec<Turn>,
+}
+
+impl Turns {
+    /// Returns at once if one of `wanted` has come before.
+    fn wait_for(&mut self, wanted: &[Turn], patience: Option<Duration>) {
+        let deadline = patience.map(|patience| Instant::now() + patience);
+        while !self.seen.iter().any(|turn| wanted.contains(turn)) {
+            let next = match deadline {
+                Some(deadline) => self.receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok(),
+                None => self.receiver.recv().ok(),
+            };
+            let Some(next) = next else { return };
+            self.seen.push(next);
+        }
+    }
+}
