@@ -481,7 +481,9 @@ impl Server {
     }
 
     fn amend_start(&mut self, change: impl FnOnce(&mut Start)) {
-        self.starts.last_mut().map(|(_, start)| change(start));
+        if let Some((_, start)) = self.starts.last_mut() {
+            change(start);
+        }
     }
 }
 

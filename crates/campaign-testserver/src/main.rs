@@ -10,7 +10,9 @@
 //! | `--delay S`, `--crash TEXT`, `--banner HEX` | Sleeps, exits or prints before it serves. |
 //! | `--tools JSON`, `--name TEXT`, `--pages empty\|repeat\|endless` | Its catalog, and how it is paged. |
 //! | `--on-cancel die`, `--stubborn yes` | Dies of a cancellation; ignores EOF and SIGTERM. |
+//! | `--http PORT` | Serves HTTP on loopback, with a copy of itself for each session. See `http/mod.rs`. |
 
+mod http;
 mod methods;
 mod pipes;
 mod server;
@@ -28,6 +30,9 @@ fn main() {
     let flags = args.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect();
     let mut server =
         Server { flags, client_capabilities: Value::Null, calls: 0, is_initialized: false, added_tools: Vec::new() };
+    if let Ok(port) = server.flag("--http").parse() {
+        return http::serve(port, server.flags);
+    }
     let stubborn = !server.flag("--stubborn").is_empty();
     if stubborn {
         let _ = signal_hook::flag::register(signal_hook::consts::SIGTERM, std::sync::Arc::default());

@@ -79,6 +79,8 @@ pub enum Command {
         strict: bool,
         #[command(flatten)]
         params: Params,
+        #[command(flatten)]
+        headers: Headers,
     },
     /// Audit runs offline: files, agreement, receipts, verdict and signature
     #[command(after_help = "Examples:\n  campaign verify validation\n  campaign verify RUN --signers allowed_signers")]

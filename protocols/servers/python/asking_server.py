@@ -1,5 +1,6 @@
-"""A small server on Python `mcp` 2.x whose tool needs input from the client."""
+"""A small server on Python `mcp` 2.x whose tool needs input from the client. Given a port, it serves HTTP."""
 
+import sys
 from typing import Annotated
 
 from mcp.server.mcpserver import Elicit, MCPServer, Resolve
@@ -22,4 +23,7 @@ def greet(guest: Annotated[Guest, Resolve(ask_for_guest)]) -> str:
     return f"Hello, {guest.name}"
 
 
-server.run()
+if len(sys.argv) > 1:
+    server.run("streamable-http", port=int(sys.argv[1]))
+else:
+    server.run()

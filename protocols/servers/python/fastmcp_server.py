@@ -1,6 +1,9 @@
-"""A small server on Python `mcp` 1.x."""
+"""A small server on Python `mcp` 1.x. Given a port it serves HTTP, and with a certificate and its key, HTTPS."""
+
+import sys
 
 import anyio
+import uvicorn
 from mcp.server.fastmcp import FastMCP
 
 server = FastMCP("fastmcp-example")
@@ -25,4 +28,8 @@ async def nap(seconds: float) -> str:
     return "awake"
 
 
-server.run()
+if len(sys.argv) > 1:
+    certificate, key = sys.argv[2:] or (None, None)
+    uvicorn.run(server.streamable_http_app(), port=int(sys.argv[1]), ssl_certfile=certificate, ssl_keyfile=key)
+else:
+    server.run()

@@ -339,7 +339,7 @@ impl Cases {
             Waiting::Operator => self.waiting_for_operator.push_back(id),
             Waiting::Approval { .. } => self.with_operator = Some(id),
             Waiting::Reply(ticket) => {
-                drop(self.by_ticket.insert((run.protocol.more_options(id.case).server, ticket), id))
+                self.by_ticket.insert((run.protocol.more_options(id.case).server, ticket), id);
             }
             _ => {}
         }

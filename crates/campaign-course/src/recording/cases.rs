@@ -80,9 +80,8 @@ impl Cases {
 }
 
 fn add_answers(case: &mut Value, receipt: &FullReceipt) {
-    let usable: [(_, _, fn(&Value) -> settings::Checked<Value>); 2] =
-        [("elicitation", ELICITATION, settings::elicitation_answer), ("sampling", SAMPLING, settings::sampling_answer)];
-    for (key, method, check) in usable {
+    for (key, method) in [("elicitation", ELICITATION), ("sampling", SAMPLING)] {
+        let check = if method == ELICITATION { settings::elicitation_answer } else { settings::sampling_answer };
         let asked = receipt.interactions.iter().filter(|interaction| interaction["method"] == method);
         let mut answers: Vec<Value> = asked.filter_map(|interaction| check(&interaction["result"]).ok()).collect();
         // In a protocol these two would be rules about the answer.

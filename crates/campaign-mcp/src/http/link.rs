@@ -117,8 +117,13 @@ impl Link {
         }
     }
 
+    /// From now on nothing is sent. False if that was so already.
+    pub fn mark_lost(&self) -> bool {
+        !std::mem::replace(&mut self.state().is_lost, true)
+    }
+
     pub async fn lose_session(&self) {
-        if !std::mem::replace(&mut self.state().is_lost, true) {
+        if self.mark_lost() {
             self.tell(News::SessionLost).await;
         }
     }

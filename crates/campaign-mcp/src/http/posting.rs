@@ -44,10 +44,11 @@ pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
         (Err(failure), _) => Err(failure),
     };
     let Err(failure) = ended else { return };
-    let is_lost = is_sign_of_lost_session(link, &failure);
+    // The loss is marked before the failure is told, so that the next call waits for a new session.
+    let is_newly_lost = is_sign_of_lost_session(link, &failure) && link.mark_lost();
     link.fail(routing.id, failure).await;
-    if is_lost {
-        link.lose_session().await;
+    if is_newly_lost {
+        link.tell(News::SessionLost).await;
     }
 }
 

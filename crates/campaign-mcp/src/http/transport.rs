@@ -107,7 +107,7 @@ struct Http {
 
 impl Transport for Http {
     fn try_send(&mut self, line: &[u8], routing: &Routing) -> Option<Instant> {
-        if !*self.is_free.borrow() {
+        if !*self.is_free.borrow() || self.link.state().is_lost {
             return None;
         }
         let began = Instant::now();

@@ -11,12 +11,20 @@ use crate::exit::Exit;
 use crate::remote::Remote;
 use crate::{progress, protocols};
 
-pub fn check(paths: &[PathBuf], live: bool, strict: bool, params: &Params, console: &Arc<Console>) -> Result<Exit> {
+pub fn check(
+    paths: &[PathBuf],
+    live: bool,
+    strict: bool,
+    params: &Params,
+    headers: &Headers,
+    console: &Arc<Console>,
+) -> Result<Exit> {
     if let ([path], true) = (paths, live)
-        && let Some(remote) = Remote::of(&path.to_string_lossy(), &Headers::default())?
+        && let Some(remote) = Remote::of(&path.to_string_lossy(), headers)?
     {
         return check_remote(&remote, console);
     }
+    anyhow::ensure!(headers.header.is_empty(), "--header needs --live and one URL");
     let files = protocols::find(paths, console)?;
     let valid: Vec<_> = files.iter().filter_map(|file| Some((file, protocols::load(file, console)?))).collect();
     let mut exit = if valid.len() == files.len() { Exit::Success } else { Exit::Usage };

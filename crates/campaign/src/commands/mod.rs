@@ -32,7 +32,9 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
     let print = |text: &str| Ok(console.document(text, None).map(|()| Exit::Success)?);
     match command {
         Command::Run(args) => run::run(&args, console),
-        Command::Check { protocols, live, strict, params } => check::check(&protocols, live, strict, &params, console),
+        Command::Check { protocols, live, strict, params, headers } => {
+            check::check(&protocols, live, strict, &params, &headers, console)
+        }
         Command::Call(args) => call::call(&args, console),
         Command::Eval { run, expression } => eval::eval(&run, &expression, console),
         Command::Coverage { paths, json } => coverage::coverage(&paths, json.json, console),

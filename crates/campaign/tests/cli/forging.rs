@@ -142,6 +142,27 @@ fn no_edit_of_what_is_derived_from_rounds_goes_unnoticed() {
     assert_eq!(unnoticed(&run.folder, &files, |_, _| true), [""; 0]);
 }
 
+#[test]
+fn no_edit_of_what_is_derived_from_several_servers_goes_unnoticed() {
+    let servers =
+        json!({"near": protocol(&[], json!({}))["server"], "far": over_http(protocol(&[], json!({})))["server"]});
+    let cases = json!([echo("a"), {"name": "b", "server": "far", "tool": "expire"}, {"name": "c", "server": "far", "tool": "drop"}]);
+    let sandbox = Sandbox::new();
+    let run = sandbox.run(&json!({"experiment": "t", "servers": servers, "cases": cases}), &[]);
+    let files = derived_files(&run.folder, &["catalog.json", "servers/far/catalog.json", "run.json"]);
+    assert_eq!(unnoticed(&run.folder, &files, |_, _| true), [""; 0]);
+}
+
+#[test]
+fn no_edit_of_what_is_derived_from_a_recording_goes_unnoticed() {
+    let sandbox = Sandbox::new();
+    let run = crate::recording::record(&sandbox, &[("echo", json!({"v": 1})), ("refuse", json!({}))]);
+    let files = derived_files(&run.folder, &["catalog.json", "run.json", "summary.json"]);
+    assert_eq!(unnoticed(&run.folder, &files, |_, _| true), [""; 0]);
+    let protocol = run.folder.join("protocol.json");
+    assert!(edits(&read_json(&protocol)).iter().all(|(_, edited)| !gets_through(&run.folder, &protocol, edited)));
+}
+
 /// Makes a new run look like one of format 1.
 fn pass_off_as_format_1(folder: &Path) {
     fs::remove_file(folder.join("run-events.jsonl")).unwrap();

@@ -50,6 +50,9 @@ fn actions() -> Vec<Value> {
         json!({"tool": "${{ ['later', 'exit', 'hang', 'echo'][trial % 4] }}", "timeout": 0.03, "repeat": {"count": 5, "concurrency": 2}}),
         json!({"tool": "click", "for_each": [1, 2], "arguments": {"replies": {"none": {"n": "${{ trial + item }}"}}}, "repeat": {"count": 3, "concurrency": 3}}),
         json!({"exec": ["sh", "-c", "echo $SECRET; exit $0", "${{ trial % 2 }}"], "repeat": {"count": 3, "concurrency": 2, "warmup": 2}}),
+        json!({"tool": "expire"}),
+        json!({"tool": "drop", "timeout": 0.2, "repeat": {"count": 3, "concurrency": 2}}),
+        json!({"tool": "status", "arguments": {"status": 502, "body": "${{ env.SECRET }}"}}),
         json!({"resource": "test://note"}),
         json!({"prompt": "greet", "arguments": {"who": "${{ params.word }}"}}),
         json!({"method": "ping", "params": {"_meta": {"progressToken": "mine"}}}),
@@ -96,6 +99,38 @@ fn steps(prefix: &'static str, count: std::ops::Range<usize>) -> impl Strategy<V
     })
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Reach {
+    Stdio,
+    /// With the test server's `--style`.
+    Http(&'static str),
+    /// Two servers, which take turns.
+    Both,
+}
+
+impl Reach {
+    fn apply(self, flags: &[&str], rest: Value) -> Value {
+        if let Reach::Http(style) = self {
+            return over_http(protocol(&[flags, &["--style", style]].concat(), rest));
+        }
+        let mut whole = protocol(flags, rest);
+        if let Reach::Both = self {
+            let far = over_http(whole.clone())["server"].take();
+            whole["servers"] = json!({"near": whole.as_object_mut().unwrap().remove("server"), "far": far});
+            let reaches_a_server =
+                |step: &&mut Value| ["tool", "method", "restart"].iter().any(|key| step.get(key).is_some());
+            whole["cases"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .filter(reaches_a_server)
+                .step_by(2)
+                .for_each(|step| step["server"] = "far".into());
+        }
+        whole
+    }
+}
+
 fn any_protocol() -> impl Strategy<Value = Value> {
     let flags = select(vec![
         ["--era", "legacy"],
@@ -107,7 +142,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
     let extras = select(vec![
         json!({}),
         json!({"format_version": 2}),
-        json!({"extends": "base.json", "defaults": {"arguments": {"v": "${{ env.SECRET }}"}}}),
+        json!({"extends": "base.json", "defaults": {"timeout": 1, "arguments": {"v": "${{ env.SECRET }}"}}}),
         json!({"setup": [{"name": "s", "exec": ["false"]}]}),
         json!({"setup": [{"name": "s", "tool": "state", "background": true, "expect": "payload.initialized"}]}),
         json!({"format_version": 2, "summary": {"paths": "files.map(path, path)", "p95": "percentile(receipts.map(r, r.latency_seconds), 95)"}}),
@@ -118,17 +153,19 @@ fn any_protocol() -> impl Strategy<Value = Value> {
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
     ]);
-    (flags, 0..3, extras, steps("c", 1..8), steps("t", 0..3)).prop_map(|(flags, restarts, extras, mut cases, teardown)| {
+    let reach = select(vec![Reach::Stdio, Reach::Stdio, Reach::Http("stream"), Reach::Http("sse"), Reach::Both]);
+    (flags, reach, 0..3, extras, steps("c", 1..8), steps("t", 0..3)).prop_map(|(flags, reach, restarts, extras, mut cases, teardown)| {
         cases.insert(0, json!({"name": "first", "tool": "env", "arguments": {"name": "SECRET"}}));
         let base = json!({
             "params": {"word": {"default": "word"}},
             "secrets": {"env": ["SECRET"]},
-            "server": {"restarts": restarts, "max_message_bytes": 8000, "roots": ["."], "on_start": [{"tool": "hello"}]},
+            "defaults": {"timeout": 1},
+            "server": {"restarts": restarts, "startup_timeout": 3, "max_message_bytes": 8000, "roots": ["."], "on_start": [{"tool": "hello"}]},
             "cases": cases,
             "teardown": teardown,
             "gates": {"all": "receipts.all(r, r.latency_seconds < 30.0 && r.outcome != 'rpc_error')", "listed": "size(catalog.prompts) == 1"},
         });
-        protocol(&[&flags[..], &["--tools", TOOLS]].concat(), merged(base, &extras))
+        reach.apply(&[&flags[..], &["--tools", TOOLS]].concat(), merged(base, &extras))
     })
 }
 

@@ -12,7 +12,7 @@ macro_rules! passes {
     )*};
 }
 
-passes!(filesystem git time memory ledger python_1_2 python_1_30 python_2 typescript);
+passes!(filesystem git filesystem_and_git time memory ledger python_1_2 python_1_30 python_2 typescript);
 
 #[test]
 #[ignore = "needs scripts/install-servers"]

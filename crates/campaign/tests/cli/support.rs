@@ -28,6 +28,18 @@ pub fn protocol(flags: &[&str], mut rest: Value) -> Value {
     rest
 }
 
+/// The same protocol, with the test server behind HTTP.
+pub fn over_http(mut protocol: Value) -> Value {
+    protocol["server"]["args"].as_array_mut().unwrap().extend(["--http".into(), "${{ run.port }}".into()]);
+    protocol["server"]["url"] = "http://127.0.0.1:${{ run.port }}/mcp".into();
+    protocol
+}
+
+/// A client's request, as a line.
+pub fn request(id: Value, method: &str, params: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string() + "\n"
+}
+
 /// `base` with the keys of `more`.
 pub fn merged(mut base: Value, more: &Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -237,6 +249,16 @@ impl Run {
         self
     }
 
+    /// Neither in a file of the run nor on the terminal.
+    #[track_caller]
+    pub fn never_holds(&self, text: &str) -> &Self {
+        for file in files_below(&self.folder) {
+            assert!(!String::from_utf8_lossy(&fs::read(&file).unwrap()).contains(text), "{text:?} is in {file:?}");
+        }
+        assert!(!self.stderr.contains(text), "{text:?} is in:\n{}", self.stderr);
+        self
+    }
+
     #[track_caller]
     pub fn passed(&self) -> &Self {
         self.has("passed", &[]).exits(0);
@@ -314,6 +336,25 @@ impl Sandbox {
         Finished::of(&mut self.command(args))
     }
 
+    /// With `input` on its stdin.
+    pub fn fed(&self, args: &[&str], input: &str) -> Finished {
+        Finished::of(self.write("input", input).command(args).stdin(fs::File::open(self.path("input")).unwrap()))
+    }
+
+    /// The run in `folder`, of a command whose stdout is not ours.
+    pub fn sealed_in(&self, folder: &str, finished: Finished) -> Run {
+        self.campaign(&["verify", folder]).exits(0).says("intact");
+        let folder = self.path(folder);
+        Run { summary: read_json(folder.join("summary.json")), folder, finished }
+    }
+
+    /// A program in a network of its own, which has loopback and nothing else.
+    pub fn isolated(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.program("unshare");
+        command.args(["--net", "sh", "-c", "ip link set lo up && exec \"$0\" \"$@\""]).arg(program);
+        command
+    }
+
     pub fn start(&self, protocol: &Value, args: &[&str]) -> Child {
         self.write("p.json", format!("{protocol:#}")).command(&[&["run", "p.json"], args].concat()).spawn().unwrap()
     }
@@ -333,8 +374,6 @@ impl Sandbox {
     /// However a run ended, its evidence must verify.
     pub fn sealed(&self, finished: Finished) -> Run {
         assert!(!finished.stdout.is_empty(), "no run was sealed: {finished:?}");
-        let folder = self.path(finished.stdout.trim());
-        self.campaign(&["verify", folder.to_str().unwrap()]).exits(0).says("intact");
-        Run { summary: read_json(folder.join("summary.json")), folder, finished }
+        self.sealed_in(finished.stdout.clone().trim(), finished)
     }
 }
