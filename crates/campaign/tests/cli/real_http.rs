@@ -58,7 +58,7 @@ fn conforms(scenario: &str, revisions: &[&str]) {
         // The suite adds its server's URL to the command.
         let protocol = repository(&format!("protocols/conformance/{scenario}.json"));
         sandbox.write("client.sh", format!("exec '{CAMPAIGN}' run {protocol:?} --campaign-id r --set \"url=$1\""));
-        let mut suite = sandbox.isolated(modules.join(".bin/node"));
+        let mut suite = sandbox.isolated(repository(".tools/node-22/bin/node"));
         suite.arg(modules.join("@modelcontextprotocol/conformance/dist/index.js"));
         suite.args(["client", "--command", "sh client.sh", "--scenario", scenario, "--spec-version", revision]);
         let finished = Finished::of(&mut suite);
@@ -70,7 +70,7 @@ fn conforms(scenario: &str, revisions: &[&str]) {
 macro_rules! scenarios {
     ($($test:ident: $scenario:literal in $revisions:expr;)*) => {$(
         #[test]
-        #[ignore = "needs scripts/install-servers, unshare and ip"]
+        #[ignore = "needs what .ci/run installs"]
         fn $test() {
             conforms($scenario, &$revisions);
         }

@@ -27,7 +27,7 @@ fn audits() -> BTreeMap<String, Value> {
 #[test]
 fn every_reference_run_verifies_and_scores_with_its_verdict() {
     let audits = audits();
-    assert!(audits.len() >= 58);
+    assert!(audits.len() >= 62);
     for (path, audit) in audits {
         let stored = read_json(format!("{path}/summary.json"));
         let status = status_of(stored["experiment"].as_str().unwrap());
