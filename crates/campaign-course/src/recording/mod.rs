@@ -9,7 +9,7 @@ mod messages;
 mod observer;
 mod replay;
 
-pub use calls::{is_call, subject_of};
+pub use calls::subject_of;
 pub use messages::{Message, messages_in};
 pub use observer::Observer;
 pub use replay::{ReplayedRecording, replay};
