@@ -1,6 +1,6 @@
 //! Takes over a folder whose runner was killed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use campaign_os::{Dir, Kind};
 
@@ -17,12 +17,8 @@ impl RunWriter {
     pub fn adopt(run: &StoredRun, record: &RunRecord) -> Result<RunWriter> {
         let path = run.path().canonicalize().to("open", run.path())?;
         let mut writer = RunWriter::new(Dir::open(&path).to("open", &path)?, &path);
-        let began = Instant::now();
-        while !writer.dir.try_lock() {
-            if began.elapsed() > LOCK_PATIENCE {
-                return Err(Error::invalid(run.path(), "the run is still going; wait for it, or stop it with SIGTERM"));
-            }
-            std::thread::sleep(Duration::from_millis(10));
+        if !writer.dir.lock_within(LOCK_PATIENCE) {
+            return Err(Error::invalid(run.path(), "the run is still going; wait for it, or stop it with SIGTERM"));
         }
         if run.has(layout::MANIFEST) && run.record()?.finished_at.is_some() {
             return Err(Error::invalid(run.path(), "the run is already sealed"));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::http::{Heads, HttpFailure};
+use crate::inputs::RunInputs;
 use crate::rounds::{Resumption, RoundId};
 use crate::run_record::{ArtifactRecord, Tool};
 
@@ -137,6 +138,10 @@ pub enum Event {
         round: RoundId,
         manifest_sha256: String,
     },
+    /// Something wrote to these input files while the run went on.
+    InputsChanged {
+ paths: Vec<String>,
+ },
     /// Added by `seal`.
     Killed,
     Finished(Box<Closing>),
@@ -171,6 +176,9 @@ pub struct Opening {
     /// The protocol's `servers` after the first, which is `server`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub more_servers: Vec<FurtherServer>,
+    /// Older runs have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<RunInputs>,
 }
 
 impl Opening {
@@ -360,6 +368,7 @@ impl Redact for Event {
             Event::Finished(closing) => closing.redact(pass),
             Event::Http { process: _, heads } => heads.redact(pass),
             Event::HttpFailed { process: _, request: _, failure } => failure.redact(pass),
+            Event::InputsChanged { paths } => paths.redact(pass),
             Event::Recording { protocol } => protocol.redact(pass),
             Event::Scheduled(schedule) => {
                 let Schedule { params, seed: _, jobs: _, resumed: _ } = &mut **schedule;
@@ -399,6 +408,7 @@ impl Redact for Opening {
             files,
             server,
             more_servers,
+ inputs,
             runner: _,
             evaluator: _,
             platform: _,
@@ -411,6 +421,7 @@ impl Redact for Opening {
         } = self;
         params.redact(pass);
         approve.redact(pass);
+        inputs.redact(pass);
         server.redact(pass);
         more_servers.iter_mut().for_each(|FurtherServer { setup, executable_sha256: _ }| setup.redact(pass));
         *files =

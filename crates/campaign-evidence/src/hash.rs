@@ -49,6 +49,11 @@ pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// Whether `text` is a SHA-256 hash in hexadecimal digits.
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 pub fn sha256_of_reader(mut reader: impl Read) -> io::Result<String> {
     let mut writer = io::BufWriter::with_capacity(64 << 10, Hashing::new(io::sink()));
     io::copy(&mut reader, &mut writer)?;

@@ -6,6 +6,7 @@ use campaign_redact::{Ledger, Pass, Redact};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::inputs::RunInputs;
 use crate::take::take;
 
 const MAX_WARNINGS: usize = 100;
@@ -159,4 +160,6 @@ pub struct FullRecord<'a> {
     pub base: &'a RunRecord,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub servers: &'a [NamedServer],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<RunInputs>,
 }

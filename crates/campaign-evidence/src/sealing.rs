@@ -1,17 +1,23 @@
 //! The last steps of a run: the manifest, durability and the pointer.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use campaign_os::Dir;
 use campaign_redact::Redacted;
 
 use crate::error::{Error, IoContext, Result};
+use crate::manifest::{Link, LinkedManifest};
 use crate::parallel::in_background;
-use crate::{Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, layout, parallel_map, replace_file};
+use crate::{Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, folder_of, layout, parallel_map, replace_file};
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
 const FEW_FILES: usize = 24;
+
+/// A run that was stopped in its turn must not hold up the others for ever. Going on without the turn only forks the chain.
+const TURN_PATIENCE: Duration = Duration::from_secs(60);
+const MAX_POINTER_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PointerUpdate {
@@ -31,7 +37,13 @@ impl RunWriter {
         self.write_json(layout::SUMMARY, summary)?;
         let (verdict, files) = (summary.verdict(), std::mem::take(&mut self.settled));
         let format_version = summary.format_version.max(1);
-        let manifest = Manifest { verdict: &verdict, files: files.values().collect(), format_version };
+        // Runs that end at the same time take turns from here on, so that each names the one before it.
+        let experiment = Dir::open(folder_of(&self.path)).to("open", folder_of(&self.path))?;
+        experiment.lock_within(TURN_PATIENCE);
+        let manifest = LinkedManifest {
+            base: Manifest { verdict: &verdict, files: files.values().collect(), format_version },
+            previous: latest_in(&experiment),
+        };
         let manifest_sha256 = self.write_own(layout::MANIFEST, &manifest)?.sha256();
         if let Some(key) = key {
             self.sign(key)?;
@@ -85,4 +97,11 @@ impl RunWriter {
         let text = serde_json::to_string_pretty(&pointer).map_err(|error| Error::invalid(&path, error))? + "\n";
         replace_file(&path, text.as_bytes())
     }
+}
+
+/// The run that the `latest.json` in `experiment` names.
+fn latest_in(experiment: &Dir) -> Option<Link> {
+    let file = experiment.open_file(layout::POINTER).ok()?;
+    let text = io::read_to_string(file.take(MAX_POINTER_BYTES)).ok()?;
+    Link::read(&serde_json::from_str(&text).ok()?)
 }

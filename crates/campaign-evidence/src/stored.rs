@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::error::{Error, IoContext, Result};
 use crate::events::Event;
 use crate::hash::list_entries;
+use crate::inputs::RunInputs;
 use crate::record::events_of;
 use crate::{FORMAT_VERSION, FullReceipt, Receipt, RunRecord, RunWriter, SigningKey, Summary, folder_of, layout};
 
@@ -151,6 +152,21 @@ impl StoredRun {
     /// The format of the evidence, by `run.json`. `None` for a run of another tool.
     pub fn format_version(&self) -> Option<u64> {
         self.record().ok().map(|record| record.format_version)
+    }
+
+    /// As the record has them. `None` for a run that recorded none, as older releases and other tools do not.
+    pub fn inputs(&self) -> Option<RunInputs> {
+        let mut events = events_of(&self.dir).ok()?.map_while(Result::ok);
+        let Event::Opened(opening) = events.next()? else { return None };
+        let mut inputs = opening.inputs?;
+        if !inputs.files.is_empty() {
+            for event in events {
+                if let Event::InputsChanged { paths } = event {
+                    inputs.changed.extend(paths);
+                }
+            }
+        }
+        Some(inputs)
     }
 
     /// Whether the run is made of rounds, and has no server of its own.

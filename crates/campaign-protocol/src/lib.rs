@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod golden;
+mod inputs;
 mod keys;
 mod load;
 mod model;
@@ -16,6 +17,8 @@ pub mod urls;
 
 pub use diagnostics::{Diagnostic, Refusal};
 pub use golden::{Golden, GoldenFile};
+#[doc(hidden)]
+pub use inputs::{GlobError, InputGlob};
 pub use load::{
     Loaded, bases_of, load_file, load_for_scoring, load_stored, load_stored_as, load_stored_as_of_today, load_text,
 };

@@ -57,6 +57,8 @@ pub struct Protocol {
     pub measures: IndexMap<String, Measure>,
     /// Present if it has `arms` or `rounds`.
     pub rounds: Option<Rounds>,
+    /// Globs of the files that are hashed before the run.
+    pub inputs: Vec<Template>,
     pub(crate) has_trials: bool,
     /// The `servers` after the first, which is in `server` and `server_spec`.
     pub(crate) more_servers: Vec<(Server, ServerSpec)>,

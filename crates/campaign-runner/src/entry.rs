@@ -10,7 +10,7 @@ use crate::plan::{Plan, free_folder, read_snapshots, select};
 use crate::rounds::{self, ArmPlans};
 use crate::run::run_alone;
 use crate::sealer::Sealed;
-use crate::{recording, recover};
+use crate::{inputs, recording, recover};
 
 /// Golden files are written from one round of the first arm.
 fn rounds_of<'l>(loaded: &'l Loaded, options: &Options) -> Option<&'l Rounds> {
@@ -43,10 +43,11 @@ pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
     select(&loaded.protocol, options)?;
     let folder = free_folder(&loaded.protocol, options)?;
     read_snapshots(loaded)?;
-    match rounds_of(loaded, options) {
-        Some(plan) => ArmPlans::new(loaded, plan, options, &folder).map(drop),
-        None => Plan::new(loaded, options, &folder).map(drop),
-    }
+    let plans = match rounds_of(loaded, options) {
+        Some(rounds) => ArmPlans::new(loaded, rounds, options, &folder)?.plans,
+        None => vec![Plan::new(loaded, options, &folder)?],
+    };
+    plans.iter().try_for_each(|plan| inputs::find(loaded, plan, &options.out).map(drop))
 }
 
 /// Seals what a killed run left behind, as failed.

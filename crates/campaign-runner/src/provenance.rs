@@ -1,7 +1,6 @@
 //! What a run says about where it came from.
 
-use std::fs::{self, File};
-use std::path::Path;
+use std::fs::File;
 use std::thread::JoinHandle;
 
 use campaign_evidence::events::{FurtherServer, Json, Opening};
@@ -9,7 +8,7 @@ use campaign_evidence::{RunRecord, Tool, now, sha256_hex, sha256_of_reader};
 use campaign_mcp::Launch;
 use campaign_protocol::Loaded;
 
-use crate::golden;
+use crate::{git, golden};
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::server_plan::ServerPlan;
@@ -31,7 +30,7 @@ pub fn of_protocol(loaded: &Loaded, options: &Options, campaign_id: &str) -> Ope
     let bare = bare_opening();
     Opening {
         campaign_id: campaign_id.to_owned(),
-        git_commit: git_commit(&loaded.dir),
+        git_commit: git::commit(&loaded.dir),
         protocol_sha256: sha256_hex(loaded.json.as_bytes()),
         only: options.only.clone(),
         approve: options.approve.clone(),
@@ -69,25 +68,4 @@ pub fn executable_sha256(launch: &Launch) -> Option<String> {
 /// Long enough to tell a wrong value from the right one, and far too short to identify it.
 pub fn declared_check(campaign_id: &str, value: &str) -> String {
     sha256_hex(format!("{campaign_id}\0{value}").as_bytes())[..4].to_owned()
-}
-
-/// The commit that is checked out around `dir`. Reading it here saves starting git for every run.
-fn git_commit(dir: &Path) -> Option<String> {
-    let read = |path: &Path| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
-    let top = dir.ancestors().find(|folder| folder.join(".git").exists())?;
-    let git = read(&top.join(".git"))
-        .and_then(|link| Some(top.join(link.strip_prefix("gitdir: ")?)))
-        .unwrap_or_else(|| top.join(".git"));
-    let common = read(&git.join("commondir")).map_or_else(|| git.clone(), |common| git.join(common));
-    let head = read(&git.join("HEAD"))?;
-    let packed = |name: &str| {
-        read(&common.join("packed-refs"))?
-            .lines()
-            .find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
-    };
-    let commit = match head.strip_prefix("ref: ") {
-        Some(name) => read(&common.join(name)).or_else(|| packed(name))?,
-        None => head,
-    };
-    (commit.len() >= 40 && commit.chars().all(|c| c.is_ascii_hexdigit())).then_some(commit)
 }

@@ -14,7 +14,8 @@ use campaign_redact::Redacted;
 use crate::driver::{Driver, Remains};
 use crate::error::Error;
 use crate::host::{self, Host};
-use crate::inputs::Inputs;
+use crate::copies::Copies;
+use crate::inputs::{self, Survey};
 use crate::journal::Journal;
 use crate::line::Line;
 use crate::mailbox::{Clock, Mailbox};
@@ -35,8 +36,8 @@ pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Seal
         let plan = Plan::new(loaded, options, &folder)?;
         host.listener.hear(host::Event::Secrets(&plan.redactor));
         golden::refuse_credentials(&loaded.protocol, &plan.redactor)?;
-        let inputs = Inputs::new(loaded, &snapshots, &plan.redactor);
-        let run = Run { loaded, options, host, plan: &plan, inputs, is_round: false };
+        let copies = Copies::new(loaded, &snapshots, &plan.redactor);
+        let run = Run { loaded, options, host, plan: &plan, copies, is_round: false };
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
         let Some(opened) = run.open(&folder)? else { continue };
         let cases = (0..loaded.protocol.cases.len()).filter(|case| selection.has(*case)).count();
@@ -55,7 +56,7 @@ pub fn run_round(
     folder: &Path,
 ) -> Result<Sealed, Error> {
     let run =
-        Run { loaded, options, host, plan, inputs: Inputs::new(loaded, snapshots, &plan.redactor), is_round: true };
+        Run { loaded, options, host, plan, copies: Copies::new(loaded, snapshots, &plan.redactor), is_round: true };
     run.carry_out(
         run.open(folder)?.ok_or_else(|| Error::Unable("something else is in the place of its folder".into()))?,
     )
@@ -66,29 +67,31 @@ struct Run<'a> {
     options: &'a Options,
     host: &'a Host,
     plan: &'a Plan,
-    inputs: Inputs<'a>,
+    copies: Copies<'a>,
     /// The run around it has the pointer and the signature.
     is_round: bool,
 }
 
-/// A run folder that holds its inputs and the first event.
+/// A run folder that holds its protocol and the first event.
 struct Opened {
     writer: RunWriter,
     record: RecordWriter,
     opening: Opening,
     clock: Clock,
+    survey: Survey,
 }
 
 impl Run<'_> {
     /// `None` if the folder has been taken.
     fn open(&self, folder: &Path) -> Result<Option<Opened>, Error> {
         let Run { loaded, options, plan, .. } = *self;
+        let survey = Survey::take(inputs::find(loaded, plan, &options.out)?, &options.out, &self.host.interrupt)?;
         let clock = Clock::start();
-        let mut opening = provenance::opening(loaded, plan, options);
+        let mut opening = Opening { inputs: Some(survey.inputs.clone()), ..provenance::opening(loaded, plan, options) };
         let mut record = None;
         let fill = |writer: &mut RunWriter| {
             loaded.protocol.own_folders().for_each(|folder| writer.reserve(folder));
-            self.inputs.write_missing(writer)?;
+            self.copies.write_missing(writer)?;
             opening.files = workspace::make_files(&loaded.protocol, &loaded.dir, &options.out, writer.dir())?;
             opening = plan.redactor.at(layout::EVENTS).record(std::mem::take(&mut opening)).into_inner();
             let first = Event::Opened(Box::new(opening.clone()));
@@ -100,16 +103,16 @@ impl Run<'_> {
         };
         let writer =
             if self.is_round { RunWriter::create_bare(folder, fill) } else { RunWriter::create(folder, fill) }?;
-        Ok(writer.zip(record).map(|(writer, record)| Opened { writer, record, opening, clock }))
+        Ok(writer.zip(record).map(|(writer, record)| Opened { writer, record, opening, clock, survey }))
     }
 
     fn carry_out(&self, opened: Opened) -> Result<Sealed, Error> {
         let Run { loaded, options, host, plan, .. } = *self;
-        let Opened { mut writer, record, opening, clock } = opened;
+        let Opened { mut writer, record, opening, clock, survey } = opened;
         let protocol = &loaded.protocol;
         let private = Private {
             servers: plan.servers.iter().map(ServerPlan::private).collect(),
-            redacted_rows: self.inputs.redacted_rows.clone(),
+            redacted_rows: self.copies.redacted_rows.clone(),
             lists_everything: false,
         };
         let course = Course::new(protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
@@ -149,11 +152,12 @@ impl Run<'_> {
         };
         stderr.into_iter().try_for_each(|stderr| sealer.close_log(stderr))?;
         sealer.find_tampering()?;
-        self.inputs.write_missing(&mut sealer.writer)?;
+        self.copies.write_missing(&mut sealer.writer)?;
         let is_record_lost = account::is_record_lost(&sealer.record);
         if !sealer.record.tampered.is_empty() && !is_record_lost {
             recover::restore_derived(&mut sealer.writer)?;
         }
+        sealer.report_changed_inputs(&survey)?;
         self.copy_artifacts(&real, &mut sealer)?;
         let mut scorer = course.into_scorer();
         let was_tried = |case: &CaseId| scorer.outcome(*case).is_some_and(|outcome| outcome != Outcome::Skipped);

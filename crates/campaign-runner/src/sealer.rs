@@ -15,6 +15,7 @@ use campaign_redact::{Redacted, Redactor};
 use campaign_score::{ScoredRounds, Scorer, score_stored};
 
 use crate::golden::GoldenUpdate;
+use crate::inputs::Survey;
 use crate::mailbox::Clock;
 use crate::stderr::Stderr;
 use crate::workspace;
@@ -97,6 +98,14 @@ impl Sealer<'_> {
         self.note(Event::Warning { text })
     }
 
+    pub fn report_changed_inputs(&mut self, survey: &Survey) -> Result<()> {
+        let changes = survey.changes();
+        if !changes.paths.is_empty() {
+            self.note(Event::InputsChanged { paths: changes.paths })?;
+        }
+        changes.warnings.into_iter().try_for_each(|warning| self.warn(warning))
+    }
+
     pub fn close_log(&mut self, stderr: Stderr) -> Result<()> {
         let Some(mut log) = stderr.log else { return Ok(()) };
         let (entry, dropped) = log.finish(self.redactor).to("write", layout::STDERR)?;
@@ -117,10 +126,10 @@ impl Sealer<'_> {
         }
         self.note(Event::Finished(Box::new(account::closing_of(&self.record))))?;
         self.record.declared_checks.clear();
-        self.writer
-            .write_json(layout::RUN, &Redacted::derived(FullRecord { base: &self.record, servers: &self.servers }))?;
-
         let run = StoredRun::folder(self.writer.path())?;
+        let record = FullRecord { base: &self.record, servers: &self.servers, inputs: run.inputs() };
+        self.writer.write_json(layout::RUN, &Redacted::derived(record))?;
+
         let mut summary = match terms.scorer {
             Some(scorer) => scorer.finish(&run, &self.record)?,
             None if run.has_rounds() => {

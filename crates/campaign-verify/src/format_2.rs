@@ -6,7 +6,7 @@ use campaign_course::render::Evidence;
 use campaign_course::{Derived, Replayed, account, catalog_paths, replay, setup};
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::{RecordReader, events_of};
-use campaign_evidence::{FullRecord, Result, RunRecord, StoredRun, Summary, is_written_as, layout};
+use campaign_evidence::{FullRecord, NamedServer, Result, RunRecord, StoredRun, Summary, is_written_as, layout};
 use campaign_protocol::Protocol;
 use campaign_redact::could_be_same;
 use serde::Serialize;
@@ -49,7 +49,7 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord) -> Result
     }
     problems.extend(files_without_record(run, protocol, &derived_paths)?);
     let servers = replayed.course.named_servers(&record.server.executable_sha256);
-    problems.extend(compare_file(run, layout::RUN, &FullRecord { base: &record, servers: &servers }));
+    problems.extend(compare_record(run, &record, &servers));
     problems.extend(stored_verdict::record_problems(
         run,
         &RunRecord { files: replayed.opening.files.clone(), ..record.clone() },
@@ -91,6 +91,11 @@ fn admits_tampering(run: &StoredRun, stored: &RunRecord) -> Result<bool> {
         }
     }
     Ok(admits)
+}
+
+/// Compares `run.json` with what the record gives.
+pub fn compare_record(run: &StoredRun, base: &RunRecord, servers: &[NamedServer]) -> Vec<String> {
+    compare_file(run, layout::RUN, &FullRecord { base, servers, inputs: run.inputs() })
 }
 
 pub fn compare_file(run: &StoredRun, path: &str, derived: &impl Serialize) -> Vec<String> {

@@ -7,7 +7,7 @@ use campaign_evidence::record::RecordReader;
 use campaign_evidence::{Result, StoredRun, layout};
 use campaign_protocol::Protocol;
 
-use crate::format_2::{UNREPORTED_FINDING, check_summary, compare_file, files_without_record};
+use crate::format_2::{UNREPORTED_FINDING, check_summary, compare_file, compare_record, files_without_record};
 use crate::report::{Check, DeepChecks};
 use crate::stored_verdict;
 
@@ -24,7 +24,7 @@ pub fn check(run: &StoredRun, protocol: &Protocol) -> Result<DeepChecks> {
     };
     let record = replayed.observer.record();
     problems.extend(files_without_record(run, protocol, &derived_paths)?);
-    problems.extend(compare_file(run, layout::RUN, record));
+    problems.extend(compare_record(run, record, &[]));
     problems.extend(stored_verdict::record_problems(run, record, protocol)?);
     if replayed.lines_with_finding_markers > record.lines_quoting_markers && record.credentials.findings.is_empty() {
         problems.push(UNREPORTED_FINDING.to_owned());

@@ -10,7 +10,7 @@ use campaign_protocol::{Protocol, Rounds};
 use campaign_redact::could_be_same;
 use campaign_score::ScoredRounds;
 
-use crate::format_2::{ONE_ROUND, check_summary, compare_file};
+use crate::format_2::{ONE_ROUND, check_summary, compare_record};
 use crate::report::{Check, Conclusion, DeepChecks, FullAudit};
 
 const MAX_NOTES: usize = 10;
@@ -28,7 +28,7 @@ pub fn check(
         return Err(run.invalid(layout::EVENTS, "the record stops before the end of the run"));
     };
     let record = account::of_rounds(protocol, &roll);
-    let mut problems = compare_file(run, layout::RUN, &record);
+    let mut problems = compare_record(run, &record, &[]);
     problems.extend(check_schedule(plan, &roll).err().map(|why| format!("{}: {why}", layout::EVENTS)));
     if record.protocol_sha256 != sha256_hex(&run.read(layout::PROTOCOL)?) {
         problems.push("protocol.json is not the protocol that run.json names".to_owned());
@@ -101,7 +101,7 @@ fn check_schedule(plan: &Rounds, roll: &Roll) -> std::result::Result<(), Misstep
                 return Err(Misstep::NotUnderWay(round.folder()));
             }
             Event::RoundSealed { .. } | Event::Signal { .. } | Event::Killed | Event::Warning { .. } => {}
-            Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
+            Event::InputsChanged { .. } | Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
             _ => return Err(Misstep::OtherEvent),
         }
     }

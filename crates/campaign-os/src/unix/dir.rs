@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -203,6 +204,18 @@ impl Dir {
     pub fn try_lock(&self) -> bool {
         // A file system without locks must not stop a run.
         !matches!(self.0.try_lock(), Err(TryLockError::WouldBlock))
+    }
+
+    /// As [`Dir::try_lock`], but waits for the other handle for as long as `patience`.
+    pub fn lock_within(&self, patience: Duration) -> bool {
+        let began = Instant::now();
+        while !self.try_lock() {
+            if began.elapsed() > patience {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        true
     }
 
     /// Makes the folder's own entries durable.

@@ -1,9 +1,9 @@
 //! Single files, and their permissions.
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, File, Metadata, Permissions};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -34,4 +34,19 @@ pub fn copy_executable_bit(source: &File, copy: &File) -> io::Result<()> {
 /// Creates a folder, and its missing parents, that only the user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Differs once anything has written to a file, or has put another in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    bytes: u64,
+    /// Unlike the time of modification, no program can set this one back.
+    changed_at: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Stamp {
+        Stamp { inode: metadata.ino(), bytes: metadata.len(), changed_at: (metadata.ctime(), metadata.ctime_nsec()) }
+    }
 }

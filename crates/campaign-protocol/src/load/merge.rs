@@ -7,11 +7,12 @@ use campaign_expr::{Piece, split_template};
 use jsonc_parser::ast::{Object, ObjectProp, ObjectPropName, StringLit, Value as Node};
 
 /// Where a protocol holds a path. `*` is each member or item.
-const PATHS: [&str; 3] = ["snapshot", "files/*/from", "artifacts/*/from"];
+const PATHS: [&str; 4] = ["snapshot", "inputs/*", "files/*/from", "artifacts/*/from"];
 const PATHS_OF_SERVER: [&str; 6] = ["cwd", "env_file", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
 const SERVERS: [&str; 2] = ["server", "servers/*"];
 const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];
 const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];
+const JOINED_LISTS: [&str; 4] = ["setup", "cases", "teardown", "inputs"];
 
 /// Each tree comes with its folder, from that of the last.
 pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Option<Node<'a>> {
@@ -66,7 +67,7 @@ fn overlay<'a>(base: Node<'a>, own: Node<'a>, is_top: bool) -> Node<'a> {
             continue;
         };
         let value = match (members.remove(position).value, value) {
-            (Node::Array(mut base), Node::Array(mut own)) if is_top && CASE_LISTS.contains(&name.as_str()) => {
+            (Node::Array(mut base), Node::Array(mut own)) if is_top && JOINED_LISTS.contains(&name.as_str()) => {
                 if name.as_str() != "teardown" {
                     std::mem::swap(&mut base.elements, &mut own.elements);
                 }

@@ -9,6 +9,7 @@ use super::expressions::Place;
 use super::loader::{Loader, Origin};
 use super::nodes::Field;
 use super::tree::{span, to_value};
+use crate::inputs::InputGlob;
 use crate::keys;
 use crate::model::{ApprovalRule, Artifact, FileSource, Gate, Param, Parse};
 use crate::settings;
@@ -35,6 +36,7 @@ impl Loader<'_> {
         self.protocol.default_timeout = self.checked(defaults.get("timeout"), Place::Startup, settings::timeout);
         self.default_decode = self.decode(defaults.get("decode")).unwrap_or_default();
         self.files(top.get("files"));
+        self.inputs(top.get("inputs"));
         self.approvals(top.get("approvals"));
         // It need not exist yet: `snapshot save` reads the protocol in order to write it.
         self.protocol.snapshot = self.setting(top.get("snapshot"), settings::name);
@@ -119,6 +121,24 @@ impl Loader<'_> {
             }
             let description = self.setting(members.get("description"), settings::text);
             self.protocol.params.insert(param.key.to_owned(), Param { description, default, secret });
+        }
+    }
+
+    fn inputs(&mut self, field: Option<Field<'_>>) {
+        // Scoring a stored run needs none of the files.
+        let dir = match self.origin {
+            Origin::Folder(dir) if self.needs_server => Some(dir),
+            _ => None,
+        };
+        let check = |value: &Value| {
+            let glob = settings::name(value)?;
+            let Some(dir) = dir else { return Ok(()) };
+            let matched = InputGlob::new(&glob, dir).and_then(|glob| glob.demand_a_match());
+            matched.map_err(|why| format!("has `{glob}`, which {why}"))
+        };
+        for glob in self.list(field) {
+            let template = self.checked(Some(glob), Place::Startup, check);
+            self.protocol.inputs.extend(template);
         }
     }
 

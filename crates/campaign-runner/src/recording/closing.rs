@@ -12,6 +12,7 @@ use campaign_redact::{Redacted, Redactor};
 
 use super::desk::Desk;
 use crate::error::Error;
+use crate::inputs::Survey;
 use crate::recover::{self, Orphan, Restorer};
 use crate::sealer::{Sealed, Sealer, Terms};
 
@@ -26,7 +27,7 @@ fn stored_protocol(writer: &RunWriter) -> Result<Protocol> {
 }
 
 /// `desk` has seen the end of the server.
-pub fn seal(desk: Desk, executable_sha256: Option<String>) -> Result<Sealed> {
+pub fn seal(desk: Desk, executable_sha256: Option<String>, survey: &Survey) -> Result<Sealed> {
     let Desk { clock, mut journal, stderr, observer, writer, .. } = desk;
     let mut record = observer.record().clone();
     record.server.executable_sha256 = executable_sha256;
@@ -48,6 +49,7 @@ pub fn seal(desk: Desk, executable_sha256: Option<String>) -> Result<Sealed> {
     if !sealer.record.tampered.is_empty() && !account::is_record_lost(&sealer.record) {
         restore(&mut Restorer::new(&mut sealer.writer)?)?;
     }
+    sealer.report_changed_inputs(survey)?;
     // A signal is how many clients end a session, so it fails nothing.
     let terms = Terms {
         scorer: None,

@@ -21,6 +21,7 @@ use super::desk::Desk;
 use super::pumps::{SharedDesk, Turn, start_pumps};
 use crate::error::Error;
 use crate::host::{self, Host};
+use crate::inputs::{self, Survey};
 use crate::journal::Journal;
 use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
@@ -83,7 +84,8 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
     let launch = Launch { command: command.clone(), args: args.to_vec(), env, cwd: here.clone(), base: here.clone() };
     let redactor = Arc::new(Redactor::new(recorded.secrets.clone()));
     host.listener.hear(host::Event::Secrets(&redactor));
-    let mut desk = open(recorded, options, &here, &redactor)?;
+    let survey = Survey::take(inputs::on_command_line(&launch), &options.out, &host.interrupt)?;
+    let mut desk = open(recorded, options, &here, &redactor, &survey)?;
     let folder = desk.writer.path().to_owned();
     let hashing = provenance::hash_executable(&launch);
 
@@ -106,11 +108,11 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
     };
     desk.attempt(|desk| desk.observe(end));
     let executable_sha256 = hashing.and_then(|hashing| hashing.join().ok()?);
-    let sealed = desk.failure.take().map_or_else(|| closing::seal(desk, executable_sha256), Err);
+    let sealed = desk.failure.take().map_or_else(|| closing::seal(desk, executable_sha256, &survey), Err);
     sealed.map_err(|error| Error::from(error).leaving_unsealed(&folder))
 }
 
-fn open(recorded: &Recorded, options: &Options, here: &Path, redactor: &Arc<Redactor>) -> Result<Desk, Error> {
+fn open(recorded: &Recorded, options: &Options, here: &Path, redactor: &Arc<Redactor>, survey: &Survey) -> Result<Desk, Error> {
     let protocol = redactor.quiet().record(recorded.protocol());
     let loaded = campaign_protocol::load_text("the recording", &format!("{:#}\n", *protocol), here);
     let loaded: Loaded = loaded.map_err(|refusal| Error::Usage(refusal.to_string()))?;
@@ -118,7 +120,8 @@ fn open(recorded: &Recorded, options: &Options, here: &Path, redactor: &Arc<Reda
         let folder = free_folder(&loaded.protocol, options)?;
         let clock = Clock::start();
         let id = folder.file_name().unwrap_or_default().to_string_lossy();
-        let opening = Opening { params: Json(json!({})), ..provenance::of_protocol(&loaded, options, &id) };
+        let inputs = Some(redactor.quiet().record(survey.inputs.clone()).into_inner());
+        let opening = Opening { params: Json(json!({})), inputs, ..provenance::of_protocol(&loaded, options, &id) };
         let observer = Observer::new(&opening, (*protocol).clone()).map_err(|why| Error::Unable(why.to_string()))?;
         let mut record = None;
         let writer = RunWriter::create(&folder, |writer| {

@@ -12,7 +12,8 @@ use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 
 use crate::error::Error;
-use crate::inputs::Inputs;
+use crate::copies::Copies;
+use crate::inputs::Survey;
 use crate::mailbox::Clock;
 use crate::recover::{self, Orphan};
 use crate::sealer::{Sealed, Sealer, Terms};
@@ -39,12 +40,12 @@ impl OpenRun {
         Ok(())
     }
 
-    /// `inputs` are put back if they were tampered with.
+    /// Unless the run was killed, its copies are put back if they were tampered with, and its inputs are looked at again.
     pub fn seal(
         mut self,
         protocol: &Protocol,
         redactor: &Redactor,
-        inputs: Option<&Inputs<'_>>,
+        of_live_run: Option<(&Copies<'_>, &Survey)>,
         terms: Terms<'_>,
     ) -> Result<Sealed> {
         self.writer.reserve(layout::ARMS);
@@ -60,9 +61,12 @@ impl OpenRun {
         let mut sealer =
             Sealer { protocol, redactor, writer, events: Some(events), record, servers: Vec::new(), clock };
         sealer.find_tampering()?;
-        inputs.iter().try_for_each(|inputs| inputs.write_missing(&mut sealer.writer))?;
         if let Some(events) = sealer.events.as_mut().filter(|events| events.has_no_event()) {
             write_events(&roll, events)?;
+        }
+        if let Some((copies, survey)) = of_live_run {
+            copies.write_missing(&mut sealer.writer)?;
+            sealer.report_changed_inputs(survey)?;
         }
         sealer.seal(terms, 0)
     }

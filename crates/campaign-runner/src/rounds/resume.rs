@@ -1,12 +1,13 @@
 //! `--resume`: which rounds of an earlier run are taken over, and whether it is the same experiment.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use campaign_course::account;
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::events_of;
 use campaign_evidence::rounds::{Resumption, RoundId, TakenOver};
-use campaign_evidence::{IoContext, Roll, RunWriter, StoredRun, layout};
+use campaign_evidence::{InputFile, IoContext, Roll, RunWriter, StoredRun, layout};
 use campaign_protocol::{Loaded, Rounds};
 use campaign_redact::could_be_same;
 use campaign_verify::{Conclusion, Target, Trust, audit};
@@ -14,7 +15,7 @@ use serde_json::Value;
 
 use super::arms::ArmPlans;
 use crate::error::Error;
-use crate::inputs::Inputs;
+use crate::copies::Copies;
 use crate::{provenance, workspace};
 
 pub struct Earlier {
@@ -93,7 +94,7 @@ impl Earlier {
     }
 
     /// As [`Earlier::check_sameness`], for the files that go into a round.
-    pub fn check_inputs(&self, loaded: &Loaded, inputs: &Inputs<'_>, out: &Path) -> Result<(), Error> {
+    pub fn check_copies(&self, loaded: &Loaded, copies: &Copies<'_>, out: &Path) -> Result<(), Error> {
         let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
         let folder = scratch.path().join("run");
         let mut files = Default::default();
@@ -104,7 +105,7 @@ impl Earlier {
                 if out.exists() { out } else { scratch.path() },
                 writer.dir(),
             )?;
-            inputs.write_missing(writer)
+            copies.write_missing(writer)
         })?;
         if !StoredRun::folder(&folder)?.has_the_inputs_of(&self.run) {
             return Err(self.differs("its rows, golden files or snapshot were others"));
@@ -115,6 +116,20 @@ impl Earlier {
             return Err(self.differs("what `files` copies has changed"));
         }
         Ok(())
+    }
+
+    /// As [`Earlier::check_sameness`], for the files that were hashed. An older run has no such hashes to go by.
+    pub fn check_inputs(&self, opening: &Opening) -> Result<(), Error> {
+        let (Some(before), Some(now)) = (&self.roll.opening.inputs, &opening.inputs) else { return Ok(()) };
+        // An input can have changed between two rounds, and been put back since.
+        let mut used: BTreeSet<InputFile> = before.files.iter().cloned().collect();
+        for taken in &self.resumption.taken_over {
+            used.extend(self.run.round(&taken.round.folder())?.inputs().unwrap_or_default().files);
+        }
+        match used.symmetric_difference(&now.files.iter().cloned().collect()).next() {
+            Some(file) => Err(self.differs(&format!("the input {} is not as it was", file.path))),
+            None => Ok(()),
+        }
     }
 
     pub fn check_executables(&self, rounds: &Rounds, arms: &ArmPlans) -> Result<(), Error> {

@@ -19,7 +19,8 @@ use super::closing::{OpenRun, write_events};
 use super::resume::Earlier;
 use crate::error::Error;
 use crate::host::{self, Host, Listener, Progress};
-use crate::inputs::Inputs;
+use crate::copies::Copies;
+use crate::inputs::{self, Survey};
 use crate::mailbox::Clock;
 use crate::options::{Options, RoundOptions};
 use crate::plan::{Snapshots, free_folder, read_snapshots, select};
@@ -42,12 +43,17 @@ pub fn run(
         let arms = ArmPlans::new(loaded, rounds, options, &folder)?;
         let redactor = Arc::new(Redactor::new(arms.secrets.clone()));
         host.listener.hear(host::Event::Secrets(&redactor));
-        let whole =
-            Whole { loaded, rounds, options, host, jobs: how.jobs.get(), snapshots: &snapshots, redactor, folder };
-        let inputs = Inputs::new(loaded, whole.snapshots, &whole.redactor);
+        let mut found = Vec::new();
+        for plan in &arms.plans {
+            found.extend(inputs::find(loaded, plan, &options.out)?);
+        }
+        let survey = Survey::take(found, &options.out, &host.interrupt)?;
+        let jobs = how.jobs.get();
+        let whole = Whole { loaded, rounds, options, host, jobs, snapshots: &snapshots, redactor, folder, survey };
+        let copies = Copies::new(loaded, whole.snapshots, &whole.redactor);
         // If another run took the id meanwhile, everything is worked out again.
-        let Some(open) = whole.open(&arms, &inputs, earlier.as_ref())? else { continue };
-        return whole.carry_out(open, &inputs).map_err(|error| error.leaving_unsealed(&whole.folder));
+        let Some(open) = whole.open(&arms, &copies, earlier.as_ref())? else { continue };
+        return whole.carry_out(open, &copies).map_err(|error| error.leaving_unsealed(&whole.folder));
     }
 }
 
@@ -61,6 +67,8 @@ struct Whole<'a> {
     /// It knows the secrets of all arms.
     redactor: Arc<Redactor>,
     folder: PathBuf,
+    /// Of the inputs of all arms.
+    survey: Survey,
 }
 
 /// What the jobs share.
@@ -73,16 +81,17 @@ struct Queue {
 
 impl Whole<'_> {
     /// `None` if the folder has been taken.
-    fn open(&self, arms: &ArmPlans, inputs: &Inputs<'_>, earlier: Option<&Earlier>) -> Result<Option<OpenRun>, Error> {
+    fn open(&self, arms: &ArmPlans, copies: &Copies<'_>, earlier: Option<&Earlier>) -> Result<Option<OpenRun>, Error> {
         let clock = Clock::start();
         let params = self.redactor.quiet().record(arms.params.clone()).into_inner();
         let id = self.folder.file_name().unwrap_or_default().to_string_lossy();
         let opening =
-            Opening { params: Json(shared_params(&params)), ..provenance::of_protocol(self.loaded, self.options, &id) };
+            Opening { params: Json(shared_params(&params)), inputs: Some(self.survey.inputs.clone()), ..provenance::of_protocol(self.loaded, self.options, &id) };
         let opening = self.redactor.quiet().record(opening).into_inner();
         if let Some(earlier) = earlier {
             earlier.check_sameness(&opening, &params)?;
-            earlier.check_inputs(self.loaded, inputs, &self.options.out)?;
+            earlier.check_copies(self.loaded, copies, &self.options.out)?;
+            earlier.check_inputs(&opening)?;
             earlier.check_executables(self.rounds, arms)?;
         }
         let schedule = Schedule {
@@ -94,7 +103,7 @@ impl Whole<'_> {
         let roll = Roll::new(opening, schedule);
         let mut events = None;
         let writer = RunWriter::create(&self.folder, |writer| {
-            inputs.write_missing(writer)?;
+            copies.write_missing(writer)?;
             earlier.iter().try_for_each(|earlier| earlier.copy_rounds(writer))?;
             write_events(&roll, events.insert(RecordWriter::open(writer.dir())?))?;
             writer.write_json(layout::RUN, &Redacted::derived(account::of_rounds(&self.loaded.protocol, &roll)))
@@ -102,7 +111,7 @@ impl Whole<'_> {
         Ok(writer.zip(events).map(|(writer, events)| OpenRun { writer, events, roll, clock: (clock, Duration::ZERO) }))
     }
 
-    fn carry_out(&self, open: OpenRun, inputs: &Inputs<'_>) -> Result<Sealed, Error> {
+    fn carry_out(&self, open: OpenRun, copies: &Copies<'_>) -> Result<Sealed, Error> {
         let schedule = &open.roll.schedule;
         let mut waiting = VecDeque::from(order_of_rounds(self.rounds.arms.keys(), self.rounds.count, schedule.seed));
         self.host.listener.hear_progress(Progress::RoundsBegan {
@@ -125,7 +134,7 @@ impl Whole<'_> {
             key: self.options.sign.as_deref(),
             pointer: if self.options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
-        let mut sealed = open.seal(&self.loaded.protocol, &self.redactor, Some(inputs), terms)?;
+        let mut sealed = open.seal(&self.loaded.protocol, &self.redactor, Some((copies, &self.survey)), terms)?;
         sealed.server_came_up = is_able;
         Ok(sealed)
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::plan::Snapshots;
 
 /// They stay in memory, so that they can be put back if they are tampered with.
-pub struct Inputs<'a> {
+pub struct Copies<'a> {
     loaded: &'a Loaded,
     redactor: &'a Redactor,
     /// By set of rows: those that redaction changed.
@@ -16,13 +16,13 @@ pub struct Inputs<'a> {
     snapshots: Vec<(String, Redacted<Value>)>,
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> Copies<'a> {
     pub fn new(loaded: &'a Loaded, snapshots: &Snapshots, redactor: &'a Redactor) -> Self {
         let redact = |rows: &campaign_protocol::Rows| {
             let clean = rows.from_file.then(|| redactor.at(&layout::rows(&rows.case)).record(rows.values.clone()))?;
             Some(clean.into_inner()).filter(|clean| *clean != rows.values)
         };
-        Inputs {
+        Copies {
             loaded,
             redactor,
             redacted_rows: loaded.protocol.rows.iter().map(redact).collect(),
