@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, IoContext, Result};
 
 pub(crate) const MAX_DEPTH: usize = 64;
-const LINK: &str = "symlink-target";
+pub(crate) const LINK: &str = "symlink-target";
 
 /// A file as a manifest lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

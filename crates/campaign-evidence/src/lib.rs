@@ -1,12 +1,15 @@
 //! The run folder: its records, how it is written and sealed, and how it is read back.
 
 mod adopt;
+pub mod archive;
 mod clock;
 mod error;
 #[doc(hidden)]
 pub mod events;
 #[doc(hidden)]
 pub mod figures;
+#[doc(hidden)]
+pub mod foreign;
 mod full_receipt;
 mod hash;
 #[doc(hidden)]

@@ -7,6 +7,7 @@ use campaign_redact::{Pass, Redact};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::foreign::book;
 use crate::take::take;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -168,25 +169,20 @@ impl Receipt {
         "text",
     ];
 
-    /// Reads a stored receipt. One of the Python runner gets `seq`, and an outcome from `mcp_result_is_error`.
+    /// Reads a stored receipt. `seq` is for one of another tool, which has none of its own.
     pub fn from_json(mut json: Value, seq: u64) -> Result<Receipt, String> {
+        book::adapt_receipt(&mut json, seq);
         if json["case"].as_str().is_none() {
             return Err("it names no case".into());
         }
-        let derived = match (json.get("outcome"), json["mcp_result_is_error"].as_bool()) {
-            (Some(_), _) => None,
-            (None, Some(is_error)) => Some(if is_error { Outcome::ToolError } else { Outcome::Ok }),
-            (None, None) => return Err("it has neither `outcome` nor `mcp_result_is_error`".into()),
-        };
+        if json.get("outcome").is_none() {
+            return Err("it has neither `outcome` nor `mcp_result_is_error`".into());
+        }
         let [arguments, payload, result, error, target, interactions] =
             ["arguments", "payload", "result", "error", "target", "interactions"].map(|key| take(&mut json, key));
         let interactions = if let Value::Array(interactions) = interactions { interactions } else { Vec::new() };
         let rest: Receipt = serde_json::from_value(json).map_err(|error| error.to_string())?;
-        let receipt = Receipt { arguments, payload, result, error, target, interactions, ..rest };
-        Ok(match derived {
-            Some(outcome) => Receipt { outcome, seq, attempt: 1, ..receipt },
-            None => receipt,
-        })
+        Ok(Receipt { arguments, payload, result, error, target, interactions, ..rest })
     }
 
     pub fn path(&self) -> String {
@@ -210,7 +206,7 @@ impl Receipt {
     pub fn field(&self, name: &str) -> Option<Cow<'_, Value>> {
         let owned: Value = match name {
             "payload" | "result" | "text" if !self.outcome.has_result() => return None,
-            // The Python runner kept no result, and a local action has no text blocks. Empty text could pass a test.
+            // Another tool may have kept no result, and a local action has no text blocks. Empty text could pass a test.
             "result" | "text" if self.action == Action::Tool && self.result.is_null() => return None,
             "text" if matches!(self.action, Action::Exec | Action::Ask) => return None,
             "text" => return Some(campaign_wire::joined_text(&self.result)),

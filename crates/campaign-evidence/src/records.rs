@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::foreign::book;
 use crate::hash::sha256_hex;
 use crate::http;
 
@@ -197,7 +198,8 @@ impl Summary {
     pub const MEASURES: &str = "measures";
     pub const TRIALS: &str = "trials";
 
-    pub fn from_json(json: Value) -> Result<Summary, String> {
+    pub fn from_json(mut json: Value) -> Result<Summary, String> {
+ book::adapt_summary(&mut json);
         let Value::Object(members) = json else { return Err("it is not a JSON object".into()) };
         if !["status", "gates"].iter().all(|key| members.contains_key(*key)) {
             return Err("it lacks `status` or `gates`".into());
@@ -217,14 +219,14 @@ impl Summary {
         }
     }
 
-    /// The Python runner kept no status for a gate, but every unmet gate of a blocked run is blocked.
+    /// Another tool may keep no status for a gate, but every unmet gate of a blocked run is blocked.
     pub fn status_of(&self, gate: &str) -> Status {
         let derived =
             if self.gates.get(gate) == Some(&true) { Status::Passed } else { self.status.max(Status::Blocked) };
         self.gate_details.get(gate).map_or(derived, |detail| detail.status)
     }
 
-    /// None in a run of the Python runner.
+    /// None in a run of another tool.
     pub fn clauses_of(&self, gate: &str) -> &[ClauseDetail] {
         self.gate_details.get(gate).map_or(&[], |detail| &detail.clauses)
     }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::error::{Error, IoContext, Result};
 use crate::events::Event;
+use crate::foreign::{self, book};
 use crate::hash::list_entries;
 use crate::inputs::RunInputs;
 use crate::record::events_of;
@@ -47,6 +48,9 @@ impl StoredRun {
     pub fn through_pointer(path: &Path) -> Result<(StoredRun, Value)> {
         let parent = StoredRun::folder(folder_of(path))?;
         let pointer = parent.json(&path.file_name().unwrap_or_default().to_string_lossy())?;
+        if foreign::is_pointer(&pointer) && !foreign::shares_our_keys(&pointer) {
+            return Ok((parent.run_of_foreign_pointer(&pointer, path)?, pointer));
+        }
         let id = pointer["campaign_id"]
             .as_str()
             .ok_or_else(|| Error::invalid(path, "it has no campaign_id, so it names no run"))?;
@@ -55,6 +59,20 @@ impl StoredRun {
         }
         let run_path = path.with_file_name(id);
         Ok((StoredRun { dir: parent.dir.open_dir(id).to("open", &run_path)?, path: run_path }, pointer))
+    }
+
+    /// It is below the folder of the pointer, or else below the folder above that.
+    fn run_of_foreign_pointer(self, pointer: &Value, path: &Path) -> Result<StoredRun> {
+        let above = match self.path.file_name() {
+            Some(_) => folder_of(&self.path).to_owned(),
+            None => self.path.join(".."),
+        };
+        for folder in [self].into_iter().chain(StoredRun::folder(&above)) {
+            if let Some(run) = foreign::run_named_by(pointer, &folder.dir) {
+                return folder.round(&run);
+            }
+        }
+        Err(Error::invalid(path, "it pins the hash of a manifest, and the run that it names is not there"))
     }
 
     pub fn path(&self) -> &Path {
@@ -116,7 +134,13 @@ impl StoredRun {
 
     /// Null if the server never came up.
     pub fn catalog(&self) -> Result<Value> {
-        if self.has(layout::CATALOG) { self.json(layout::CATALOG) } else { Ok(Value::Null) }
+        let path = if self.is_foreign() && self.has(book::CATALOG) { book::CATALOG } else { layout::CATALOG };
+        if self.has(path) { self.json(path) } else { Ok(Value::Null) }
+    }
+
+    /// Whether another tool made the run, so that it has no record.
+    pub fn is_foreign(&self) -> bool {
+        !self.has(layout::RUN)
     }
 
     /// The number and path of each receipt, in order. A name without a number gets 0.
@@ -132,6 +156,9 @@ impl StoredRun {
         let mut files: Vec<_> = entries.iter().map(|(name, _)| numbered(&name.to_string_lossy())).collect();
         files.retain(|(_, path)| !layout::is_left_by_macos(path));
         files.sort_unstable();
+        if self.is_foreign() && self.has(book::DECISION) {
+            files.push((files.len() as u64 + 1, book::DECISION.to_owned()));
+        }
         Ok(files)
     }
 

@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod golden;
+mod ignored;
 mod inputs;
 mod keys;
 mod load;
@@ -17,6 +18,7 @@ pub mod urls;
 
 pub use diagnostics::{Diagnostic, Refusal};
 pub use golden::{Golden, GoldenFile};
+pub use ignored::{BadPath, IgnoredPaths};
 #[doc(hidden)]
 pub use inputs::{GlobError, InputGlob};
 pub use load::{

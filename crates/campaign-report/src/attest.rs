@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 /// The manifest's hashes, for `sha256sum -c` in the run folder. Links are comments, since that would follow them.
 pub fn sha256sums(run: &StoredRun) -> Result<String> {
-    let listing = Listing::read(&run.json(layout::MANIFEST)?)
+    let listing = Listing::of_run(run, &run.json(layout::MANIFEST)?)?
         .ok_or_else(|| run.invalid(layout::MANIFEST, "its shape is unsupported"))?;
     let mut lines = String::new();
     for file in &listing.files {

@@ -136,7 +136,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         let case = describe_case(&path, &json);
         let Ok(receipt) = Receipt::from_json(json, seq) else { continue };
         images.add_from_receipt(&receipt);
-        // The Python runner kept no start times, and made one call at a time.
+        // The book's scripts keep no start times, and make one call at a time.
         let start = DateTime::parse_from_rfc3339(&receipt.started_at)
             .map_or(clock, |time| time.timestamp_micros() as f64 / 1e6);
         let length = receipt.latency_seconds;

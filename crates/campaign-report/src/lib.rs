@@ -16,7 +16,7 @@ mod tables;
 pub use self::csv::csv;
 pub use attest::{in_toto, in_toto_by, sha256sums};
 pub use describe::{describe_server, duration, reasons};
-pub use diff::{Difference, RunDiff, diff};
+pub use diff::{Cause, Comparison, Difference, RunDiff, compare, diff};
 pub use html::html;
 pub use junit::Junit;
 pub use markdown::markdown;

@@ -1,6 +1,7 @@
 //! Scoring a folder.
 
 use campaign_evidence::events::Event;
+use campaign_evidence::foreign::book;
 use campaign_evidence::record::events_of;
 use campaign_evidence::{Result, RunRecord, StoredRun, Summary, TrialReader, layout, sha256_hex};
 use campaign_protocol::{FileSource, Protocol, Selection};
@@ -9,14 +10,16 @@ use serde_json::json;
 use crate::rounds::ScoredRounds;
 use crate::scorer::Scorer;
 
-/// The run's record, with what it lacks for `protocol` taken from the protocol's own text. A run of the Python runner
+/// The run's record, with what it lacks for `protocol` taken from the protocol's own text. A run of another tool
 /// has no record at all.
 pub fn record_for_scoring(protocol: &Protocol, run: &StoredRun) -> Result<RunRecord> {
     let mut record = if run.has(layout::RUN) {
         run.record()?
     } else {
-        let campaign_id = run.summary().map(|summary| summary.campaign_id).unwrap_or_default();
-        RunRecord { campaign_id, finished_at: Some(String::new()), ..RunRecord::default() }
+        let summary = run.json(layout::SUMMARY).unwrap_or_default();
+        let campaign_id = summary["campaign_id"].as_str().unwrap_or_default().to_owned();
+        let given = protocol.params.keys().filter_map(|name| Some((name, book::param_in(&summary, name)?.clone())));
+        RunRecord { campaign_id, params: given.collect(), finished_at: Some(String::new()), ..RunRecord::default() }
     };
     if record.finished_at.is_none() {
         record.incomplete.push("the run was never sealed".to_owned());

@@ -2,6 +2,7 @@
 
 use campaign_evidence::{GateDetail, Outcome, Result, RunRecord, StoredRun, Summary};
 use campaign_expr::Rules;
+use campaign_protocol::CaseId;
 use campaign_snapshot::FullSnapshot;
 use serde_json::{Value, json};
 
@@ -45,6 +46,7 @@ impl Scorer<'_> {
             .filter_map(|(name, facts)| Some(format!("the artifact {name}: {}", facts.error.as_ref()?)));
         summary.warnings.extend(unreadable);
 
+        let is_foreign = run.is_foreign();
         let mut is_anything_judged = false;
         for (id, unmet) in unmet_own_gates.into_iter().enumerate().filter(|(id, _)| self.selection.has(*id)) {
             let name = &protocol.cases[id].name;
@@ -58,6 +60,7 @@ impl Scorer<'_> {
                     continue;
                 }
                 _ if !self.has_own_gate[id] => continue,
+                _ if is_foreign && self.is_our_own_means(id, unmet.is_none()) => continue,
                 None => self.judge_case(id, None),
                 Some(_) if protocol.more_options(id).repeat.is_some() => self.judge_case(id, None),
                 Some(_) => unmet.map_or_else(|| self.met_case(id), |detail| *detail),
@@ -95,6 +98,18 @@ impl Scorer<'_> {
 
         draw_verdict(&mut summary);
         Ok(summary)
+    }
+
+    /// Whether the case's gate only tells how we got somewhere that another tool got to by itself: a setup that it has
+    /// no receipt of, or a poll that came to its end and whose result a gate of the protocol reads.
+    fn is_our_own_means(&self, case: CaseId, is_met: bool) -> bool {
+        let protocol = self.protocol;
+        if self.outcome(case).is_none() {
+            return protocol.is_setup_case(case);
+        }
+        let spec = &protocol.cases[case].spec;
+        let is_read_by = |gate| protocol.named_by(&protocol.grounds_of(gate)).any(|named| named == case);
+        is_met && spec.options.until.is_some() && spec.expect.is_empty() && protocol.gates.values().any(is_read_by)
     }
 
     /// The failed gates that the runner must add.

@@ -1,6 +1,6 @@
 //! Check 2: the pointer, the manifest and the summary speak of the same run and status.
 
-use campaign_evidence::{StoredRun, layout};
+use campaign_evidence::{StoredRun, foreign, layout};
 use campaign_json::preview;
 use serde_json::Value;
 
@@ -20,12 +20,14 @@ pub fn check(
 ) -> Check {
     let mut problems = Vec::new();
     let summary = run.json(layout::SUMMARY).map_err(|error| problems.extend(is_ours.then(|| error.to_string()))).ok();
-    // Other runners give these keys other meanings, so only the campaigns of the Python runner are held to them.
-    let summary = summary.filter(|_| is_ours || manifest.get("campaign_id").is_some());
+    let summary = summary.filter(|_| is_ours || foreign::shares_our_keys(manifest));
     let mut compared = vec![layout::MANIFEST];
     for (name, other) in [(layout::SUMMARY, summary.as_ref()), (layout::POINTER, pointer)] {
         let Some(other) = other else { continue };
         compared.push(name);
+        if !is_ours && name == layout::POINTER && !foreign::shares_our_keys(other) {
+            continue;
+        }
         for key in SHARED_KEYS.into_iter().chain(is_ours.then_some("format_version")) {
             match (manifest.get(key), other.get(key)) {
                 (Some(ours), Some(theirs)) if ours == theirs => {}

@@ -1,13 +1,16 @@
 //! Decides what kind of run a folder is, and makes the checks that it allows.
 
+use std::path::Path;
+
 use campaign_course::account;
 use campaign_evidence::{Error, StoredRun, layout, sha256_hex};
+use serde_json::Value;
 
 use crate::discover::Target;
-use crate::listing::Listing;
+use crate::listing::{Listing, claims_of};
 use crate::origin::Trust;
 use crate::report::{Audit, Check, Conclusion, DeepChecks, FullAudit, State};
-use crate::{agreement, files, format_1, format_2, origin, recording, rounds, signs};
+use crate::{agreement, files, format_1, format_2, inputs, origin, recording, rounds, signs};
 
 /// `threads` bounds the threads that hash files; `None` uses all cores.
 pub fn audit(target: &Target, trust: &Trust, threads: Option<usize>) -> Audit {
@@ -16,7 +19,11 @@ pub fn audit(target: &Target, trust: &Trust, threads: Option<usize>) -> Audit {
 
 /// As [`audit`], and also names the format and what was taken on trust.
 pub fn audit_in_full(target: &Target, trust: &Trust, threads: Option<usize>) -> FullAudit {
-    let mut full = FullAudit::default();
+    let mut full = FullAudit {
+        chain: Check::not_checked("it is in no chain"),
+        inputs: Check::not_checked("no folder was given to compare them with"),
+        ..FullAudit::default()
+    };
     full.audit.run = target.path.display().to_string();
     let stopped = match &target.trouble {
         Some(trouble) => {
@@ -47,6 +54,18 @@ pub fn audit_in_full(target: &Target, trust: &Trust, threads: Option<usize>) -> 
     full
 }
 
+/// As [`audit_in_full`], and also compares the run's inputs with the files at `dir`, the protocol's folder.
+pub fn audit_with_inputs(target: &Target, trust: &Trust, threads: Option<usize>, dir: &Path) -> FullAudit {
+    let mut full = audit_in_full(target, trust, threads);
+    let Ok(run) = StoredRun::folder(&target.path) else { return full };
+    full.inputs = inputs::check(&run, dir, threads);
+    // A manifest that lists only inputs has now been checked after all.
+    if full.conclusion == Conclusion::Unsupported && full.file_states.inputs > 0 && full.inputs.state == State::Holds {
+        full.audit.conclusion = Conclusion::HashesOnly;
+    }
+    full
+}
+
 fn conclusion_of(error: &Error) -> Conclusion {
     if matches!(error, Error::Newer { .. }) { Conclusion::Unsupported } else { Conclusion::Damaged }
 }
@@ -70,31 +89,22 @@ fn fill(
     let manifest = run.parse(layout::MANIFEST, manifest_bytes.clone())?;
     audit.status = serde_json::from_value(manifest["status"].clone()).ok();
     let is_ours = signs::is_ours(&run, &manifest, target.pointer.as_ref());
-    let listing = match Listing::read(&manifest) {
-        Some(listing) if listing.is_complete || !is_ours => listing,
-        _ if is_ours => {
-            return Err(run.invalid(layout::MANIFEST, "`files` is not a list of path, bytes and sha256"));
-        }
-        _ => {
-            return Ok(Some((
-                Conclusion::Unsupported,
-                "manifest.json lists no files in a shape that campaign knows".into(),
-            )));
-        }
-    };
     audit.agreement =
         agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_ours);
-    drop((manifest, manifest_bytes));
-    audit.files = files::check(&run, &listing, is_ours, threads)?;
     if !is_ours {
-        return Ok(Some((Conclusion::HashesOnly, "the run was not made by campaign".into())));
+        return check_foreign_files(full, &run, &manifest, threads).map(Some);
     }
+    let unfit = || run.invalid(layout::MANIFEST, "`files` is not a list of path, bytes and sha256");
+    let listing = Listing::of_ours(&manifest).ok_or_else(unfit)?;
+    drop((manifest, manifest_bytes));
+    (audit.files, full.file_states) = files::check(&run, &listing, true, threads)?;
     full.format_version = run.format_version();
     match check_deeply(&run, threads) {
         Ok(DeepChecks { receipts, verdict, notes }) => {
             audit.receipts = receipts;
             audit.verdict = verdict;
             full.notes = notes;
+            full.notes.extend(inputs::note_on_changes(&run));
         }
         Err(error) => {
             audit.receipts = Check::broken(error);
@@ -103,6 +113,28 @@ fn fill(
     }
     audit.conclusion = Conclusion::Intact;
     Ok(None)
+}
+
+fn check_foreign_files(
+    full: &mut FullAudit,
+    run: &StoredRun,
+    manifest: &Value,
+    threads: Option<usize>,
+) -> campaign_evidence::Result<(Conclusion, String)> {
+    let claims = claims_of(run, manifest)?;
+    if let Some(path) = claims.malformed.first() {
+        return Ok((Conclusion::Unsupported, format!("manifest.json gives {path} no SHA-256 hash, or no size in bytes")));
+    }
+    if claims.files.is_empty() {
+        full.file_states.inputs = claims.inputs.len();
+        let why = match claims.inputs.len() {
+            0 => "manifest.json pairs no path with a SHA-256 hash, so nothing was checked".to_owned(),
+            count => format!("manifest.json lists no file of the run, only {count} inputs; give --inputs to check those"),
+        };
+        return Ok((Conclusion::Unsupported, why));
+    }
+    (full.audit.files, full.file_states) = files::check(run, &Listing::of_claims(manifest, &claims), false, threads)?;
+    Ok((Conclusion::HashesOnly, "the run was not made by campaign".into()))
 }
 
 fn check_deeply(run: &StoredRun, threads: Option<usize>) -> campaign_evidence::Result<DeepChecks> {

@@ -1,91 +1,146 @@
 //! Check 1: every listed file is there and unchanged, and no other is.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use campaign_evidence::{Hasher, Result, StoredRun, layout, list_entries, parallel_map, sha256_hex};
+use campaign_evidence::{Entry, Hasher, Result, StoredRun, foreign, layout, list_entries, parallel_map, sha256_hex};
 use campaign_os::Kind;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::listing::{Listed, Listing};
-use crate::report::Check;
+use crate::report::{Check, FileStates};
 
-pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<usize>) -> Result<Check> {
+pub fn check(
+    run: &StoredRun,
+    listing: &Listing,
+    is_ours: bool,
+    threads: Option<usize>,
+) -> Result<(Check, FileStates)> {
     let present = list_entries(run.dir(), "")?;
-    let mut unclaimed: HashMap<&str, Option<Kind>> =
-        present.iter().map(|(path, kind)| (path.as_str(), Some(*kind))).collect();
-    // Some of the book's manifests spell paths from the top of the repository.
-    let own_name = run
-        .path()
-        .canonicalize()
-        .ok()
-        .and_then(|path| Some(format!("/{}/", path.file_name()?.to_str()?)))
-        .filter(|_| !is_ours);
-    let non_ascii = present.iter().map(|(path, _)| path.as_str()).filter(|path| !path.is_ascii());
-    let respelled: HashMap<String, &str> = non_ascii.map(|path| (path.nfc().collect(), path)).collect();
-    let (mut problems, mut to_hash) = (Vec::new(), Vec::new());
-    for listed in &listing.files {
-        let Some(normal) = layout::normalize(&listed.path) else {
-            problems.push(format!("outside the run folder, and not read: {}", listed.path));
-            continue;
-        };
-        let below_own_name = own_name.as_ref().and_then(|name| Some(normal.rsplit_once(name)?.1));
-        let path = below_own_name.filter(|_| !unclaimed.contains_key(normal.as_str())).unwrap_or(&normal);
-        match unclaimed.get_mut(path).map(Option::take) {
-            None => match respelled.get(&path.nfc().collect::<String>()).and_then(|other| unclaimed.get_mut(*other)) {
-                Some(other) => {
-                    *other = None;
-                    problems.push(format!("renamed: {path}{NORMAL_FORM_HINT}"));
-                }
-                None => problems.push(format!("missing: {path}")),
-            },
-            Some(None) => problems.push(format!("listed twice: {path}")),
-            Some(Some(Kind::Special | Kind::Dir)) => problems.push(format!("not a regular file, and not read: {path}")),
-            Some(Some(kind)) if (kind == Kind::Link) != listed.is_link.unwrap_or(false) => {
-                problems.push(format!(
-                    "changed: {path} {}",
-                    if kind == Kind::Link { "is a link, which is not followed" } else { "is listed as a link" }
-                ));
-            }
-            Some(Some(_)) if is_ours && listed.bytes.is_none() => {
-                problems.push(format!("listed without a size: {path}"))
-            }
-            Some(Some(kind)) => to_hash.push((path.to_owned(), kind, listed)),
+    let mut matching = Matching::new(&present, is_ours);
+    let to_hash: Vec<ToHash<'_>> = listing.files.iter().filter_map(|listed| matching.find(listed)).collect();
+    let changes = parallel_map(&to_hash, threads, |hasher: &mut Hasher, file| change_in(run, file, is_ours, hasher));
+    for (file, change) in to_hash.iter().zip(changes) {
+        if let Some(problem) = change {
+            matching.note_change(file.path, problem);
         }
     }
-    let changed = parallel_map(&to_hash, threads, |hasher: &mut Hasher, (path, kind, listed)| {
-        match hasher.hash(run.dir(), path, *kind) {
-            Ok(found) if found.sha256() == listed.sha256 && listed.bytes.is_none_or(|bytes| bytes == found.bytes) => {
-                None
-            }
-            Ok(found) => Some(format!("changed: {path}{}", how_changed(run, path, listed, found.bytes))),
-            Err(error) => Some(format!("unreadable: {path}: {error}")),
-        }
-    });
-    problems.extend(changed.into_iter().flatten());
-
-    // The Python runner leaves out every file of that name, at any depth.
     let is_exempt = |path: &str| {
-        path == layout::MANIFEST || path == layout::SIGNATURE || !is_ours && path.ends_with("/manifest.json")
+        path == layout::MANIFEST || path == layout::SIGNATURE || !is_ours && foreign::never_lists(path)
     };
-    let unlisted: Vec<&String> = present
-        .iter()
-        .map(|(path, _)| path)
-        .filter(|path| unclaimed[path.as_str()].is_some() && !is_exempt(path))
-        .collect();
-    let mut detail = format!("{} files match the manifest", listing.files.len());
+    let Matching { claimed, mut problems, mut states, .. } = matching;
+    let unlisted = present.iter().map(|(path, _)| path).filter(|path| !claimed.contains(path.as_str()) && !is_exempt(path));
+    states.unlisted = unlisted.cloned().collect();
+    states.checked = to_hash.iter().map(|file| file.path).collect::<HashSet<_>>().len();
+    states.inputs = listing.inputs;
+
+    let mut detail = format!("{} files match the manifest", states.checked);
     if listing.is_complete {
-        problems.extend(
-            unlisted
-                .iter()
-                .map(|path| format!("added: {path}{}", if layout::is_left_by_macos(path) { MACOS_HINT } else { "" })),
-        );
-    } else if !unlisted.is_empty() {
-        detail += &format!("; {} other files are not listed, and not checked", unlisted.len());
+        let hint = |path: &str| if layout::is_left_by_macos(path) { MACOS_HINT } else { "" };
+        problems.extend(states.unlisted.iter().map(|path| format!("added: {path}{}", hint(path))));
+    } else if !states.unlisted.is_empty() {
+        detail += &format!("; {} other files are not listed, and not checked", states.unlisted.len());
     }
     if listing.inputs > 0 {
-        detail += &format!("; {} inputs outside the run are not checked", listing.inputs);
+        detail += &format!("; {} inputs outside the run are checked only under --inputs", listing.inputs);
     }
-    Ok(Check::of(problems, detail))
+    let mut check = Check::of(problems, detail);
+    if !check.problems.is_empty() {
+        check.detail += &format!("; {states}");
+    }
+    Ok((check, states))
+}
+
+struct ToHash<'a> {
+    path: &'a str,
+    kind: Kind,
+    listed: &'a Listed,
+}
+
+/// Pairs the entries of a manifest with the files that are there.
+struct Matching<'a> {
+    is_ours: bool,
+    kinds: HashMap<&'a str, Kind>,
+    /// The paths that are not ASCII, by their Unicode normal form NFC.
+    by_normal_form: HashMap<String, &'a str>,
+    claimed: HashSet<&'a str>,
+    problems: Vec<String>,
+    states: FileStates,
+}
+
+impl<'a> Matching<'a> {
+    fn new(present: &'a [(String, Kind)], is_ours: bool) -> Matching<'a> {
+        let non_ascii = present.iter().map(|(path, _)| path.as_str()).filter(|path| !path.is_ascii());
+        Matching {
+            is_ours,
+            kinds: present.iter().map(|(path, kind)| (path.as_str(), *kind)).collect(),
+            by_normal_form: non_ascii.map(|path| (path.nfc().collect(), path)).collect(),
+            claimed: HashSet::new(),
+            problems: Vec::new(),
+            states: FileStates::default(),
+        }
+    }
+
+    /// The file to hash for `listed`. If there is none, the reason is noted.
+    fn find(&mut self, listed: &'a Listed) -> Option<ToHash<'a>> {
+        let Some(path) = layout::normalize(&listed.path) else {
+            self.problems.push(format!("outside the run folder, and not read: {}", listed.path));
+            return None;
+        };
+        let Some((&path, &kind)) = self.kinds.get_key_value(path.as_str()) else {
+            self.note_absence(path);
+            return None;
+        };
+        // Another tool may tell of one file in several places.
+        if !self.claimed.insert(path) && self.is_ours {
+            self.problems.push(format!("listed twice: {path}"));
+            return None;
+        }
+        let is_listed_as_link = listed.is_link.unwrap_or(false);
+        let problem = match kind {
+            Kind::Special | Kind::Dir => format!("not a regular file, and not read: {path}"),
+            Kind::Link if !is_listed_as_link => format!("changed: {path} is a link, which is not followed"),
+            Kind::File if is_listed_as_link => format!("changed: {path} is listed as a link"),
+            _ if self.is_ours && listed.bytes.is_none() => format!("listed without a size: {path}"),
+            _ => return Some(ToHash { path, kind, listed }),
+        };
+        self.note_change(path, problem);
+        None
+    }
+
+    fn note_change(&mut self, path: &str, problem: String) {
+        self.states.changed.push(path.to_owned());
+        self.problems.push(problem);
+    }
+
+    fn note_absence(&mut self, path: String) {
+        match self.by_normal_form.get(&path.nfc().collect::<String>()) {
+            Some(respelled) => {
+                self.claimed.insert(respelled);
+                self.problems.push(format!("renamed: {path}{NORMAL_FORM_HINT}"));
+            }
+            None => self.problems.push(format!("missing: {path}")),
+        }
+        self.states.missing.push(path);
+    }
+}
+
+/// `None` if the file is as it is listed.
+fn change_in(run: &StoredRun, file: &ToHash<'_>, is_ours: bool, hasher: &mut Hasher) -> Option<String> {
+    let ToHash { path, kind, listed } = *file;
+    let fits = |found: &Entry| found.sha256() == listed.sha256 && listed.bytes.is_none_or(|bytes| bytes == found.bytes);
+    let found = match hasher.hash(run.dir(), path, kind) {
+        Ok(found) if fits(&found) => return None,
+        Ok(found) => found,
+        Err(error) => return Some(format!("unreadable: {path}: {error}")),
+    };
+    if kind == Kind::Link && !is_ours {
+        let text = run.dir().read_link(path).unwrap_or_default();
+        let meant = foreign::meant_by_link(path, &String::from_utf8_lossy(&text));
+        if meant.iter().any(|meant| hasher.hash(run.dir(), meant, Kind::File).is_ok_and(|found| fits(&found))) {
+            return None;
+        }
+    }
+    Some(format!("changed: {path}{}", how_changed(run, path, listed, found.bytes)))
 }
 
 const MACOS_HINT: &str = "; macOS adds such files to a copy, and deleting it mends this";

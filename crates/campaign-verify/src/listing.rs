@@ -1,5 +1,7 @@
-//! The files that a manifest lists, in format 1 and in the shapes that the book's runners write.
+//! The files that a manifest lists.
 
+use campaign_evidence::foreign::{self, Claim, Claims};
+use campaign_evidence::{Result, StoredRun, is_sha256, list_entries};
 use serde_json::Value;
 
 pub struct Listed {
@@ -14,36 +16,57 @@ pub struct Listing {
     pub files: Vec<Listed>,
     /// Whether a file that is not listed was added later.
     pub is_complete: bool,
-    /// How many `inputs` the manifest names. They lie outside the run.
+    /// How many inputs the manifest names. They lie outside the run.
     pub inputs: usize,
 }
 
 impl Listing {
-    pub(crate) fn lists_everything(manifest: &Value) -> bool {
-        manifest["files"].is_array()
-    }
-
     /// `None` for an unknown shape, and for a manifest that lists nothing.
     pub fn read(manifest: &Value) -> Option<Listing> {
-        let is_complete = Listing::lists_everything(manifest);
-        let files: Option<Vec<Listed>> = match &manifest[if is_complete { "files" } else { "artifacts" }] {
-            Value::Array(entries) => entries.iter().map(|entry| listed(entry["path"].as_str()?, entry)).collect(),
-            Value::Object(entries) => {
-                entries.iter().map(|(key, entry)| listed(entry["path"].as_str().unwrap_or(key), entry)).collect()
-            }
-            _ => None,
+        let listing = Listing::of_ours(manifest).unwrap_or_else(|| Listing::of_claims(manifest, &Claims::read(manifest, &[], "")));
+        Some(listing).filter(|listing| !listing.files.is_empty())
+    }
+
+    /// As [`Listing::read`]. Since it sees the files, it also finds those that another tool spelled from elsewhere.
+    pub fn of_run(run: &StoredRun, manifest: &Value) -> Result<Option<Listing>> {
+        if !run.is_foreign() {
+            return Ok(Listing::read(manifest));
+        }
+        let listing = Listing::of_claims(manifest, &claims_of(run, manifest)?);
+        Ok(Some(listing).filter(|listing| !listing.files.is_empty()))
+    }
+
+    pub(crate) fn of_ours(manifest: &Value) -> Option<Listing> {
+        let files = manifest["files"].as_array()?.iter().map(listed).collect::<Option<Vec<Listed>>>()?;
+        (!files.is_empty()).then_some(Listing { files, is_complete: true, inputs: 0 })
+    }
+
+    pub(crate) fn of_claims(manifest: &Value, claims: &Claims) -> Listing {
+        let listed = |claim: &Claim| Listed {
+            path: claim.path.clone(),
+            bytes: claim.bytes,
+            sha256: claim.sha256.clone(),
+            is_link: claim.is_link.then_some(true),
         };
-        let inputs = manifest["inputs"].as_array().map_or(usize::from(manifest["inputs"].is_object()), Vec::len);
-        Some(Listing { files: files.filter(|files| !files.is_empty())?, is_complete, inputs })
+        let files = claims.files.iter().map(listed).collect();
+        Listing { files, is_complete: foreign::lists_everything(manifest), inputs: claims.inputs.len() }
     }
 }
 
-fn listed(path: &str, entry: &Value) -> Option<Listed> {
-    let sha256 = entry
-        .as_str()
-        .or(entry["sha256"].as_str())
-        .filter(|hex| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
-    let bytes = entry.get("bytes").map_or(Some(None), |bytes| bytes.as_u64().map(Some))?;
+/// What the manifest of another tool says of the files in `run`, and of others.
+pub(crate) fn claims_of(run: &StoredRun, manifest: &Value) -> Result<Claims> {
+    let present = list_entries(run.dir(), "")?;
+    let paths: Vec<&str> = present.iter().map(|(path, _)| path.as_str()).collect();
+    let folder = run.path().canonicalize().unwrap_or_default();
+    Ok(Claims::read(manifest, &paths, &folder.file_name().unwrap_or_default().to_string_lossy()))
+}
+
+fn listed(entry: &Value) -> Option<Listed> {
+    let sha256 = entry["sha256"].as_str().filter(|hash| is_sha256(hash))?.to_ascii_lowercase();
+    let bytes = match entry.get("bytes") {
+        Some(bytes) => Some(bytes.as_u64()?),
+        None => None,
+    };
     let is_link = entry.get("kind").map(|kind| kind == "symlink-target");
-    Some(Listed { path: path.to_owned(), bytes, sha256: sha256.to_ascii_lowercase(), is_link })
+    Some(Listed { path: entry["path"].as_str()?.to_owned(), bytes, sha256, is_link })
 }

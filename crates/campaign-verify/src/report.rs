@@ -112,6 +112,38 @@ pub struct FullAudit {
     pub format_version: Option<u64>,
     /// What was taken on trust, and what else an auditor should know. None of it is damage.
     pub notes: Vec<String>,
+    pub file_states: FileStates,
+    /// Whether the run before it is there; see [`crate::check_chains`]. It has no part in the conclusion.
+    pub chain: Check,
+    /// Whether the files that it depended on are those at hand; see [`crate::audit_with_inputs`]. It has none either.
+    pub inputs: Check,
+}
+
+/// How the files of a run stand to its manifest.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct FileStates {
+    /// How many were hashed.
+    pub checked: usize,
+    pub changed: Vec<String>,
+    pub missing: Vec<String>,
+    /// They are damage only if the manifest claims to list everything.
+    pub unlisted: Vec<String>,
+    /// How many of the manifest's paths lie outside the run.
+    pub inputs: usize,
+}
+
+/// Such as "12 checked, 1 changed, 2 unlisted".
+impl fmt::Display for FileStates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} checked", self.checked)?;
+        for (paths, state) in [(&self.changed, "changed"), (&self.missing, "missing"), (&self.unlisted, "unlisted")] {
+            if !paths.is_empty() {
+                write!(f, ", {} {state}", paths.len())?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl std::ops::Deref for FullAudit {

@@ -39,7 +39,7 @@ pub enum Command {
     /// Print the value of an expression on a run, in a gate's scope
     #[command(after_help = "Example:\n  campaign eval RUN 'receipts.map(r, r.latency_seconds).max()'")]
     Eval {
-        /// A run folder, or a latest.json
+        /// A run folder, a latest.json or a zip
         run: PathBuf,
         #[arg(allow_hyphen_values = true)]
         expression: String,
@@ -83,12 +83,20 @@ pub enum Command {
         headers: Headers,
     },
     /// Audit runs offline: files, agreement, receipts, verdict and signature
-    #[command(after_help = "Examples:\n  campaign verify validation\n  campaign verify RUN --signers allowed_signers")]
+    #[command(after_help = "Examples:\n  campaign verify validation --chain\n  campaign verify RUN --signers allowed_signers --inputs protocols/")]
     Verify(Verify),
+    /// Write a run, or a folder of runs, as one zip that every command can read
+    #[command(after_help = "Examples:\n  campaign pack RUN --output run.zip\n  campaign pack validation --output evidence.zip")]
+    Pack {
+        /// A run folder, a latest.json, or a folder above runs
+        run: PathBuf,
+        #[arg(long, value_name = "FILE.zip")]
+        output: PathBuf,
+    },
     /// Recompute a run's gates offline
     #[command(after_help = "Example:\n  campaign score RUN --protocol stricter.json")]
     Score {
-        /// A run folder, or a latest.json
+        /// A run folder, a latest.json or a zip
         run: PathBuf,
         /// Score by this protocol in place of the run's own
         #[arg(long, value_name = "FILE")]
@@ -128,15 +136,18 @@ pub enum Command {
     /// Show what happened in a run, or in one of its cases
     #[command(after_help = "Example:\n  campaign show validation/experiment_demo/latest.json write")]
     Show {
-        /// A run folder, or a latest.json
+        /// A run folder, a latest.json or a zip
         run: PathBuf,
         case: Option<String>,
     },
-    /// Compare two runs; exits 1 if a gate, an outcome or the catalog differs
+    /// Say whether run B reproduces run A, and if not, why; exits 1 if it does not
     #[command(after_help = "Example:\n  campaign diff published/latest.json validation/experiment_demo/latest.json")]
     Diff {
         a: PathBuf,
         b: PathBuf,
+        /// Leave these places of each payload out, such as '$..id'
+        #[arg(long, value_name = "JSONPATH")]
+        ignore: Vec<String>,
         #[command(flatten)]
         json: Json,
     },
@@ -161,7 +172,7 @@ pub enum Command {
     /// Be an MCP server on stdin and stdout that answers from an intact run
     #[command(after_help = "Example:\n  campaign call add a=1 b=2 -- campaign serve RUN")]
     Serve {
-        /// A run folder, or a latest.json
+        /// A run folder, a latest.json or a zip
         run: PathBuf,
         #[command(flatten)]
         server: Server,
@@ -300,7 +311,7 @@ pub struct Call {
 
 #[derive(Args)]
 pub struct Verify {
-    /// Run folders, folders above runs, manifest.json or latest.json files
+    /// Run folders, folders above runs, zips, manifest.json or latest.json files
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Demand a signature by a key in this OpenSSH allowed_signers file
@@ -309,6 +320,12 @@ pub struct Verify {
     /// Demand this hash of manifest.json
     #[arg(long, value_name = "HEX", value_parser = sha256)]
     pub manifest_sha256: Option<String>,
+    /// Compare the recorded inputs with the files here; DIR stands for the protocol's folder
+    #[arg(long, value_name = "DIR")]
+    pub inputs: Option<PathBuf>,
+    /// Exit 1 if a run is missing from the midst of an experiment, or was changed after the next was sealed
+    #[arg(long)]
+    pub chain: bool,
     #[command(flatten)]
     pub json: Json,
 }
@@ -325,7 +342,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Report {
-    /// A run folder, or a latest.json
+    /// A run folder, a latest.json or a zip
     pub run: PathBuf,
     #[arg(long)]
     pub format: Format,
@@ -398,6 +415,5 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 fn sha256(text: &str) -> Result<String, &'static str> {
-    let is_hash = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_hash.then(|| text.to_ascii_lowercase()).ok_or("a SHA-256 hash is 64 hexadecimal digits")
+    campaign_evidence::is_sha256(text).then(|| text.to_ascii_lowercase()).ok_or("a SHA-256 hash is 64 hexadecimal digits")
 }

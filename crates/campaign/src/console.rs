@@ -56,6 +56,8 @@ pub struct Console {
     /// For what belongs to no run.
     ambient: LazyLock<Redactor>,
     of_runs: RwLock<Vec<Arc<Redactor>>>,
+    /// Temporary folders, each with the name that the user knows it by.
+    renamed: RwLock<Vec<(String, String)>>,
     /// Whether each stream takes colour.
     color: [bool; 2],
     /// Present if stderr is a terminal.
@@ -73,6 +75,7 @@ impl Console {
         Arc::new(Console {
             ambient: LazyLock::new(|| Redactor::new(Secrets::from_environment())),
             of_runs: RwLock::default(),
+ renamed: RwLock::default(),
             color: terminals.map(|is| is && wanted),
             bars: terminals[1].then(MultiProgress::new),
             group: Mutex::new(()),
@@ -83,6 +86,18 @@ impl Console {
     /// From now on, also hide what `redactor` hides.
     pub fn learn(&self, redactor: Arc<Redactor>) {
         self.of_runs.write().unwrap_or_else(PoisonError::into_inner).push(redactor);
+    }
+
+    /// From now on, lines and JSON say `shown` where they would say `temporary`.
+    pub fn rename(&self, temporary: &Path, shown: &Path) {
+        let names = (temporary.display().to_string(), shown.display().to_string());
+        self.renamed.write().unwrap_or_else(PoisonError::into_inner).push(names);
+    }
+
+    /// `escape` makes a name fit for the kind of text.
+    fn with_shown_names(&self, text: &str, escape: fn(&str) -> String) -> String {
+        let renamed = self.renamed.read().unwrap_or_else(PoisonError::into_inner);
+        renamed.iter().fold(text.to_owned(), |text, (temporary, shown)| text.replace(&escape(temporary), &escape(shown)))
     }
 
     pub fn pass(&self) -> Pass<'_> {
@@ -106,7 +121,7 @@ impl Console {
         let mut line = String::new();
         for (style, text) in spans {
             // GitHub Actions obeys `##[` anywhere in a log, and `::` at the start of a line.
-            let mut text = plain(&self.redact(text)).replace("##[", "##\\[");
+            let mut text = plain(&self.redact(&self.with_shown_names(text, str::to_owned))).replace("##[", "##\\[");
             if line.ends_with('#') && text.starts_with(['#', '[']) {
                 text.insert(0, '\\');
             }
@@ -166,7 +181,8 @@ impl Console {
                 c.to_string()
             }
         };
-        let text = self.redact(&serde_json::to_string(value).unwrap_or_default());
+        let text = serde_json::to_string(value).unwrap_or_default();
+        let text = self.redact(&self.with_shown_names(&text, inside_json_string));
         let text = if plain(&text) == text { text } else { text.chars().map(escape).collect() };
         self.emit(Stream::Out, &(campaign_report::inert::json(&text) + "\n"));
     }
@@ -193,7 +209,7 @@ impl Console {
     }
 
     pub fn table_on(&self, stream: Stream, rows: &[Vec<Span>]) {
-        let width = |(_, text): &Span| text.chars().count();
+        let width = |(_, text): &Span| self.with_shown_names(text, str::to_owned).chars().count();
         let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len))
             .map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0).min(60))
             .collect();
@@ -248,4 +264,9 @@ impl Console {
         bar.enable_steady_tick(std::time::Duration::from_millis(100));
         Some(bar)
     }
+}
+
+fn inside_json_string(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }

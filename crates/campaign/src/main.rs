@@ -11,6 +11,7 @@ mod protocols;
 mod remote;
 mod selectors;
 mod verdict;
+mod zips;
 
 use std::process::ExitCode;
 

@@ -1,7 +1,5 @@
 //! `golden`, and the files that it names.
 
-use std::panic::AssertUnwindSafe;
-
 use campaign_evidence::layout;
 use campaign_expr::Template;
 use campaign_json::Limits;
@@ -11,7 +9,8 @@ use serde_json::json;
 use super::expressions::Place;
 use super::loader::{Loader, Origin};
 use super::nodes::Field;
-use crate::golden::{Golden, GoldenFile, ignored_path};
+use crate::golden::{Golden, GoldenFile};
+use crate::ignored::{IgnoredPaths, ignored_path};
 use crate::model::CaseId;
 use crate::{keys, settings};
 
@@ -34,7 +33,7 @@ impl Loader<'_> {
         };
         let ignore =
             self.list(members.get("ignore")).filter_map(|path| self.setting(Some(path), ignored_path)).collect();
-        Some((Golden { value, ignore: AssertUnwindSafe(ignore) }, path))
+        Some((Golden { value, ignore: IgnoredPaths::new(ignore) }, path))
     }
 
     pub(super) fn read_golden_file(&mut self, case: CaseId, path: Option<&Template>, field: Field<'_>) {

@@ -7,6 +7,7 @@ mod diff;
 mod eval;
 mod init;
 mod list;
+mod pack;
 mod prune;
 mod record;
 mod report;
@@ -27,33 +28,39 @@ use clap::CommandFactory;
 use crate::args::{Cli, Command};
 use crate::console::Console;
 use crate::exit::{Exit, Unable};
+use crate::zips::{Zips, refuse_zip};
 
 pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
     let print = |text: &str| Ok(console.document(text, None).map(|()| Exit::Success)?);
+    let mut zips = Zips::new(console);
     match command {
-        Command::Run(args) => run::run(&args, console),
+        Command::Run(mut args) => {
+            args.resume = args.resume.map(|run| zips.run(&run)).transpose()?;
+            run::run(&args, console)
+        }
         Command::Check { protocols, live, strict, params, headers } => {
             check::check(&protocols, live, strict, &params, &headers, console)
         }
         Command::Call(args) => call::call(&args, console),
-        Command::Eval { run, expression } => eval::eval(&run, &expression, console),
-        Command::Coverage { paths, json } => coverage::coverage(&paths, json.json, console),
-        Command::Prune { folder, keep, dry_run } => prune::prune(&folder, keep, dry_run, console),
-        Command::Verify(args) => verify::verify(&args, console),
+        Command::Eval { run, expression } => eval::eval(&zips.run(&run)?, &expression, console),
+        Command::Coverage { paths, json } => coverage::coverage(&zips.trees(&paths)?, json.json, console),
+        Command::Prune { folder, keep, dry_run } => prune::prune(refuse_zip(&folder)?, keep, dry_run, console),
+        Command::Verify(args) => verify::verify(&args, &mut zips, console),
+ Command::Pack { run, output } => pack::pack(&zips.tree(&run)?, &output, console),
         Command::Score { run, protocol, strict, json } => {
-            score::score(&run, protocol.as_deref(), strict.strict, json.json, console)
+            score::score(&zips.run(&run)?, protocol.as_deref(), strict.strict, json.json, console)
         }
-        Command::Seal { run } => sealing::seal(&run, console),
-        Command::Scan { paths, json } => scan::scan(&paths, json.json, console),
-        Command::Sign { run, key } => sealing::sign(&run, &key, console),
-        Command::List { folder, json } => list::list(&folder, json.json, console),
-        Command::Show { run, case } => show::show(&run, case.as_deref(), console),
-        Command::Diff { a, b, json } => diff::diff(&a, &b, json.json, console),
-        Command::Report(args) => report::report(&args, console),
+        Command::Seal { run } => sealing::seal(refuse_zip(&run)?, console),
+        Command::Scan { paths, json } => scan::scan(&zips.trees(&paths)?, json.json, console),
+        Command::Sign { run, key } => sealing::sign(refuse_zip(&run)?, &key, console),
+        Command::List { folder, json } => list::list(&zips.tree(&folder)?, json.json, console),
+        Command::Show { run, case } => show::show(&zips.run(&run)?, case.as_deref(), console),
+        Command::Diff { a, b, ignore, json } => diff::diff([zips.run(&a)?, zips.run(&b)?], &ignore, json.json, console),
+        Command::Report(args) => report::report(&zips.run(&args.run)?, &args, console),
         Command::Init(args) => init::init(&args, console),
         Command::Snapshot(command) => snapshot::snapshot(&command, console),
         Command::Record(args) => record::record(&args, console),
-        Command::Serve { run, server } => serve::serve(&run, server.name.as_deref(), console),
+        Command::Serve { run, server } => serve::serve(&zips.run(&run)?, zips, server.name.as_deref(), console),
         Command::Schema => print(&format!("{:#}\n", campaign_protocol::json_schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use campaign_evidence::{StoredRun, folder_of};
 use campaign_report::{Junit, inert};
@@ -6,17 +8,21 @@ use campaign_verify::{Target, Trust, audit};
 use crate::args::{Format, Report};
 use crate::console::{Console, Style};
 use crate::exit::{Exit, Unable};
+use crate::zips::zip_of;
 
 /// The exit code is about the evidence, not the verdict, so that a job can report on a failed run.
-pub fn report(args: &Report, console: &Console) -> Result<Exit> {
-    let run = StoredRun::open(&args.run)?;
+pub fn report(path: &Path, args: &Report, console: &Console) -> Result<Exit> {
+    let run = StoredRun::open(path)?;
     if let Some(folder) = args.output.as_deref().and_then(|output| folder_of(output).canonicalize().ok())
         && let inside = run.path().canonicalize()?
         && folder.starts_with(inside.ancestors().nth(if run.is_round() { 3 } else { 0 }).unwrap_or(&inside))
     {
         bail!("--output is inside the run, which would then no longer verify; write it elsewhere");
     }
-    let audit = audit(&Target::folder(run.path()), &Trust::default(), None);
+    let mut audit = audit(&Target::folder(run.path()), &Trust::default(), None);
+    if zip_of(&args.run).is_some() {
+        audit.run = args.run.display().to_string();
+    }
     let trouble = (!audit.conclusion.is_sound())
         .then(|| format!("the evidence is {}; `campaign verify` says why", audit.conclusion));
     let summary = || run.summary().map(|summary| console.pass().record(summary));

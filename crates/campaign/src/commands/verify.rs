@@ -1,12 +1,16 @@
-use anyhow::Result;
-use campaign_evidence::{AllowedSigners, parallel_map};
-use campaign_verify::{Audit, Conclusion, FullAudit, State, Trust, audit_in_full, discover};
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use campaign_evidence::{AllowedSigners, StoredRun, layout, parallel_map};
+use campaign_verify::{Audit, Conclusion, FullAudit, State, Target, Trust, audit_in_full, audit_with_inputs, check_chains, discover};
 
 use crate::args::Verify;
 use crate::console::{Console, Style};
 use crate::exit::Exit;
+use crate::zips::Zips;
 
-pub fn verify(args: &Verify, console: &Console) -> Result<Exit> {
+pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<Exit> {
     let trust = Trust {
         signers: args.signers.as_deref().map(AllowedSigners::load).transpose()?,
         manifest_sha256: args.manifest_sha256.clone(),
@@ -14,13 +18,16 @@ pub fn verify(args: &Verify, console: &Console) -> Result<Exit> {
     for why in trust.signers.iter().flat_map(AllowedSigners::skipped) {
         console.complain(Style::Warn, "warning:", &format!("in the file of --signers, {why}; it is skipped"));
     }
+    if let Some(dir) = args.inputs.as_ref().filter(|dir| !dir.is_dir()) {
+        bail!("--inputs {} is no folder; give the one that stands for the protocol's", dir.display());
+    }
     let (mut targets, mut exit) = (Vec::new(), Exit::Success);
     for path in &args.paths {
-        match discover(path) {
+        match zips.tree(path).and_then(|path| Ok(discover(&path)?)) {
             Ok(found) => targets.extend(found),
             Err(error) => {
                 console.complain(Style::Bad, "error:", &error.to_string());
-                exit = Exit::Usage;
+                exit = exit.max(Exit::of_error(&error));
             }
         }
     }
@@ -29,23 +36,35 @@ pub fn verify(args: &Verify, console: &Console) -> Result<Exit> {
     if several && bar.is_none() {
         console.err(&[Style::Dim.of(format!("verifying {} runs", targets.len()))]);
     }
-    let audits = parallel_map(&targets, None, |(): &mut (), target| {
-        let audit = audit_in_full(target, &trust, (targets.len() > 4).then_some(1));
+    let threads = (targets.len() > 4).then_some(1);
+    let mut audits = parallel_map(&targets, None, |(): &mut (), target| {
+        let audit = match &args.inputs {
+            Some(dir) => audit_with_inputs(target, &trust, threads, dir),
+            None => audit_in_full(target, &trust, threads),
+        };
         bar.iter().for_each(|bar| bar.inc(1));
         audit
     });
     drop(bar);
+    check_chains(&mut audits);
     if args.json.json {
         audits.iter().for_each(|audit| console.json(audit));
     } else {
         audits
             .iter()
-            .filter(|audit| !several || !audit.conclusion.is_sound())
+            .filter(|audit| !several || !audit.conclusion.is_sound() || audit.inputs.state == State::Broken)
             .for_each(|audit| print_audit(audit, console));
         if several {
             print_table(&audits, console);
+            print_chain_and_inputs(&audits, args, console);
         }
     }
+    if args.inputs.is_some() && audits.iter().all(|audit| audit.inputs.state == State::NotChecked) {
+        console.complain(Style::Bad, "error:", "--inputs checked nothing, since no run here has an input to look for");
+        exit = exit.max(Exit::Usage);
+    }
+    let is_refused = |audit: &FullAudit| audit.inputs.state == State::Broken || args.chain && audit.chain.state == State::Broken;
+    exit = exit.max(Exit::unless(audits.iter().any(is_refused)));
     Ok(audits.iter().map(|audit| exit_of(audit)).fold(exit, Exit::max))
 }
 
@@ -68,7 +87,8 @@ pub fn print_audit(audit: &FullAudit, console: &Console) {
         conclusion_style(audit.conclusion).of(audit.conclusion),
         Style::Dim.of(audit.format_version.map(|version| format!(" (evidence format {version})")).unwrap_or_default()),
     ]);
-    for (name, check) in audit.checks() {
+    let of_ours = audit.format_version.is_some().then_some(("chain", &audit.chain));
+    for (name, check) in audit.checks().into_iter().chain([("inputs", &audit.inputs)]).chain(of_ours) {
         console.out(&[
             Style::Plain.of(format!("  {name:<11}")),
             state_style(check.state).of(format!("{:<13}", check.state)),
@@ -82,7 +102,7 @@ pub fn print_audit(audit: &FullAudit, console: &Console) {
 }
 
 fn print_table(audits: &[FullAudit], console: &Console) {
-    let heading = ["result", "status", "format", "files", "agreement", "receipts", "verdict", "signature", "run"]
+    let heading = ["result", "status", "format", "files", "agreement", "receipts", "verdict", "signature", "hashes", "run"]
         .map(|title| Style::Dim.of(title));
     let row = |audit: &FullAudit| {
         let result = audit.conclusion.to_string();
@@ -92,6 +112,7 @@ fn print_table(audits: &[FullAudit], console: &Console) {
             Style::Dim.of(audit.format_version.map_or("-".to_owned(), |version| version.to_string())),
         ];
         row.extend(audit.checks().map(|(_, check)| state_style(check.state).of(check.state)));
+        row.push(Style::Plain.of(&audit.file_states));
         row.push(Style::Plain.of(&audit.run));
         row
     };
@@ -111,4 +132,37 @@ fn print_table(audits: &[FullAudit], console: &Console) {
     if audits.iter().all(|audit| audit.signature.state == State::NotChecked) {
         console.out(&[Style::Dim.of("The origin was not checked; give --signers or --manifest-sha256.")]);
     }
+}
+
+/// What the table has no column for.
+fn print_chain_and_inputs(audits: &[FullAudit], args: &Verify, console: &Console) {
+    let count = |state_of: fn(&FullAudit) -> State, state| audits.iter().filter(|audit| state_of(audit) == state).count();
+    if args.inputs.is_some() {
+        let [same, other, unchecked] =
+            [State::Holds, State::Broken, State::NotChecked].map(|state| count(|audit| audit.inputs.state, state));
+        let style = if other > 0 { Style::Bad } else { Style::Plain };
+        console.out(&[style.of(format!("inputs: those of {same} match, those of {other} differ, and {unchecked} have none to check"))]);
+    }
+    // Many runs of an older release would all say the same.
+    let mut remarks = HashSet::new();
+    for audit in audits.iter().filter(|audit| audit.format_version.is_some()) {
+        let folder = campaign_evidence::folder_of(audit.run.as_ref()).display();
+        for problem in &audit.chain.problems {
+            console.out(&[Style::Bad.of("chain broken"), Style::Plain.of(format!(" in {folder}: {problem}"))]);
+        }
+        if audit.chain.state == State::NotChecked && remarks.insert(&audit.chain.detail) {
+            console.out(&[Style::Dim.of(format!("chain: {}: {}", audit.run, audit.chain.detail))]);
+        }
+    }
+    let links = count(|audit| audit.chain.state, State::Holds);
+    if links > 0 && count(|audit| audit.chain.state, State::Broken) == 0 {
+        console.out(&[Style::Dim.of("The chain is whole. It cannot show that the newest runs were withheld.")]);
+    }
+}
+
+/// Checks the run at `path`, and holds it to its pointer if `path` is one.
+pub fn audit_path(path: &Path, run: &StoredRun) -> FullAudit {
+    let is_pointer = path.is_file() && !path.ends_with(layout::MANIFEST);
+    let target = if is_pointer { Target::pointer(path) } else { Target::folder(run.path()) };
+    audit_in_full(&target, &Trust::default(), None)
 }

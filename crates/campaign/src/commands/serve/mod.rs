@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use self::playback::Playback;
 use crate::console::{Console, Style};
 use crate::exit::Exit;
+use crate::zips::Zips;
 
-pub fn serve(path: &Path, server: Option<&str>, console: &Console) -> Result<Exit> {
+pub fn serve(path: &Path, zips: Zips<'_>, server: Option<&str>, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
     let audit = audit(&Target::folder(run.path()), &Trust::default(), None);
     if audit.conclusion != Conclusion::Intact {
@@ -31,6 +32,8 @@ pub fn serve(path: &Path, server: Option<&str>, console: &Console) -> Result<Exi
         bail!("each round has its own replies; name one, as in {}/arms/ARM/1", run.path().display());
     }
     let mut playback = Playback::of(&run, server)?;
+    // Clients end a server with a signal, which would leave an unpacked zip behind.
+    drop(zips);
     let mut lines = LineReader::new(ServerSetup::default().max_message_bytes);
     let mut buffer = vec![0; 64 << 10];
     let mut is_open = true;

@@ -1,0 +1,14 @@
+//! "Did I reproduce it, and if not, why?"
+
+mod checks;
+mod comparison;
+mod fields;
+mod gates;
+mod own_folder;
+mod replies;
+mod side;
+mod went_in;
+
+pub use comparison::{Comparison, RunDiff, compare, diff};
+pub use fields::Difference;
+pub use gates::Cause;

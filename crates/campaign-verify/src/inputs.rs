@@ -1,0 +1,88 @@
+//! Compares the hashes of a run's inputs with the files that the auditor has.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use campaign_evidence::foreign::ends_of;
+use campaign_evidence::{InputFile, StoredRun, layout, parallel_map, sha256_of_reader};
+
+use crate::listing::claims_of;
+use crate::report::Check;
+
+const MAX_NAMED: usize = 5;
+
+/// A file that the run depended on.
+struct Wanted {
+    name: String,
+    /// Where it is now, if anywhere.
+    place: Option<PathBuf>,
+    bytes: Option<u64>,
+    sha256: String,
+}
+
+pub fn check(run: &StoredRun, dir: &Path, threads: Option<usize>) -> Check {
+    let (wanted, elsewhere) = if run.is_foreign() { (of_other_tool(run, dir), Vec::new()) } else { of_ours(run, dir) };
+    let unchecked = match elsewhere.len() {
+        0 => String::new(),
+        count => format!("; {count} lay outside the protocol's folder and are not checked: {}", first_few(&elsewhere)),
+    };
+    if wanted.is_empty() {
+        return Check::not_checked(format!("the run recorded no input that can be looked for{unchecked}"));
+    }
+    let problems = parallel_map(&wanted, threads, |(): &mut (), file| problem_with(file));
+    let detail = format!("{} inputs match the files at {}{unchecked}", wanted.len(), dir.display());
+    Check::of(problems.into_iter().flatten().collect(), detail)
+}
+
+/// Those to compare, and the names of those that cannot be looked for.
+fn of_ours(run: &StoredRun, dir: &Path) -> (Vec<Wanted>, Vec<String>) {
+    let mut files: BTreeSet<InputFile> = run.inputs().unwrap_or_default().files.into_iter().collect();
+    files.extend(run.rounds().flatten().flat_map(|round| round.inputs().unwrap_or_default().files));
+    let (mut wanted, mut elsewhere) = (Vec::new(), Vec::new());
+    for file in files {
+        // The runner records no absolute path, so one in a stranger's run is not opened.
+        let place = Some(dir.join(&file.path)).filter(|place| !file.path.starts_with('/') && place.is_file());
+        if place.is_none() && file.elsewhere {
+            elsewhere.push(file.path);
+        } else {
+            wanted.push(Wanted { name: file.path, place, bytes: Some(file.bytes), sha256: file.sha256 });
+        }
+    }
+    (wanted, elsewhere)
+}
+
+fn of_other_tool(run: &StoredRun, dir: &Path) -> Vec<Wanted> {
+    let claims = run.json(layout::MANIFEST).and_then(|manifest| claims_of(run, &manifest)).unwrap_or_default();
+    let mut wanted = Vec::new();
+    for claim in claims.inputs {
+        let place = ends_of(&claim.path).map(|end| dir.join(end)).find(|place| place.is_file());
+        wanted.push(Wanted { name: claim.path, place, bytes: claim.bytes, sha256: claim.sha256 });
+    }
+    wanted
+}
+
+/// It never tells a file's own hash or size, since a stranger chose the path.
+fn problem_with(file: &Wanted) -> Option<String> {
+    let Some(place) = &file.place else { return Some(format!("missing: {}", file.name)) };
+    let is_same = || {
+        let opened = campaign_os::open_regular(&place.canonicalize()?)?;
+        let bytes = opened.metadata()?.len();
+        let has_its_size = file.bytes.is_none_or(|wanted| wanted == bytes);
+        std::io::Result::Ok(has_its_size && sha256_of_reader(std::io::Read::take(opened, bytes))? == file.sha256)
+    };
+    match is_same() {
+        Ok(true) => None,
+        Ok(false) => Some(format!("changed: {}", file.name)),
+        Err(error) => Some(format!("unreadable: {}: {error}", file.name)),
+    }
+}
+
+pub fn note_on_changes(run: &StoredRun) -> Option<String> {
+    let changed = Some(run.inputs()?.changed).filter(|changed| !changed.is_empty())?;
+    Some(format!("{} input(s) changed during the run: {}", changed.len(), first_few(&changed)))
+}
+
+fn first_few(names: &[String]) -> String {
+    let more = if names.len() > MAX_NAMED { ", …" } else { "" };
+    format!("{}{more}", names[..names.len().min(MAX_NAMED)].join(", "))
+}
