@@ -51,7 +51,9 @@ def make_pptx(path: Path) -> None:
 def make_image(path: Path) -> None:
     image = Image.new("RGB", (960, 240), "white")
     font = ImageFont.load_default(size=48)
-    ImageDraw.Draw(image).multiline_text((40, 50), "EXPERIMENT 4-1\nPERCEPTION TOOLS VERIFIED", "black", font, spacing=24)
+    ImageDraw.Draw(image).multiline_text(
+        (40, 50), "EXPERIMENT 4-1\nPERCEPTION TOOLS VERIFIED", "black", font, spacing=24
+    )
     image.save(path)
 
 

@@ -140,8 +140,8 @@ pub enum Event {
     },
     /// Something wrote to these input files while the run went on.
     InputsChanged {
- paths: Vec<String>,
- },
+        paths: Vec<String>,
+    },
     /// Added by `seal`.
     Killed,
     Finished(Box<Closing>),
@@ -408,7 +408,7 @@ impl Redact for Opening {
             files,
             server,
             more_servers,
- inputs,
+            inputs,
             runner: _,
             evaluator: _,
             platform: _,

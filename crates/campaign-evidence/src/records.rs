@@ -199,7 +199,7 @@ impl Summary {
     pub const TRIALS: &str = "trials";
 
     pub fn from_json(mut json: Value) -> Result<Summary, String> {
- book::adapt_summary(&mut json);
+        book::adapt_summary(&mut json);
         let Value::Object(members) = json else { return Err("it is not a JSON object".into()) };
         if !["status", "gates"].iter().all(|key| members.contains_key(*key)) {
             return Err("it lacks `status` or `gates`".into());

@@ -10,7 +10,9 @@ use campaign_redact::Redacted;
 use crate::error::{Error, IoContext, Result};
 use crate::manifest::{Link, LinkedManifest};
 use crate::parallel::in_background;
-use crate::{Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, folder_of, layout, parallel_map, replace_file};
+use crate::{
+    Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, folder_of, layout, parallel_map, replace_file,
+};
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
 const FEW_FILES: usize = 24;

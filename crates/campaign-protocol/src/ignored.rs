@@ -24,7 +24,8 @@ pub struct BadPath {
 
 impl IgnoredPaths {
     pub fn parse(texts: &[String]) -> Result<IgnoredPaths, BadPath> {
-        let parse = |text: &String| ignored_path(&text.as_str().into()).map_err(|why| BadPath { text: text.clone(), why });
+        let parse =
+            |text: &String| ignored_path(&text.as_str().into()).map_err(|why| BadPath { text: text.clone(), why });
         texts.iter().map(parse).collect::<Result<_, _>>().map(IgnoredPaths::new)
     }
 

@@ -10,15 +10,15 @@
 //! # }
 //! ```
 
+mod copies;
 mod driver;
 mod entry;
 mod error;
 mod exec;
+mod git;
 mod golden;
 mod host;
-mod git;
 mod inputs;
-mod copies;
 mod journal;
 mod line;
 mod live;

@@ -8,10 +8,10 @@ use campaign_evidence::{RunRecord, Tool, now, sha256_hex, sha256_of_reader};
 use campaign_mcp::Launch;
 use campaign_protocol::Loaded;
 
-use crate::{git, golden};
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::server_plan::ServerPlan;
+use crate::{git, golden};
 
 /// The opening of a run that starts now, as far as it does not depend on a protocol.
 pub fn bare_opening() -> Opening {

@@ -11,10 +11,10 @@ use campaign_evidence::{ArtifactRecord, Distrust, Outcome, PointerUpdate, RunRec
 use campaign_protocol::{CaseId, Loaded, settings};
 use campaign_redact::Redacted;
 
+use crate::copies::Copies;
 use crate::driver::{Driver, Remains};
 use crate::error::Error;
 use crate::host::{self, Host};
-use crate::copies::Copies;
 use crate::inputs::{self, Survey};
 use crate::journal::Journal;
 use crate::line::Line;

@@ -1,6 +1,6 @@
 //! Decides what kind of run a folder is, and makes the checks that it allows.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use campaign_course::account;
 use campaign_evidence::{Error, StoredRun, layout, sha256_hex};
@@ -54,11 +54,12 @@ pub fn audit_in_full(target: &Target, trust: &Trust, threads: Option<usize>) -> 
     full
 }
 
-/// As [`audit_in_full`], and also compares the run's inputs with the files at `dir`, the protocol's folder.
-pub fn audit_with_inputs(target: &Target, trust: &Trust, threads: Option<usize>, dir: &Path) -> FullAudit {
+/// As [`audit_in_full`], and also compares the run's inputs with the files in `dirs`. The first stands for the
+/// protocol's folder, and the others for folders that lay elsewhere.
+pub fn audit_with_inputs(target: &Target, trust: &Trust, threads: Option<usize>, dirs: &[PathBuf]) -> FullAudit {
     let mut full = audit_in_full(target, trust, threads);
     let Ok(run) = StoredRun::folder(&target.path) else { return full };
-    full.inputs = inputs::check(&run, dir, threads);
+    full.inputs = inputs::check(&run, dirs, threads);
     // A manifest that lists only inputs has now been checked after all.
     if full.conclusion == Conclusion::Unsupported && full.file_states.inputs > 0 && full.inputs.state == State::Holds {
         full.audit.conclusion = Conclusion::HashesOnly;
@@ -123,13 +124,18 @@ fn check_foreign_files(
 ) -> campaign_evidence::Result<(Conclusion, String)> {
     let claims = claims_of(run, manifest)?;
     if let Some(path) = claims.malformed.first() {
-        return Ok((Conclusion::Unsupported, format!("manifest.json gives {path} no SHA-256 hash, or no size in bytes")));
+        return Ok((
+            Conclusion::Unsupported,
+            format!("manifest.json gives {path} no SHA-256 hash, or no size in bytes"),
+        ));
     }
     if claims.files.is_empty() {
         full.file_states.inputs = claims.inputs.len();
         let why = match claims.inputs.len() {
             0 => "manifest.json pairs no path with a SHA-256 hash, so nothing was checked".to_owned(),
-            count => format!("manifest.json lists no file of the run, only {count} inputs; give --inputs to check those"),
+            count => {
+                format!("manifest.json lists no file of the run, only {count} inputs; give --inputs to check those")
+            }
         };
         return Ok((Conclusion::Unsupported, why));
     }

@@ -1,6 +1,6 @@
 //! Each run of an experiment names the one before it, so that none can be taken out of their midst unnoticed.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use campaign_evidence::{Link, StoredRun, folder_of, layout, sha256_hex};
@@ -71,7 +71,10 @@ impl Chain {
                 by_folder.entry(folder_of(run)).or_default().push(member);
             }
         }
-        by_folder.into_iter().map(|(folder, members)| Chain { folder: folder.to_owned(), members: in_order(members) }).collect()
+        by_folder
+            .into_iter()
+            .map(|(folder, members)| Chain { folder: folder.to_owned(), members: in_order(members) })
+            .collect()
     }
 
     pub fn runs(&self) -> impl ExactSizeIterator<Item = &Path> {
@@ -92,7 +95,9 @@ impl Chain {
                 self.check_loose_link(run, link, is_at_the_start)
             }
             Previous::Nothing if position <= oldest => Check::of(Vec::new(), "it is the first run"),
-            Previous::Untold if position < first_linked => Check::not_checked("an older release sealed it, without a link"),
+            Previous::Untold if position < first_linked => {
+                Check::not_checked("an older release sealed it, without a link")
+            }
             Previous::Nothing | Previous::Untold => Check::broken(format!(
                 "gap: {} names no run before it, though an older one is here; latest.json was gone, or an older release ran",
                 run.campaign_id
@@ -117,14 +122,21 @@ impl Chain {
 /// By their links, and by the clock where those say nothing. Runs that end together can be sealed in any order.
 fn in_order(mut members: Vec<Member>) -> Vec<Member> {
     members.sort_by(|a, b| (&a.finished_at, &a.path).cmp(&(&b.finished_at, &b.path)));
-    let by_hash: HashMap<&str, usize> = members.iter().enumerate().map(|(index, run)| (&*run.manifest_sha256, index)).collect();
+    let by_hash: HashMap<&str, usize> =
+        members.iter().enumerate().map(|(index, run)| (&*run.manifest_sha256, index)).collect();
     let mut followers: Vec<Vec<usize>> = vec![Vec::new(); members.len()];
-    // The runs that can come next: partial ones first, which stay by the run that they name, and then the oldest.
+    let named_by_whole_runs: HashSet<Option<&str>> =
+        members.iter().filter(|run| !run.is_partial).map(Member::named_hash).collect();
+    // The runs that can come next, the oldest first. A partial run goes before the whole one that names the same run.
     let mut ready = BTreeSet::new();
+    let rank = |index: usize| {
+        let goes_first = members[index].is_partial && named_by_whole_runs.contains(&members[index].named_hash());
+        (!goes_first, index)
+    };
     for (index, run) in members.iter().enumerate() {
         match run.named_hash().and_then(|hash| by_hash.get(hash)) {
             Some(before) => followers[*before].push(index),
-            None => _ = ready.insert((true, index)),
+            None => _ = ready.insert(rank(index)),
         }
     }
     let mut places = vec![0; members.len()];
@@ -132,7 +144,7 @@ fn in_order(mut members: Vec<Member>) -> Vec<Member> {
     while let Some((_, next)) = ready.pop_first() {
         place += 1;
         places[next] = place;
-        ready.extend(followers[next].iter().map(|index| (!members[*index].is_partial, *index)));
+        ready.extend(followers[next].iter().copied().map(rank));
     }
     let mut placed: Vec<(usize, Member)> = places.into_iter().zip(members).collect();
     placed.sort_by_key(|(place, _)| *place);

@@ -28,7 +28,9 @@ impl Target {
     /// The run that the pointer at `path` names, which is then held to that pointer.
     pub fn pointer(path: &Path) -> Target {
         match StoredRun::through_pointer(path) {
-            Ok((run, pointer)) => Target { pointer: Some(pointer), pointer_path: Some(path.to_owned()), ..Target::folder(run.path()) },
+            Ok((run, pointer)) => {
+                Target { pointer: Some(pointer), pointer_path: Some(path.to_owned()), ..Target::folder(run.path()) }
+            }
             Err(error) => Target { trouble: Some(error), ..Target::folder(path) },
         }
     }

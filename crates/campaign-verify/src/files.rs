@@ -9,12 +9,7 @@ use unicode_normalization::UnicodeNormalization;
 use crate::listing::{Listed, Listing};
 use crate::report::{Check, FileStates};
 
-pub fn check(
-    run: &StoredRun,
-    listing: &Listing,
-    is_ours: bool,
-    threads: Option<usize>,
-) -> Result<(Check, FileStates)> {
+pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<usize>) -> Result<(Check, FileStates)> {
     let present = list_entries(run.dir(), "")?;
     let mut matching = Matching::new(&present, is_ours);
     let to_hash: Vec<ToHash<'_>> = listing.files.iter().filter_map(|listed| matching.find(listed)).collect();
@@ -24,11 +19,11 @@ pub fn check(
             matching.note_change(file.path, problem);
         }
     }
-    let is_exempt = |path: &str| {
-        path == layout::MANIFEST || path == layout::SIGNATURE || !is_ours && foreign::never_lists(path)
-    };
+    let is_exempt =
+        |path: &str| path == layout::MANIFEST || path == layout::SIGNATURE || !is_ours && foreign::never_lists(path);
     let Matching { claimed, mut problems, mut states, .. } = matching;
-    let unlisted = present.iter().map(|(path, _)| path).filter(|path| !claimed.contains(path.as_str()) && !is_exempt(path));
+    let unlisted =
+        present.iter().map(|(path, _)| path).filter(|path| !claimed.contains(path.as_str()) && !is_exempt(path));
     states.unlisted = unlisted.cloned().collect();
     states.checked = to_hash.iter().map(|file| file.path).collect::<HashSet<_>>().len();
     states.inputs = listing.inputs;

@@ -1,7 +1,7 @@
 //! Compares the hashes of a run's inputs with the files that the auditor has.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use campaign_evidence::foreign::ends_of;
 use campaign_evidence::{InputFile, StoredRun, layout, parallel_map, sha256_of_reader};
@@ -20,28 +20,37 @@ struct Wanted {
     sha256: String,
 }
 
-pub fn check(run: &StoredRun, dir: &Path, threads: Option<usize>) -> Check {
-    let (wanted, elsewhere) = if run.is_foreign() { (of_other_tool(run, dir), Vec::new()) } else { of_ours(run, dir) };
+/// The first of `dirs` stands for the protocol's folder. What lay elsewhere is looked for in all of them.
+pub fn check(run: &StoredRun, dirs: &[PathBuf], threads: Option<usize>) -> Check {
+    let (wanted, elsewhere) =
+        if run.is_foreign() { (of_other_tool(run, dirs), Vec::new()) } else { of_ours(run, dirs) };
     let unchecked = match elsewhere.len() {
         0 => String::new(),
-        count => format!("; {count} lay outside the protocol's folder and are not checked: {}", first_few(&elsewhere)),
+        count => format!(
+            "; {count} lay elsewhere, and are not checked unless a further --inputs holds them: {}",
+            first_few(&elsewhere)
+        ),
     };
     if wanted.is_empty() {
         return Check::not_checked(format!("the run recorded no input that can be looked for{unchecked}"));
     }
     let problems = parallel_map(&wanted, threads, |(): &mut (), file| problem_with(file));
-    let detail = format!("{} inputs match the files at {}{unchecked}", wanted.len(), dir.display());
+    let detail = format!("{} inputs match{unchecked}", wanted.len());
     Check::of(problems.into_iter().flatten().collect(), detail)
 }
 
 /// Those to compare, and the names of those that cannot be looked for.
-fn of_ours(run: &StoredRun, dir: &Path) -> (Vec<Wanted>, Vec<String>) {
+fn of_ours(run: &StoredRun, dirs: &[PathBuf]) -> (Vec<Wanted>, Vec<String>) {
     let mut files: BTreeSet<InputFile> = run.inputs().unwrap_or_default().files.into_iter().collect();
     files.extend(run.rounds().flatten().flat_map(|round| round.inputs().unwrap_or_default().files));
     let (mut wanted, mut elsewhere) = (Vec::new(), Vec::new());
     for file in files {
+        // The further folders come first, since the protocol's may hold another file of the same name.
+        let searched: Vec<&PathBuf> =
+            if file.elsewhere { dirs.iter().rev().collect() } else { dirs.iter().take(1).collect() };
+        let place = searched.iter().map(|dir| dir.join(&file.path)).find(|place| place.is_file());
         // The runner records no absolute path, so one in a stranger's run is not opened.
-        let place = Some(dir.join(&file.path)).filter(|place| !file.path.starts_with('/') && place.is_file());
+        let place = place.filter(|_| !file.path.starts_with('/'));
         if place.is_none() && file.elsewhere {
             elsewhere.push(file.path);
         } else {
@@ -51,11 +60,13 @@ fn of_ours(run: &StoredRun, dir: &Path) -> (Vec<Wanted>, Vec<String>) {
     (wanted, elsewhere)
 }
 
-fn of_other_tool(run: &StoredRun, dir: &Path) -> Vec<Wanted> {
+fn of_other_tool(run: &StoredRun, dirs: &[PathBuf]) -> Vec<Wanted> {
     let claims = run.json(layout::MANIFEST).and_then(|manifest| claims_of(run, &manifest)).unwrap_or_default();
     let mut wanted = Vec::new();
     for claim in claims.inputs {
-        let place = ends_of(&claim.path).map(|end| dir.join(end)).find(|place| place.is_file());
+        let place = ends_of(&claim.path)
+            .flat_map(|end| dirs.iter().map(move |dir| dir.join(end)))
+            .find(|place| place.is_file());
         wanted.push(Wanted { name: claim.path, place, bytes: claim.bytes, sha256: claim.sha256 });
     }
     wanted

@@ -23,7 +23,8 @@ pub struct Listing {
 impl Listing {
     /// `None` for an unknown shape, and for a manifest that lists nothing.
     pub fn read(manifest: &Value) -> Option<Listing> {
-        let listing = Listing::of_ours(manifest).unwrap_or_else(|| Listing::of_claims(manifest, &Claims::read(manifest, &[], "")));
+        let listing = Listing::of_ours(manifest)
+            .unwrap_or_else(|| Listing::of_claims(manifest, &Claims::read(manifest, &[], "")));
         Some(listing).filter(|listing| !listing.files.is_empty())
     }
 

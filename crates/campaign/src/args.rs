@@ -83,10 +83,14 @@ pub enum Command {
         headers: Headers,
     },
     /// Audit runs offline: files, agreement, receipts, verdict and signature
-    #[command(after_help = "Examples:\n  campaign verify validation --chain\n  campaign verify RUN --signers allowed_signers --inputs protocols/")]
+    #[command(
+        after_help = "Examples:\n  campaign verify validation --chain\n  campaign verify RUN --signers allowed_signers --inputs protocols/"
+    )]
     Verify(Verify),
     /// Write a run, or a folder of runs, as one zip that every command can read
-    #[command(after_help = "Examples:\n  campaign pack RUN --output run.zip\n  campaign pack validation --output evidence.zip")]
+    #[command(
+        after_help = "Examples:\n  campaign pack RUN --output run.zip\n  campaign pack validation --output evidence.zip"
+    )]
     Pack {
         /// A run folder, a latest.json, or a folder above runs
         run: PathBuf,
@@ -320,9 +324,9 @@ pub struct Verify {
     /// Demand this hash of manifest.json
     #[arg(long, value_name = "HEX", value_parser = sha256)]
     pub manifest_sha256: Option<String>,
-    /// Compare the recorded inputs with the files here; DIR stands for the protocol's folder
+    /// Compare the recorded inputs with the files here; the first DIR stands for the protocol's folder
     #[arg(long, value_name = "DIR")]
-    pub inputs: Option<PathBuf>,
+    pub inputs: Vec<PathBuf>,
     /// Exit 1 if a run is missing from the midst of an experiment, or was changed after the next was sealed
     #[arg(long)]
     pub chain: bool,
@@ -415,5 +419,7 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 fn sha256(text: &str) -> Result<String, &'static str> {
-    campaign_evidence::is_sha256(text).then(|| text.to_ascii_lowercase()).ok_or("a SHA-256 hash is 64 hexadecimal digits")
+    campaign_evidence::is_sha256(text)
+        .then(|| text.to_ascii_lowercase())
+        .ok_or("a SHA-256 hash is 64 hexadecimal digits")
 }

@@ -75,7 +75,7 @@ impl Console {
         Arc::new(Console {
             ambient: LazyLock::new(|| Redactor::new(Secrets::from_environment())),
             of_runs: RwLock::default(),
- renamed: RwLock::default(),
+            renamed: RwLock::default(),
             color: terminals.map(|is| is && wanted),
             bars: terminals[1].then(MultiProgress::new),
             group: Mutex::new(()),
@@ -97,7 +97,9 @@ impl Console {
     /// `escape` makes a name fit for the kind of text.
     fn with_shown_names(&self, text: &str, escape: fn(&str) -> String) -> String {
         let renamed = self.renamed.read().unwrap_or_else(PoisonError::into_inner);
-        renamed.iter().fold(text.to_owned(), |text, (temporary, shown)| text.replace(&escape(temporary), &escape(shown)))
+        renamed
+            .iter()
+            .fold(text.to_owned(), |text, (temporary, shown)| text.replace(&escape(temporary), &escape(shown)))
     }
 
     pub fn pass(&self) -> Pass<'_> {

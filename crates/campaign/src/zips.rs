@@ -82,7 +82,8 @@ impl<'c> Zips<'c> {
         if let Some((_, temporary)) = self.unpacked.iter().find(|(known, _)| known == zip) {
             return Ok(folder_in(temporary));
         }
-        let unable = |error| Unable(format!("cannot make a folder to unpack {} in: {error}; set TMPDIR", zip.display()));
+        let unable =
+            |error| Unable(format!("cannot make a folder to unpack {} in: {error}; set TMPDIR", zip.display()));
         let temporary = tempfile::Builder::new().prefix(layout::PARTIAL).tempdir().map_err(unable)?;
         let folder = folder_in(&temporary);
         campaign_os::create_private_dir(&folder).map_err(unable)?;

@@ -105,7 +105,13 @@ pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits)
             _ if header.is_dir() => Kind::Dir,
             _ => Kind::File,
         };
-        entries.push(Entry { path, kind, bytes: header.uncompressed_size_hint(), is_deflated, place: header.wayfinder() });
+        entries.push(Entry {
+            path,
+            kind,
+            bytes: header.uncompressed_size_hint(),
+            is_deflated,
+            place: header.wayfinder(),
+        });
     }
     check_tree(&entries, limits)?;
     check_overlap(archive, &entries)?;

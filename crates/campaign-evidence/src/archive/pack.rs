@@ -45,7 +45,8 @@ fn add(zip: &mut ZipArchiveWriter<impl Write>, name: &str, mode: u32, mut conten
     let is_kept = ZipFilePath::from_str(name).as_str() == name;
     let path = if is_kept { EntryPath::conformant(name) } else { EntryPath::verbatim(name.as_bytes()) };
     let header = zip.new_file(path).unix_permissions(mode).last_modified(UtcDateTime::from_unix(FIXED_TIME));
-    let (mut entry, config) = header.compression_method(CompressionMethod::DEFLATE).start().map_err(io::Error::other)?;
+    let (mut entry, config) =
+        header.compression_method(CompressionMethod::DEFLATE).start().map_err(io::Error::other)?;
     let mut writer = config.wrap(DeflateEncoder::new(&mut entry, Compression::default()));
     let bytes = io::copy(&mut content, &mut writer)?;
     let (encoder, descriptor) = writer.finish().map_err(io::Error::other)?;

@@ -30,7 +30,8 @@ pub fn is_zip(path: &Path) -> bool {
 pub fn unpack(zip: &Path, into: &Path, limits: Limits) -> Result<()> {
     let refuse = |why: Unfit| Error::invalid(zip, why);
     let mut buffer = vec![0; RECOMMENDED_BUFFER_SIZE];
-    let archive = ZipArchive::from_file(File::open(zip).to("open", zip)?, &mut buffer).map_err(|why| refuse(why.into()))?;
+    let archive =
+        ZipArchive::from_file(File::open(zip).to("open", zip)?, &mut buffer).map_err(|why| refuse(why.into()))?;
     let mut entries = entries::read(&archive, &mut buffer, limits).map_err(refuse)?;
     // The Finder keeps its own notes on each file there.
     entries.retain(|entry| !layout::is_in("__MACOSX", &entry.path));

@@ -89,7 +89,8 @@ impl Claims {
         let is_of_inputs = has_word(&INPUT_WORDS);
         let is_of_outputs = has_word(&OUTPUT_WORDS) && !is_of_inputs;
         // An input may share its name with a file of the run, so only its exact path counts.
-        let find = |path: &str| run.exactly(path).or_else(|| run.by_its_end(path, is_of_outputs).filter(|_| !is_of_inputs));
+        let find =
+            |path: &str| run.exactly(path).or_else(|| run.by_its_end(path, is_of_outputs).filter(|_| !is_of_inputs));
         let places: Vec<Option<String>> = pairs.iter().map(|pair| find(pair.path)).collect();
         let is_any_here = places.iter().any(Option::is_some);
         // Where the run lay when its manifest was written, by an absolute path that has been found.
@@ -97,9 +98,11 @@ impl Claims {
             pair.path.strip_suffix(place.as_deref()?).filter(|folder| folder.starts_with('/'))
         });
         for (pair, place) in pairs.into_iter().zip(places) {
-            let inside = layout::normalize(old_folder.and_then(|folder| pair.path.strip_prefix(folder)).unwrap_or(pair.path));
+            let inside =
+                layout::normalize(old_folder.and_then(|folder| pair.path.strip_prefix(folder)).unwrap_or(pair.path));
             let could_be_here = |path: &String| is_of_outputs || is_any_here || run.has_the_folder_of(path);
-            let missing = || run.below_own_name(pair.path).or(inside.filter(|path| !is_of_inputs && could_be_here(path)));
+            let missing =
+                || run.below_own_name(pair.path).or(inside.filter(|path| !is_of_inputs && could_be_here(path)));
             let (list, path) = match place.or_else(missing) {
                 Some(path) => (&mut self.files, path),
                 None => (&mut self.inputs, pair.path.to_owned()),

@@ -7,5 +7,5 @@ mod paths;
 mod pointer;
 
 pub use manifest::{Claim, Claims, lists_everything, meant_by_link, never_lists};
-pub use pointer::{is_pointer, run_named_by, shares_our_keys};
 pub use paths::ends_of;
+pub use pointer::{is_pointer, run_named_by, shares_our_keys};

@@ -23,6 +23,7 @@ pub fn shares_our_keys(json: &Value) -> bool {
 pub fn run_named_by(pointer: &Value, folder: &Dir) -> Option<String> {
     let paths = PATH_KEYS.iter().filter_map(|key| pointer[key].as_str());
     let folders = paths.map(|path| path.strip_suffix(MANIFEST).unwrap_or(path).trim_end_matches('/'));
-    let candidates: Vec<String> = folders.flat_map(ends_of).flat_map(|end| [end.to_owned(), format!("runs/{end}")]).collect();
+    let candidates: Vec<String> =
+        folders.flat_map(ends_of).flat_map(|end| [end.to_owned(), format!("runs/{end}")]).collect();
     candidates.into_iter().find(|run| folder.kind(format!("{run}/{MANIFEST}")).is_some())
 }

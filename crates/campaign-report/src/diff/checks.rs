@@ -34,7 +34,8 @@ fn checks_of(side: &Side<'_>, protocol: &Protocol) -> Result<Value> {
     }
     for (name, measure) in &protocol.measures {
         // One that only gets reported judges nothing.
-        let is_read = |gate: &Gate| protocol.grounds_of(gate).named("measures").is_some_and(|all| all.field(name).is_some());
+        let is_read =
+            |gate: &Gate| protocol.grounds_of(gate).named("measures").is_some_and(|all| all.field(name).is_some());
         if protocol.rounds.is_some() || protocol.gates.values().any(is_read) {
             all["measures"][name] = checks.text(&measure.expression);
         }
@@ -96,7 +97,8 @@ impl Checks {
         });
         if let Some(golden) = &more.golden {
             let content = protocol.golden_files.get(&case).and_then(|file| file.content.as_ref());
-            checks["golden"] = json!({"value": self.text(&golden.value), "ignore": golden.ignored().texts(), "file": content});
+            checks["golden"] =
+                json!({"value": self.text(&golden.value), "ignore": golden.ignored().texts(), "file": content});
         }
         // The row holds what is expected.
         let mut reads = Shape::default();

@@ -41,7 +41,7 @@ pub struct Comparison {
     /// Where the checks differ. `None` if the formats do not tell.
     pub checks: Option<Vec<Difference>>,
     pub causes: Vec<Cause>,
-    /// The cases whose reply tells of an error in only one of the runs.
+    /// The cases whose replies tell of different errors.
     pub errors: Vec<Difference>,
 }
 
@@ -113,7 +113,8 @@ fn tools(side: &Side<'_>) -> Result<Snapshot> {
     let mut snapshot = Snapshot::default();
     for (position, (arm, run)) in side.served_runs()?.into_iter().enumerate() {
         let of_arm = if position == 0 { String::new() } else { format!("{arm}: ") };
-        let further = run.named_catalogs()?.into_iter().skip(1).map(|(server, catalog)| (format!("{server}/"), catalog));
+        let further =
+            run.named_catalogs()?.into_iter().skip(1).map(|(server, catalog)| (format!("{server}/"), catalog));
         for (of_server, catalog) in [(String::new(), run.catalog()?)].into_iter().chain(further) {
             for tool in catalog["schemas"].as_array().into_iter().flatten() {
                 let mut tool = side.comparable(tool.clone());

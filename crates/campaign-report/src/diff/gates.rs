@@ -37,14 +37,16 @@ pub fn flipped(sides: &[Side<'_>; 2]) -> Vec<Difference> {
         let is_unmet = sides.iter().any(|side| side.summary.gates.get(*gate) == Some(&false));
         !has_foreign || !gate.starts_with("case:") || is_unmet
     };
-    let names: IndexSet<&String> = sides.iter().flat_map(|side| side.summary.gates.keys()).filter(is_compared).collect();
+    let names: IndexSet<&String> =
+        sides.iter().flat_map(|side| side.summary.gates.keys()).filter(is_compared).collect();
     names.into_iter().filter_map(|gate| difference(gate, state(&sides[0], gate), state(&sides[1], gate))).collect()
 }
 
 pub fn causes(sides: &[Side<'_>; 2], flipped: &[Difference]) -> Result<Vec<Cause>> {
     let mut causes = Vec::new();
     for gate in flipped.iter().take(MAX_GATES_EXPLAINED).map(|gate| gate.name.as_str()) {
-        let is_unmet = |side: &&Side<'_>| side.summary.gates.contains_key(gate) && side.summary.status_of(gate) != Status::Passed;
+        let is_unmet =
+            |side: &&Side<'_>| side.summary.gates.contains_key(gate) && side.summary.status_of(gate) != Status::Passed;
         for side in sides.iter().filter(is_unmet) {
             let mut texts = reasons(side.summary.clauses_of(gate));
             texts.truncate(MAX_REASONS);

@@ -24,9 +24,10 @@ impl OwnFolder {
         match value {
             Value::String(text) => self.remove_from_text(&text).into(),
             Value::Array(items) => items.into_iter().map(|item| self.remove_from(item)).collect(),
-            Value::Object(members) => {
-                members.into_iter().map(|(key, member)| (self.remove_from_text(&key), self.remove_from(member))).collect()
-            }
+            Value::Object(members) => members
+                .into_iter()
+                .map(|(key, member)| (self.remove_from_text(&key), self.remove_from(member)))
+                .collect(),
             other => other,
         }
     }

@@ -63,9 +63,11 @@ impl Replies {
         if slow >= 2.0 * fast && slow - fast >= 0.05 {
             self.latency.extend(difference(case, format!("{first:.3} s"), format!("{second:.3} s")));
         }
-        let [first, second] = pair.each_ref().map(|(side, receipt)| error_text(receipt).map(|text| side.comparable_text(&text)));
-        // An error in both is told with the payloads, where `--ignore` applies.
-        if first.is_some() != second.is_some() {
+        let [first, second] =
+            pair.each_ref().map(|(side, receipt)| error_text(receipt).map(|text| side.comparable_text(&text)));
+        // If both have a payload and an error, that is told with the payloads, where `--ignore` applies.
+        let is_in_payloads = first.is_some() && second.is_some() && pair.iter().all(|(_, it)| it.outcome.has_result());
+        if !is_in_payloads && pair.iter().all(|(_, receipt)| receipt.outcome != Outcome::Skipped) {
             let show = |error: Option<String>| error.unwrap_or_else(|| "no error".to_owned());
             self.errors.extend(difference(case, show(first), show(second)));
         }

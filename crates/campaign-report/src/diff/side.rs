@@ -68,7 +68,8 @@ impl<'r> Side<'r> {
 
     /// The runs that had a server, each with its arm: the first round of every arm, or else the run itself, with none.
     pub fn served_runs(&self) -> Result<Vec<(String, StoredRun)>> {
-        let Some(rounds) = self.protocol.as_ref().and_then(|protocol| protocol.rounds.as_ref()).filter(|_| self.run.has_rounds())
+        let Some(rounds) =
+            self.protocol.as_ref().and_then(|protocol| protocol.rounds.as_ref()).filter(|_| self.run.has_rounds())
         else {
             return Ok(vec![(String::new(), StoredRun::folder(self.run.path())?)]);
         };

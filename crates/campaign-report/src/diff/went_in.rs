@@ -41,7 +41,8 @@ fn parts_of(side: &Side<'_>) -> Result<Map<String, Value>> {
     }
     for (arm, run) in side.served_runs()? {
         let lead = if arm.is_empty() { String::new() } else { format!("arms.{arm}.") };
-        let further = run.named_catalogs()?.into_iter().skip(1).map(|(name, catalog)| (format!("servers.{name}"), catalog));
+        let further =
+            run.named_catalogs()?.into_iter().skip(1).map(|(name, catalog)| (format!("servers.{name}"), catalog));
         for (server, catalog) in [("server".to_owned(), run.catalog()?)].into_iter().chain(further) {
             add(&format!("{lead}{server}.name"), catalog["server_name"].clone());
             add(&format!("{lead}{server}.version"), catalog["server_version"].clone());
@@ -49,7 +50,10 @@ fn parts_of(side: &Side<'_>) -> Result<Map<String, Value>> {
         }
         let Ok(record) = run.record() else { continue };
         add(&format!("{lead}server.executable"), json!(record.server.executable_sha256.as_deref().map(short)));
-        add(&format!("{lead}files"), record.files.iter().map(|(path, state)| (path, short_state(state))).collect::<Value>());
+        add(
+            &format!("{lead}files"),
+            record.files.iter().map(|(path, state)| (path, short_state(state))).collect::<Value>(),
+        );
     }
     if let Some(record) = &side.record {
         add("campaign", record.runner.version.clone().into());

@@ -102,7 +102,11 @@ fn repositories_of(found: &[Found], out: &Path) -> Vec<Repository> {
     let mut repositories = Vec::new();
     for (top, files) in by_top {
         let paths: Vec<&Path> = files.iter().map(|file| file.real.as_path()).collect();
-        repositories.push(Repository::new(files[0].name.clone(), git::commit(top), git::has_changes(top, &paths, &out)));
+        repositories.push(Repository::new(
+            files[0].name.clone(),
+            git::commit(top),
+            git::has_changes(top, &paths, &out),
+        ));
     }
     repositories.sort_by(|a, b| a.of.cmp(&b.of));
     repositories

@@ -112,7 +112,13 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
     sealed.map_err(|error| Error::from(error).leaving_unsealed(&folder))
 }
 
-fn open(recorded: &Recorded, options: &Options, here: &Path, redactor: &Arc<Redactor>, survey: &Survey) -> Result<Desk, Error> {
+fn open(
+    recorded: &Recorded,
+    options: &Options,
+    here: &Path,
+    redactor: &Arc<Redactor>,
+    survey: &Survey,
+) -> Result<Desk, Error> {
     let protocol = redactor.quiet().record(recorded.protocol());
     let loaded = campaign_protocol::load_text("the recording", &format!("{:#}\n", *protocol), here);
     let loaded: Loaded = loaded.map_err(|refusal| Error::Usage(refusal.to_string()))?;

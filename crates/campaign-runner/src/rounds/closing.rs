@@ -11,8 +11,8 @@ use campaign_os::Kind;
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 
-use crate::error::Error;
 use crate::copies::Copies;
+use crate::error::Error;
 use crate::inputs::Survey;
 use crate::mailbox::Clock;
 use crate::recover::{self, Orphan};

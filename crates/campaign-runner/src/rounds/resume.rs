@@ -14,8 +14,8 @@ use campaign_verify::{Conclusion, Target, Trust, audit};
 use serde_json::Value;
 
 use super::arms::ArmPlans;
-use crate::error::Error;
 use crate::copies::Copies;
+use crate::error::Error;
 use crate::{provenance, workspace};
 
 pub struct Earlier {

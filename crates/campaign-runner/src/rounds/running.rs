@@ -17,9 +17,9 @@ use campaign_redact::{Redacted, Redactor};
 use super::arms::{ArmPlans, plan_of, shared_params};
 use super::closing::{OpenRun, write_events};
 use super::resume::Earlier;
+use crate::copies::Copies;
 use crate::error::Error;
 use crate::host::{self, Host, Listener, Progress};
-use crate::copies::Copies;
 use crate::inputs::{self, Survey};
 use crate::mailbox::Clock;
 use crate::options::{Options, RoundOptions};
@@ -85,8 +85,11 @@ impl Whole<'_> {
         let clock = Clock::start();
         let params = self.redactor.quiet().record(arms.params.clone()).into_inner();
         let id = self.folder.file_name().unwrap_or_default().to_string_lossy();
-        let opening =
-            Opening { params: Json(shared_params(&params)), inputs: Some(self.survey.inputs.clone()), ..provenance::of_protocol(self.loaded, self.options, &id) };
+        let opening = Opening {
+            params: Json(shared_params(&params)),
+            inputs: Some(self.survey.inputs.clone()),
+            ..provenance::of_protocol(self.loaded, self.options, &id)
+        };
         let opening = self.redactor.quiet().record(opening).into_inner();
         if let Some(earlier) = earlier {
             earlier.check_sameness(&opening, &params)?;

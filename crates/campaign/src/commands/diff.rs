@@ -37,7 +37,9 @@ pub fn diff(paths: [PathBuf; 2], ignore: &[String], json: bool, console: &Consol
         return Ok(Exit::unless(!comparison.diff.reproduced));
     }
     print_reasons(&comparison, console);
-    for (run, summary) in runs.iter().zip(&summaries).filter(|(_, summary)| !campaign_report::tables(summary).is_empty()) {
+    for (run, summary) in
+        runs.iter().zip(&summaries).filter(|(_, summary)| !campaign_report::tables(summary).is_empty())
+    {
         console.out(&[Style::Bold.of(run.path().display())]);
         verdict::print_figures(console, Stream::Out, summary);
     }
@@ -50,7 +52,8 @@ pub fn diff(paths: [PathBuf; 2], ignore: &[String], json: bool, console: &Consol
 /// Nothing follows from comparing evidence that does not hold.
 fn refuse(audits: &[FullAudit; 2], json: bool, console: &Console) -> Exit {
     let unsound = || SIDES.into_iter().zip(audits).filter(|(_, audit)| !audit.conclusion.is_sound());
-    let why_not: Vec<String> = unsound().map(|(side, audit)| format!("the evidence of {side} is {}", audit.conclusion)).collect();
+    let why_not: Vec<String> =
+        unsound().map(|(side, audit)| format!("the evidence of {side} is {}", audit.conclusion)).collect();
     if json {
         let mut comparison = Comparison::default();
         comparison.why_not = why_not;
@@ -102,7 +105,8 @@ fn print_section_with(title: &str, differences: &[Difference], console: &Console
 
 fn print_answer(comparison: &Comparison, console: &Console) {
     if comparison.checks.is_none() {
-        let limit = "Another tool judged a run, so its verdict was not checked, and gates are matched by their names alone.";
+        let limit =
+            "Another tool judged a run, so its verdict was not checked, and gates are matched by their names alone.";
         console.out(&[Style::Dim.of(limit)]);
     }
     let diff = &comparison.diff;

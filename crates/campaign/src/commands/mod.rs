@@ -46,7 +46,7 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Coverage { paths, json } => coverage::coverage(&zips.trees(&paths)?, json.json, console),
         Command::Prune { folder, keep, dry_run } => prune::prune(refuse_zip(&folder)?, keep, dry_run, console),
         Command::Verify(args) => verify::verify(&args, &mut zips, console),
- Command::Pack { run, output } => pack::pack(&zips.tree(&run)?, &output, console),
+        Command::Pack { run, output } => pack::pack(&zips.tree(&run)?, &output, console),
         Command::Score { run, protocol, strict, json } => {
             score::score(&zips.run(&run)?, protocol.as_deref(), strict.strict, json.json, console)
         }

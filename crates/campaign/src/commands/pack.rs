@@ -28,7 +28,8 @@ pub fn pack(path: &Path, output: &Path, console: &Console) -> Result<Exit> {
     let bytes = archive::pack(contents.top.dir(), &contents.files, &contents.prefix, output).map_err(Unable::from)?;
     let limits = Limits::default();
     if bytes > limits.bytes || contents.files.len() > limits.entries {
-        let advice = format!("it is past the limits for a zip, so a reader must raise {} or unpack it", Limits::VARIABLE);
+        let advice =
+            format!("it is past the limits for a zip, so a reader must raise {} or unpack it", Limits::VARIABLE);
         console.complain(Style::Warn, "warning:", &advice);
     }
     let packed = format!("packed {} with {}", counted(targets.len(), "run"), counted(contents.files.len(), "file"));

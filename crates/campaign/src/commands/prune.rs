@@ -18,7 +18,8 @@ pub fn prune(folder: &Path, keep: usize, dry_run: bool, console: &Console) -> Re
         let pointer = chain.folder.join(layout::POINTER);
         let latest = pointer.exists().then(|| StoredRun::through_pointer(&pointer)).transpose();
         let latest = latest.context("nothing was deleted, since the run to keep cannot be told")?;
-        let is_latest = |run: &Path| latest.as_ref().is_some_and(|(latest, _)| latest.path().file_name() == run.file_name());
+        let is_latest =
+            |run: &Path| latest.as_ref().is_some_and(|(latest, _)| latest.path().file_name() == run.file_name());
         // In the order of the chain, so that what is left has no gap.
         let oldest = chain.runs().take(chain.runs().len().saturating_sub(keep));
         doomed.extend(oldest.filter(|run| !is_latest(run)).map(Path::to_owned));

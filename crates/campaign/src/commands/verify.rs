@@ -3,7 +3,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use campaign_evidence::{AllowedSigners, StoredRun, layout, parallel_map};
-use campaign_verify::{Audit, Conclusion, FullAudit, State, Target, Trust, audit_in_full, audit_with_inputs, check_chains, discover};
+use campaign_verify::{
+    Audit, Conclusion, FullAudit, State, Target, Trust, audit_in_full, audit_with_inputs, check_chains, discover,
+};
 
 use crate::args::Verify;
 use crate::console::{Console, Style};
@@ -18,7 +20,7 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
     for why in trust.signers.iter().flat_map(AllowedSigners::skipped) {
         console.complain(Style::Warn, "warning:", &format!("in the file of --signers, {why}; it is skipped"));
     }
-    if let Some(dir) = args.inputs.as_ref().filter(|dir| !dir.is_dir()) {
+    if let Some(dir) = args.inputs.iter().find(|dir| !dir.is_dir()) {
         bail!("--inputs {} is no folder; give the one that stands for the protocol's", dir.display());
     }
     let (mut targets, mut exit) = (Vec::new(), Exit::Success);
@@ -38,9 +40,9 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
     }
     let threads = (targets.len() > 4).then_some(1);
     let mut audits = parallel_map(&targets, None, |(): &mut (), target| {
-        let audit = match &args.inputs {
-            Some(dir) => audit_with_inputs(target, &trust, threads, dir),
-            None => audit_in_full(target, &trust, threads),
+        let audit = match args.inputs.as_slice() {
+            [_, ..] => audit_with_inputs(target, &trust, threads, &args.inputs),
+            [] => audit_in_full(target, &trust, threads),
         };
         bar.iter().for_each(|bar| bar.inc(1));
         audit
@@ -59,11 +61,12 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
             print_chain_and_inputs(&audits, args, console);
         }
     }
-    if args.inputs.is_some() && audits.iter().all(|audit| audit.inputs.state == State::NotChecked) {
+    if !args.inputs.is_empty() && audits.iter().all(|audit| audit.inputs.state == State::NotChecked) {
         console.complain(Style::Bad, "error:", "--inputs checked nothing, since no run here has an input to look for");
         exit = exit.max(Exit::Usage);
     }
-    let is_refused = |audit: &FullAudit| audit.inputs.state == State::Broken || args.chain && audit.chain.state == State::Broken;
+    let is_refused =
+        |audit: &FullAudit| audit.inputs.state == State::Broken || args.chain && audit.chain.state == State::Broken;
     exit = exit.max(Exit::unless(audits.iter().any(is_refused)));
     Ok(audits.iter().map(|audit| exit_of(audit)).fold(exit, Exit::max))
 }
@@ -102,8 +105,9 @@ pub fn print_audit(audit: &FullAudit, console: &Console) {
 }
 
 fn print_table(audits: &[FullAudit], console: &Console) {
-    let heading = ["result", "status", "format", "files", "agreement", "receipts", "verdict", "signature", "hashes", "run"]
-        .map(|title| Style::Dim.of(title));
+    let heading =
+        ["result", "status", "format", "files", "agreement", "receipts", "verdict", "signature", "hashes", "run"]
+            .map(|title| Style::Dim.of(title));
     let row = |audit: &FullAudit| {
         let result = audit.conclusion.to_string();
         let mut row = vec![
@@ -136,12 +140,15 @@ fn print_table(audits: &[FullAudit], console: &Console) {
 
 /// What the table has no column for.
 fn print_chain_and_inputs(audits: &[FullAudit], args: &Verify, console: &Console) {
-    let count = |state_of: fn(&FullAudit) -> State, state| audits.iter().filter(|audit| state_of(audit) == state).count();
-    if args.inputs.is_some() {
+    let count =
+        |state_of: fn(&FullAudit) -> State, state| audits.iter().filter(|audit| state_of(audit) == state).count();
+    if !args.inputs.is_empty() {
         let [same, other, unchecked] =
             [State::Holds, State::Broken, State::NotChecked].map(|state| count(|audit| audit.inputs.state, state));
         let style = if other > 0 { Style::Bad } else { Style::Plain };
-        console.out(&[style.of(format!("inputs: those of {same} match, those of {other} differ, and {unchecked} have none to check"))]);
+        console.out(&[style.of(format!(
+            "inputs: those of {same} match, those of {other} differ, and {unchecked} have none to check"
+        ))]);
     }
     // Many runs of an older release would all say the same.
     let mut remarks = HashSet::new();

@@ -58,7 +58,10 @@ fn a_forged_pass_is_caught_with_every_hash_redone() {
             },
             "arguments.v is \"good\"",
         ),
-        (|run| edit_json(run.join(RECEIPT), |receipt| receipt["outcome"] = "skipped".into()), "wrong.json"),
+        (
+            |run| edit_json(run.join(RECEIPT), |receipt| receipt["outcome"] = "skipped".into()),
+            "wrong.json: outcome is \"skipped\", but the record gives \"ok\"",
+        ),
         (|run| fs::remove_file(run.join(RECEIPT)).unwrap(), "it is missing, and the record gives one"),
         (
             |run| edit_json(run.join("protocol.json"), |protocol| protocol["cases"][1]["expect"] = "true".into()),
@@ -107,7 +110,10 @@ fn nothing_outside_the_folder_is_read() {
     let sandbox = Sandbox::new();
     let entry = |path: &str| json!({"path": path, "bytes": 1, "sha256": sha256(b"x")});
     let files = ["../x", sandbox.path("x").to_str().unwrap(), "fifo", "link", "up/x", "a", "./a"].map(entry);
-    sandbox.write("x", "x").write("run/a", "x").write("run/manifest.json", json!({"files": files}));
+    sandbox
+        .write("x", "x")
+        .write("run/a", "x")
+        .write("run/manifest.json", json!({"format_version": 2, "files": files}));
     Finished::of(sandbox.program("sh").args(["-c", "mkfifo run/fifo; ln -s ../x run/link; ln -s .. run/up"])).exits(0);
     let verified = sandbox.campaign(&["verify", "run"]);
     verified
@@ -118,45 +124,16 @@ fn nothing_outside_the_folder_is_read() {
         .says("link is a link")
         .says("missing: up/x")
         .says("listed twice: a");
+    // Another tool's paths that lead outside are its inputs.
+    let verified = sandbox.write("run/manifest.json", json!({"files": files})).campaign(&["verify", "run", "--json"]);
+    let states =
+        json!({"checked": 1, "changed": ["fifo", "link"], "missing": ["up/x"], "unlisted": ["up"], "inputs": 2});
+    assert_eq!(verified.exits(1).json()["file_states"], states);
     sandbox
         .write("p/latest.json", json!({"campaign_id": "../run"}))
         .campaign(&["verify", "p"])
         .exits(1)
         .says("not the name of a folder");
-}
-
-#[test]
-fn other_manifests_get_their_hashes_checked_or_are_unsupported() {
-    let hash = sha256(b"x");
-    let entry = json!({"path": "a", "bytes": 1, "sha256": hash});
-    let sandbox = Sandbox::new();
-    for manifest in [
-        json!({"files": [entry]}),
-        json!({"artifacts": [entry], "inputs": [entry]}),
-        json!({"artifacts": {"a": hash}}),
-        json!({"artifacts": {"name": entry}}),
-    ] {
-        sandbox
-            .write("run/manifest.json", manifest)
-            .write("run/a", "x")
-            .campaign(&["verify", "run"])
-            .exits(0)
-            .says("hashes only, verdict not checked");
-        sandbox.write("run/a", "y").campaign(&["verify", "run"]).exits(1).says("changed: a");
-    }
-    for (manifest, message) in [
-        (json!({"hashes": {}}), "unsupported"),
-        (json!({"files": []}), "unsupported"),
-        (json!({"format_version": 3, "files": [entry]}), "newer"),
-    ] {
-        sandbox
-            .write("run/manifest.json", manifest)
-            .campaign(&["verify", "run"])
-            .exits(2)
-            .says(message)
-            .never_says("intact");
-    }
-    sandbox.write("empty/file", "").campaign(&["verify", "empty"]).exits(2).says("no run was found");
 }
 
 #[test]

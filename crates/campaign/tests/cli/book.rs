@@ -1,5 +1,5 @@
-//! The book's published runs of Experiment 4-3. `CAMPAIGN_BOOK_DATA` names a folder that holds its
-//! `experiment_protocol.json` and `validation/`.
+//! The book's published runs. `CAMPAIGN_BOOK_DATA` names a folder that holds `experiment_protocol.json` and
+//! `validation/` of Experiment 4-3, and `runs_4_1_and_4_4.tar.gz`.
 
 use std::path::PathBuf;
 
@@ -74,4 +74,62 @@ fn the_other_commands_read_the_published_runs() {
     sandbox.campaign(&["report", &published("latest.json"), "--format", "html"]).exits(0).says("workspace/invoice.png");
     let catalog = read_json(format!("{}/catalog.json", published(RUNS[0])));
     assert_eq!(catalog["schema_sha256"], campaign_evidence::Catalog::schema_hash(&catalog["schemas"]));
+}
+
+fn with_runs_of_4_1_and_4_4() -> Sandbox {
+    let sandbox = Sandbox::new();
+    Finished::of(sandbox.program("tar").arg("xzf").arg(book().join("runs_4_1_and_4_4.tar.gz"))).exits(0);
+    sandbox
+}
+
+fn score_as(sandbox: &Sandbox, run: &str) -> Value {
+    let protocol = repository(&format!("protocols/book/{}.json", run.split('/').next().unwrap()));
+    sandbox.campaign(&["score", run, "--json", "--protocol", protocol.to_str().unwrap()]).json()
+}
+
+const FIRST_4_1: &str = "experiment_4_1/real_mcp_20260729T214301Z";
+const LAST_4_1: &str = "experiment_4_1/real_mcp_dashscope_intl_20260730T070000Z";
+const LAST_4_4: &str = "experiment_4_4/real_mcp_human_20260803_v2";
+
+#[test]
+#[ignore = "needs the book's data"]
+fn the_runs_of_4_1_and_4_4_get_their_published_gates_and_are_read_by_every_command() {
+    let sandbox = with_runs_of_4_1_and_4_4();
+    for run in [FIRST_4_1, LAST_4_1, LAST_4_4] {
+        let (scored, published) = (score_as(&sandbox, run), read_json(sandbox.path(run).join("summary.json")));
+        let gates = published.get("gates").unwrap_or(&published["acceptance"]["gates"]);
+        assert_eq!((&scored["status"], &scored["gates"]), (&published["status"], gates), "{run}");
+    }
+    sandbox.campaign(&["verify", "."]).exits(0).says("3 hashes only");
+    sandbox.campaign(&["list", "."]).exits(0).says("8 of 11").says("10 of 11").says("6 of 9");
+    sandbox.campaign(&["show", LAST_4_1]).exits(0).says("perception-tools 1.26.0").never_says(" 0.0 ms");
+    sandbox.campaign(&["show", LAST_4_4, "async_status"]).exits(0).says("completed");
+    let compared = sandbox.campaign(&["diff", FIRST_4_1, LAST_4_1]);
+    compared.exits(1).says("search_category_passed: unmet -> met").says("web_search: Search operation failed");
+    sandbox.campaign(&["pack", LAST_4_1, "--output", "run.zip"]).exits(0);
+    sandbox.campaign(&["diff", "run.zip", LAST_4_1]).exits(0);
+}
+
+#[test]
+#[ignore = "needs the book's data"]
+fn a_reply_without_substance_or_a_probe_that_got_through_flips_the_gates_of_4_1() {
+    let substance = "all_successes_substantive_and_non_simulated";
+    for (receipt, pointer, value, flipped) in [
+        ("22_weather", "/message/temperature", json!(null), vec!["public_data_category_passed", substance]),
+        ("01_web_search", "/metadata", json!({"provider": "a mock"}), vec!["search_category_passed", substance]),
+        (
+            "20_reject_absolute_path",
+            "/metadata/error_type",
+            json!("OSError"),
+            vec!["filesystem_category_passed", "filesystem_isolation_probes_rejected"],
+        ),
+    ] {
+        let sandbox = with_runs_of_4_1_and_4_4();
+        let mut expected = score_as(&sandbox, LAST_4_1)["gates"].take();
+        flipped.iter().for_each(|gate| expected[gate] = false.into());
+        edit_json(sandbox.path(&format!("{LAST_4_1}/receipts/{receipt}.json")), |receipt| {
+            *receipt["payload"].pointer_mut(pointer).unwrap() = value
+        });
+        assert_eq!(score_as(&sandbox, LAST_4_1)["gates"], expected, "{receipt}");
+    }
 }

@@ -116,8 +116,10 @@ fn derived_files(folder: &Path, others: &[&str]) -> Vec<PathBuf> {
 #[test]
 fn no_edit_of_a_derived_file_goes_unnoticed() {
     let sandbox = Sandbox::new().with_env("SECRET", &sha256(b"secret"));
+    sandbox.write("input", "x");
     let suite = json!({
-        "setup": [{"name": "ready", "exec": ["true"]}],
+        "inputs": ["input"],
+        "setup": [{"name": "ready", "exec": ["sh", "-c", "echo >> input"]}],
         "teardown": [
             {"name": "gold", "tool": "echo", "golden": true, "known_failure": "why"},
             {"name": "each", "tool": "echo", "for_each": "${{ [cases.wrong.payload.v] }}", "arguments": {"v": "${{ item }}"}},

@@ -149,6 +149,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
         json!({"measures": {"slowest": "receipts.map(r, r.latency_seconds).max()", "seen": "cases.first.payload", "counts": "trials.map(name, size(trials[name]))"}}),
         json!({"measures": {"n": "size(receipts)", "word": "params.word"}, "arms": {"x": {}, "y": {"word": "${{ env.SECRET }}"}}, "rounds": 2,
                "compare": {"alike": "mean(arms.x.measures.n) == mean(arms.y.measures.n)", "quiet": "arms.y.gates.all != []"}}),
+        json!({"inputs": ["rows.*", "golden.json"], "setup": [{"name": "s", "exec": ["sh", "-c", "echo >> rows.csv"]}]}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
@@ -209,6 +210,11 @@ proptest! {
         scored["generated_at"] = run.summary["generated_at"].clone();
         prop_assert_eq!(&scored, &run.summary);
         prop_assert!(run.summary["gates"].get("run:tampered").is_none());
+        sandbox.campaign(&["pack", run.path(), "--output", "r.zip"]).exits(0);
+        let compared = sandbox.campaign(&["diff", run.path(), "r.zip", "--json"]).json();
+        let is_complete = run.summary["partial"] == false && run.summary["gates"].get("run:complete").is_none();
+        prop_assert_eq!(&compared["reproduced"], is_complete, "{}", compared);
+        prop_assert_eq!(&compared["evidence"], &json!(["intact", "intact"]));
         for file in files_below(&run.folder) {
             let text = std::fs::read_to_string(&file).unwrap() + &run.stderr;
             prop_assert!(!text.contains(&secret) && !text.contains(&fake_token()), "{:?}", file);
