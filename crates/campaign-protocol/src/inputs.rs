@@ -50,8 +50,9 @@ impl InputGlob {
     ) -> impl Iterator<Item = Result<PathBuf, GlobError>> + 'g {
         let is_searched = move |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            let is_unwanted = name == ".git" || name.starts_with(layout::PARTIAL);
-            entry.depth() == 0 || !is_unwanted && !(entry.file_type().is_dir() && is_skipped(entry.path()))
+            let is_skipped_folder = entry.file_type().is_dir() && is_skipped(entry.path());
+            let is_unwanted = name == ".git" || name.starts_with(layout::PARTIAL) || is_skipped_folder;
+            entry.depth() == 0 || !is_unwanted
         };
         let walk = WalkDir::new(&self.root).max_depth(self.max_depth).sort_by_file_name();
         let paths = walk.into_iter().filter_entry(is_searched).map(|entry| Ok(entry?.into_path()));

@@ -27,7 +27,7 @@ fn audits() -> BTreeMap<String, Value> {
 #[test]
 fn every_reference_run_verifies_and_scores_with_its_verdict() {
     let audits = audits();
-    assert!(audits.len() >= 62);
+    assert!(audits.len() >= 64);
     for (path, audit) in audits {
         let stored = read_json(format!("{path}/summary.json"));
         let status = status_of(stored["experiment"].as_str().unwrap());
@@ -57,4 +57,12 @@ fn a_killed_run_of_format_1_can_still_be_sealed() {
     let run = sandbox.sealed(sandbox.campaign(&["seal", folder]));
     run.ended("a", "ok").has("failed", &["case:stuck", "case:b", "case:clean", "run:complete"]);
     assert_eq!(run.summary["format_version"], 1);
+}
+
+#[test]
+fn the_reference_chain_is_whole_and_its_inputs_can_be_checked() {
+    let sandbox = Sandbox::new();
+    let runs = repository("validation/reference/experiment_chain");
+    let verified = sandbox.write("data.txt", "x").campaign(&["verify", runs.to_str().unwrap(), "--chain", "--inputs", "."]);
+    verified.exits(0).says("The chain is whole").says("those of 2 match");
 }
