@@ -63,6 +63,7 @@ fn a_killed_run_of_format_1_can_still_be_sealed() {
 fn the_reference_chain_is_whole_and_its_inputs_can_be_checked() {
     let sandbox = Sandbox::new();
     let runs = repository("validation/reference/experiment_chain");
-    let verified = sandbox.write("data.txt", "x").campaign(&["verify", runs.to_str().unwrap(), "--chain", "--inputs", "."]);
+    let verified =
+        sandbox.write("data.txt", "x").campaign(&["verify", runs.to_str().unwrap(), "--chain", "--inputs", "."]);
     verified.exits(0).says("The chain is whole").says("those of 2 match");
 }
