@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 import subprocess
 import sys
@@ -13,15 +14,23 @@ from measure import Contender, compare
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-CAMPAIGN = str(ROOT / "target/release/campaign")
+CAMPAIGN = os.environ.get("CAMPAIGN", str(ROOT / "target/release/campaign"))
 PEERS = ROOT / ".tools/bench"
 Case = dict[str, object]
 
 
-def campaign(name: str, cases: list[Case], gates: int, work: Path) -> Contender:
+def campaign(name: str, cases: list[Case], gates: int, work: Path, url: str | None = None) -> Contender:
     path = Path(tempfile.mkdtemp(dir=work)) / "protocol.json"
-    path.write_text(json.dumps({"experiment": "bench", "server": {"command": str(work / "server")}, "cases": cases}))
+    server = {"url": url} if url else {"command": str(work / "server")}
+    path.write_text(json.dumps({"experiment": "bench", "server": server, "cases": cases}))
     return Contender(name, [CAMPAIGN, "run", str(path), "--out", "OUT"], f"passed bench: {gates} of {gates} gates met")
+
+
+def verify(run: Contender, work: Path) -> Contender:
+    """Verifies what `run` leaves."""
+    out = tempfile.mkdtemp(dir=work)
+    subprocess.run([out if word == "OUT" else word for word in run.argv], check=True, capture_output=True)
+    return Contender("campaign verify", [CAMPAIGN, "verify", out], ": intact")
 
 
 def listed(count: int) -> list[Case]:
@@ -44,11 +53,12 @@ def for_each(count: int) -> list[Case]:
     ]
 
 
-def mcp_assert(count: int, work: Path) -> Contender:
+def mcp_assert(count: int, work: Path, url: str | None = None) -> Contender:
     suite = Path(tempfile.mkdtemp(dir=work))
+    server = f"transport: http\n  url: {url}" if url else f"command: {work / 'server'}"
     for n in range(1, count + 1):
         (suite / f"{n}.yaml").write_text(
-            f"name: echo {n}\nserver:\n  command: {work / 'server'}\n"
+            f"name: echo {n}\nserver:\n  {server}\n"
             f"assert:\n  tool: echo\n  args:\n    text: hello {n}\n  expect:\n    equals: hello {n}\n"
         )
     binary = next(PEERS.glob("lib/*/site-packages/mcp_assert/bin/mcp-assert"))
@@ -57,20 +67,75 @@ def mcp_assert(count: int, work: Path) -> Contender:
 
 
 def peers(work: Path) -> None:
+    server = str(work / "server")
     for count in (1, 1000):
-        calls, proof = [str(work / "server"), str(count)], f"{count} passed"
+        proof = f"{count} passed"
         contenders = [
             mcp_assert(count, work),
             campaign("campaign", listed(count), count, work),
-            Contender("C loop", [str(work / "loop"), *calls], proof),
-            Contender("C loop, a file a call", [str(work / "loop"), *calls, "OUT"], proof),
+            Contender("C loop", [str(work / "loop"), str(count), "-", server], proof),
+            Contender("C loop, a file a call", [str(work / "loop"), str(count), "OUT", server], proof),
             Contender(
                 "Python SDK, a file a call",
-                [str(PEERS / "bin/python"), str(HERE / "sdk_loop.py"), *calls, "OUT"],
+                [str(PEERS / "bin/python"), str(HERE / "sdk_loop.py"), server, str(count), "OUT"],
                 proof,
             ),
         ]
         compare(f"{count} echo calls", contenders, 25, work)
+
+
+def calls(work: Path) -> None:
+    trial: Case = {
+        "name": "echo",
+        "tool": "echo",
+        "arguments": {"text": "hello ${{ trial }}"},
+        "expect": "text == 'hello ' + string(trial)",
+        "repeat": 10_000,
+    }
+    cases = campaign("campaign, 1,000 cases", listed(1000), 1000, work)
+    trials = campaign("campaign, 10,000 trials", [trial], 1, work)
+    contenders = [mcp_assert(1000, work), cases, verify(cases, work), trials, verify(trials, work)]
+    peer, *ours = [result.seconds for result in compare("cases, trials and verify", contenders, 15, work)]
+    print(f"  a trial to a case of mcp-assert: {ours[2] / 10 / peer:.2f}x")
+    print(f"  verify to running: {ours[1] / ours[0]:.2f}x for the cases, {ours[3] / ours[2]:.2f}x for the trials")
+
+
+def http(work: Path) -> None:
+    with subprocess.Popen([work / "server", "http"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            url = f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"
+            contenders = [mcp_assert(1000, work, url), campaign("campaign", listed(1000), 1000, work, url)]
+            compare("1000 echo calls over HTTP", contenders, 15, work)
+        finally:
+            server.terminate()
+
+
+def record(work: Path) -> None:
+    count = 10_000
+    loop, server = [str(work / "loop"), str(count), "-"], str(work / "server")
+    recorder = [CAMPAIGN, "record", "--experiment", "bench", "--out", "OUT", "--"]
+    contenders = [
+        Contender("C loop", [*loop, server], f"{count} passed"),
+        Contender("C loop through record", [*loop, *recorder, server], f"{count} passed"),
+    ]
+    direct, recorded = compare(f"{count} echo calls, and the seal", contenders, 5, work)
+    print(f"  a call beyond the direct one: {(recorded.seconds - direct.seconds) / count * 1e6:.0f} microseconds")
+
+
+def looking_up(expect: str, count: int, work: Path) -> Contender:
+    """Each of `count` rows looks into a list of as many ids, or into as many cases."""
+    ids: Case = {"name": "list", "tool": "echo", "arguments": {"text": json.dumps({"ids": list(range(count))})}}
+    rows: Case = {"name": "row", "tool": "echo", "for_each": list(range(count)), "arguments": {"text": "x"}}
+    return campaign(f"{count} rows", [ids | {"expect": "true"}, rows | {"expect": expect}], count + 1, work)
+
+
+def lookups(work: Path) -> None:
+    for expect in (
+        "cases.list.payload.ids[item] == item",
+        "item == 0 || cases['row_' + string(item)].text == 'x'",
+    ):
+        compare(expect, [looking_up(expect, count, work) for count in (1000, 10_000)], 3, work)
 
 
 def scale(work: Path) -> None:
@@ -147,7 +212,9 @@ def scan(work: Path) -> None:
     print("  MiB/s:", ", ".join(f"{512 / result.seconds:.0f}" for result in results))
 
 
-GROUPS: dict[str, Callable[[Path], None]] = {group.__name__: group for group in (peers, scale, replies, hashing, scan)}
+GROUPS: dict[str, Callable[[Path], None]] = {
+    group.__name__: group for group in (peers, calls, http, record, lookups, scale, replies, hashing, scan)
+}
 
 
 def main() -> None:

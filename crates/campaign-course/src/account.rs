@@ -51,6 +51,7 @@ pub fn note(record: &mut RunRecord, event: &Event, epoch: Epoch, time: Duration)
         Event::Killed if !record.incomplete.iter().any(|reason| reason == KILLED) => {
             record.incomplete.push(KILLED.to_owned())
         }
+        Event::LeftOut { why } => record.incomplete.push(why.clone()),
         Event::Warning { text } => drop(record.warn(text.clone())),
         Event::Redacted(news) => record.credentials.update(news.clone()),
         Event::Finished(closing) => close(record, Closing::clone(closing), epoch.plus(time)),

@@ -254,10 +254,10 @@ impl<'p> Course<'p> {
                 let ending = WithSecrets { redacted: ending, real: real.and_then(local_ending) };
                 self.cases.on_returned(self.call_id(&case)?, ending, time, &mut self.run)?;
             }
-            Event::InputsChanged { .. } | Event::Finished(_) | Event::Sealed { .. } if !self.is_done() => {
+            Event::InputsChanged { .. } | Event::LeftOut { .. } | Event::Finished(_) | Event::Sealed { .. } if !self.is_done() => {
                 return Err(Contradiction::Unprompted);
             }
-            Event::InputsChanged { .. } => {}
+            Event::InputsChanged { .. } | Event::LeftOut { .. } => {}
             Event::Warning { .. } | Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! What follows from the record, and where it is stored.
 
+use std::sync::Arc;
+
 use campaign_evidence::{FullReceipt, layout};
 use campaign_protocol::{Protocol, ServerId};
 use serde::{Serialize, Serializer};
@@ -12,7 +14,7 @@ pub enum Derived {
     Document(String, Value),
     Receipt(Box<FullReceipt>),
     /// One line of a file. They come in the order in which the trials ended.
-    Trial(Box<FullReceipt>),
+    Trial(Arc<FullReceipt>),
 }
 
 /// Where a server's catalog is stored. That of the first of several is in two places.
@@ -50,7 +52,8 @@ impl Serialize for Derived {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Derived::Document(_, document) => document.serialize(serializer),
-            Derived::Receipt(receipt) | Derived::Trial(receipt) => receipt.serialize(serializer),
+            Derived::Receipt(receipt) => receipt.serialize(serializer),
+ Derived::Trial(receipt) => receipt.serialize(serializer),
         }
     }
 }

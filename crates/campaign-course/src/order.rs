@@ -1,5 +1,6 @@
 //! What a course asks of the world.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use campaign_evidence::{FullReceipt, Status};
@@ -43,7 +44,7 @@ pub enum Order {
     /// A case begins its warm-up and its trials.
     Repeat { case: CaseId, plan: TrialPlan },
     /// Store a trial. The trials of a case end in any order, and its receipt follows them.
-    Trial(Box<FullReceipt>),
+    Trial(Arc<FullReceipt>),
     /// Store a receipt. `gate` is the status of its case's own gate, if it has one.
     Receipt { receipt: Box<WithSecrets<FullReceipt>>, ends_case: bool, gate: Option<Status> },
 }

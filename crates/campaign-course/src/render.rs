@@ -278,7 +278,7 @@ impl<'s> Evidence<'s> {
                 "run" => !shape.is_open() && shape.names().all(|(field, _)| field == "id"),
                 _ => false,
             };
-            is_evidence && self.scope.get(variable).is_some_and(|value| !reaches_marker(shape, &value))
+            is_evidence && self.scope.redacted_part(variable).is_some_and(|value| !reaches_marker(shape, &value))
         })
     }
 

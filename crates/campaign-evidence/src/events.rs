@@ -142,6 +142,10 @@ pub enum Event {
     InputsChanged {
         paths: Vec<String>,
     },
+    /// Files of the server's are not in the run, which is therefore not complete.
+    LeftOut {
+ why: String,
+ },
     /// Added by `seal`.
     Killed,
     Finished(Box<Closing>),
@@ -347,6 +351,7 @@ impl Redact for Event {
             Event::NotStarted { process: _, why: text }
             | Event::Unusable { case: _, why: text }
             | Event::Stderr { text, process: _ }
+            | Event::LeftOut { why: text }
             | Event::Warning { text } => text.redact(pass),
             Event::Ended(end) | Event::Stopped(end) => {
                 let ProcessEnd { process: _, code: _, signal: _, stderr } = end;

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use campaign_os::{Dir, Kind};
+use ring::digest::{Context, SHA256};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -61,20 +62,21 @@ pub fn sha256_of_reader(mut reader: impl Read) -> io::Result<String> {
     Ok(writer.get_ref().entry("").sha256())
 }
 
-/// Hashes what is written through it.
+/// Hashes what is written through it. Unlike `sha2`, `ring` has vector code for processors without SHA instructions.
 pub(crate) struct Hashing<W> {
     pub inner: W,
-    state: Sha256,
+    state: Context,
     pub bytes: u64,
 }
 
 impl<W> Hashing<W> {
     pub fn new(inner: W) -> Self {
-        Hashing { inner, state: Sha256::new(), bytes: 0 }
+        Hashing { inner, state: Context::new(&SHA256), bytes: 0 }
     }
 
     pub fn entry(&self, path: &str) -> Entry {
-        Entry { path: path.to_owned(), kind: None, bytes: self.bytes, digest: self.state.clone().finalize().into() }
+        let digest = self.state.clone().finish().as_ref().try_into().unwrap_or_default();
+ Entry { path: path.to_owned(), kind: None, bytes: self.bytes, digest }
     }
 }
 
@@ -101,10 +103,15 @@ pub struct Hasher {
 impl Hasher {
     /// Whether the file is gone, or is no longer what `entry` says.
     pub(crate) fn has_changed(&mut self, root: &Dir, entry: &Entry) -> bool {
-        self.hash(root, &entry.path, Kind::File).ok().as_ref() != Some(entry)
+        self.hash_expecting(root, &entry.path, Kind::File, Some(entry.bytes)).ok().as_ref() != Some(entry)
     }
 
     pub fn hash(&mut self, root: &Dir, path: &str, kind: Kind) -> io::Result<Entry> {
+        self.hash_expecting(root, path, kind, None)
+    }
+
+    /// As [`Hasher::hash`], but a file that is longer than `bytes` is read only far enough to show that.
+    pub fn hash_expecting(&mut self, root: &Dir, path: &str, kind: Kind, bytes: Option<u64>) -> io::Result<Entry> {
         if kind == Kind::Link {
             return Ok(Entry::of_link(path, &root.read_link(path)?));
         }
@@ -121,9 +128,12 @@ impl Hasher {
         }
         let mut hashing = Hashing::new(io::sink());
         loop {
-            match file.read(&mut self.buffer)? {
-                0 => return Ok(hashing.entry(path)),
-                read => hashing.write_all(&self.buffer[..read])?,
+            let read = file.read(&mut self.buffer)?;
+            hashing.write_all(&self.buffer[..read])?;
+            // A short read that ends at the expected size was the end, which saves asking again.
+            let is_at_the_end = read == 0 || read < self.buffer.len() && Some(hashing.bytes) == bytes;
+            if is_at_the_end || bytes.is_some_and(|bytes| hashing.bytes > bytes) {
+                return Ok(hashing.entry(path));
             }
         }
     }

@@ -3,6 +3,7 @@
 mod adopt;
 pub mod archive;
 mod clock;
+mod documents;
 mod error;
 #[doc(hidden)]
 pub mod events;
@@ -36,6 +37,8 @@ mod stderr_log;
 mod stored;
 mod sweep;
 mod take;
+mod tampering;
+mod tidy;
 mod transcript;
 mod trial_reader;
 mod trial_writer;
@@ -44,13 +47,14 @@ mod writer;
 pub use clock::now;
 #[doc(hidden)]
 pub use clock::{Epoch, seconds, whole_microseconds};
+pub use documents::{is_written_as, sha256_as_written};
 pub use error::{Error, IoContext, Result};
 pub use full_receipt::{FullReceipt, ReceiptFields};
 pub use hash::{Entry, Hasher, is_sha256, list_entries, sha256_hex, sha256_of_reader, tree_digest};
 pub use inputs::{InputFile, Repository, RunInputs};
 pub use layout::FORMAT_VERSION;
 pub use manifest::{Link, Manifest, Pointer};
-pub use parallel::parallel_map;
+pub use parallel::{alongside, parallel_map};
 pub use receipt::{Action, Approval, Outcome, Receipt};
 pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summary, Verdict};
 pub use replace::{folder_of, replace_file};
@@ -65,6 +69,8 @@ pub use signers::AllowedSigners;
 pub use stderr_log::StderrLog;
 pub use stored::StoredRun;
 pub use sweep::Distrust;
+#[doc(hidden)]
+pub use sweep::{SweepLimits, Swept};
 pub use transcript::{Direction, Transcript, TranscriptLine};
 pub use trial_reader::TrialReader;
-pub use writer::{RunWriter, is_written_as};
+pub use writer::RunWriter;

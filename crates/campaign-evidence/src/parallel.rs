@@ -1,6 +1,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+/// As much as the main thread has.
+const HELPER_STACK: usize = 8 << 20;
+
 /// Starts a sync that nothing waits for or depends on.
 pub(crate) fn in_background(sync: impl FnOnce() -> std::io::Result<()> + Send + 'static) {
     let _ = thread::Builder::new().stack_size(64 << 10).spawn(sync);
@@ -26,7 +29,7 @@ pub fn parallel_map<T: Sync, S: Default, R: Send>(
     };
     let mut batches = thread::scope(|scope| {
         // A thread that cannot be had, as under a memory cap, only makes this slower.
-        let spawn = |_| thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, worker).ok();
+        let spawn = |_| thread::Builder::new().stack_size(HELPER_STACK).spawn_scoped(scope, worker).ok();
         let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
         let mut batches = worker();
         for helper in helpers {
@@ -36,4 +39,19 @@ pub fn parallel_map<T: Sync, S: Default, R: Send>(
     });
     batches.sort_unstable_by_key(|(start, _)| *start);
     batches.into_iter().flat_map(|(_, results)| results).collect()
+}
+
+/// Runs `aside` on a thread of its own while `main` runs on this one. With `threads` at one, they take turns.
+#[doc(hidden)]
+pub fn alongside<A: Send, M>(threads: Option<usize>, aside: impl Fn() -> A + Sync, main: impl FnOnce() -> M) -> (A, M) {
+    thread::scope(|scope| {
+        let spawn = || thread::Builder::new().stack_size(HELPER_STACK).spawn_scoped(scope, &aside).ok();
+        let helper = if threads == Some(1) { None } else { spawn() };
+        let of_main = main();
+        let of_aside = match helper {
+            Some(helper) => helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => aside(),
+        };
+        (of_aside, of_main)
+    })
 }

@@ -23,17 +23,25 @@ impl RowWriter {
 
     /// The row is in the file when this returns, so it survives a `kill -9`.
     pub fn append(&mut self, row: &impl Serialize) -> io::Result<()> {
-        self.rows += 1;
-        serde_json::to_writer(&mut self.file, row)?;
-        self.file.write_all(b"\n")?;
-        self.file.flush()
+        self.buffer(row)?;
+        self.flush()
     }
 
-    /// As [`RowWriter::append`], for a row that is JSON already.
-    pub fn append_bytes(&mut self, row: &[u8]) -> io::Result<()> {
+    /// As [`RowWriter::append`], but the row may stay in memory until the next flush.
+    pub fn buffer(&mut self, row: &impl Serialize) -> io::Result<()> {
+        self.rows += 1;
+        serde_json::to_writer(&mut self.file, row)?;
+        self.file.write_all(b"\n")
+    }
+
+    /// As [`RowWriter::buffer`], for a row that is JSON already.
+    pub fn buffer_bytes(&mut self, row: &[u8]) -> io::Result<()> {
         self.rows += 1;
         self.file.write_all(row)?;
-        self.file.write_all(b"\n")?;
+        self.file.write_all(b"\n")
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
 

@@ -1,16 +1,19 @@
 //! Goes through what the server left in the run folder, once it has stopped.
 
-use std::ffi::OsStr;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use campaign_os::{Dir, Kind, name_bytes, name_from_bytes};
+use campaign_os::{Kind, name_from_bytes};
 use campaign_redact::{Pieces, Redactor};
 
 use crate::error::{IoContext, Result};
-use crate::hash::{Entry, Hasher, Hashing, MAX_DEPTH, list_entries};
+use crate::hash::{Entry, Hashing};
 use crate::quarantine::Quarantine;
+use crate::tidy::Tidy;
 use crate::{RunRecord, RunWriter, layout, parallel_map};
+
+const BLOCK_BYTES: usize = 256 << 10;
 
 /// Which of the server's files go to the quarantine.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,68 +23,83 @@ pub enum Distrust {
     Everything,
 }
 
+/// What bounds the time of a sweep.
+#[doc(hidden)]
+pub struct SweepLimits<'a> {
+    /// Of all the server's files together. Past it, the largest are left out.
+    pub max_bytes: u64,
+    /// Hears how many bytes have been read, and of how many. Once it says false, the files that remain are left out.
+    pub goes_on: &'a (dyn Fn(u64, u64) -> bool + Sync),
+}
+
+#[derive(Default)]
+#[doc(hidden)]
+pub struct Swept {
+    pub quarantine: Option<PathBuf>,
+    /// The files that were left out, unread, because of `max_bytes`, and because of `goes_on`.
+    pub too_large: Vec<String>,
+    pub too_late: Vec<String>,
+}
+
+enum Finding {
+    Clean(Entry),
+    Suspect,
+    Unread,
+}
+
 impl RunWriter {
-    /// Moves aside every file of the runner's that something else changed or planted, and lists them in `record`.
-    pub fn find_tampering(&mut self, record: &mut RunRecord) -> Result<()> {
-        for (name, _) in self.dir.entries().to("list", &self.path)? {
-            let _ = self.dir.unlock(&name);
-            if self.is_reserved(&name.to_string_lossy()) && name != layout::TAMPERED {
-                self.set_aside_planted(Path::new(&name))?;
-            }
-        }
-        let entries: Vec<&Entry> = self.settled.values().collect();
-        let changed = parallel_map(&entries, (entries.len() < 64).then_some(1), |hasher: &mut Hasher, entry| {
-            hasher.has_changed(&self.dir, entry).then(|| entry.path.clone())
-        });
-        for path in changed.into_iter().flatten() {
-            self.set_aside(&path)?;
-        }
-        record.tampered.clone_from(&self.tampered);
-        record.tampered.sort_unstable();
-        record.tampered.dedup();
-        Ok(())
-    }
-
-    /// Takes in a sealed round as it is, or moves it aside if that is no longer as its manifest says.
-    #[doc(hidden)]
-    pub fn settle_round(&mut self, folder: &str, manifest_sha256: &str) -> Result<()> {
-        let Some(entries) = self.dir.open_dir(folder).ok().and_then(|round| entries_if_whole(&round, manifest_sha256))
-        else {
-            return self.set_aside(folder);
-        };
-        for mut entry in entries {
-            entry.path = format!("{folder}/{}", entry.path);
-            self.settle(entry);
-        }
-        Ok(())
-    }
-
-    fn set_aside_planted(&mut self, path: &Path) -> Result<()> {
-        let text = path.to_string_lossy().into_owned();
-        let below = format!("{text}/");
-        let holds_ours = self.settled.range(below.clone()..).next().is_some_and(|(ours, _)| ours.starts_with(&below));
-        // A round has empty folders, such as its workspace.
-        let is_in_own_folder = self.is_in_own_folder(&text) && below.matches('/').count() <= 2 * MAX_DEPTH;
-        if let (true, Ok(dir)) = (holds_ours || is_in_own_folder || text == layout::RECEIPTS, self.dir.open_dir(path)) {
-            for (name, _) in dir.entries().to("list", path)? {
-                if !self.has(&format!("{below}{}", name.to_string_lossy())) {
-                    self.set_aside_planted(&path.join(name))?;
-                }
-            }
-        } else if !self.has(&text) {
-            self.tampered.push(text);
-            self.move_aside(path)?;
-        }
-        Ok(())
-    }
-
     /// Makes every other file fit to be listed and free of credentials. Returns the quarantine, if one was needed.
-    pub fn sweep(
+    pub fn sweep(&mut self, record: &mut RunRecord, redactor: &Redactor, distrust: Distrust) -> Result<Option<PathBuf>> {
+        let limits = SweepLimits { max_bytes: u64::MAX, goes_on: &|_, _| true };
+        self.sweep_within(record, redactor, distrust, &limits).map(|swept| swept.quarantine)
+    }
+
+    /// As [`RunWriter::sweep`]. What it leaves out is moved to the quarantine, since it could hold a credential.
+    #[doc(hidden)]
+    pub fn sweep_within(
         &mut self,
         record: &mut RunRecord,
         redactor: &Redactor,
         distrust: Distrust,
-    ) -> Result<Option<PathBuf>> {
+        limits: &SweepLimits<'_>,
+    ) -> Result<Swept> {
+        let mut files = self.tidy(record, redactor)?;
+        let mut swept = Swept::default();
+        let total;
+        (swept.too_large, total) = self.take_the_largest(&mut files, limits.max_bytes);
+        let done = AtomicU64::new(0);
+        let goes_on = |read: u64| (limits.goes_on)(done.fetch_add(read, Ordering::Relaxed) + read, total);
+        let findings = parallel_map(&files, None, |block: &mut Vec<u8>, (path, kind)| match kind {
+            Kind::Link => self.read_link(path, redactor),
+            _ if distrust == Distrust::Everything => Ok(Finding::Suspect),
+            _ => self.read_file(path, redactor, block, &goes_on),
+        });
+
+        let mut quarantine = Quarantine::default();
+        for ((path, kind), finding) in files.into_iter().zip(findings) {
+            match finding.to("read", self.path.join(&path))? {
+                Finding::Clean(entry) => self.settle(entry),
+                Finding::Suspect if kind == Kind::Link => self.redact_link(&path, redactor).to("replace", &path)?,
+                Finding::Suspect if goes_on(0) => {
+                    let original = quarantine.take(&self.dir, &path)?;
+                    if distrust == Distrust::FilesWithCredentials {
+                        self.write_copy(&path, original, redactor)?;
+                    }
+                    record.quarantined.push(path);
+                }
+                Finding::Suspect | Finding::Unread => swept.too_late.push(path),
+            }
+        }
+        for path in swept.too_large.iter().chain(&swept.too_late) {
+            quarantine.take_without_copying(&self.dir, &self.path, path)?;
+            record.quarantined.push(path.clone());
+        }
+        swept.quarantine = quarantine.path();
+        Ok(swept)
+    }
+
+    /// Returns the files and links that are not settled yet.
+    fn tidy(&self, record: &mut RunRecord, redactor: &Redactor) -> Result<Vec<(String, Kind)>> {
         let mut files = Vec::new();
         for (name, kind) in self.dir.entries().to("list", &self.path)? {
             if !self.is_reserved(&name.to_string_lossy()) || name == layout::TAMPERED {
@@ -89,29 +107,57 @@ impl RunWriter {
             }
         }
         files.retain(|(path, _)| !self.has(path));
-        let scanned = parallel_map(&files, None, |block: &mut Vec<u8>, (path, kind)| match kind {
-            Kind::Link => self
-                .dir
-                .read_link(path)
-                .map(|text| redactor.finder().find(&text).is_empty().then(|| Entry::of_link(path, &text))),
-            _ if distrust == Distrust::Everything => Ok(None),
-            _ => hash_if_clean(&self.dir, path, redactor, block),
-        });
-        let mut quarantine = Quarantine::default();
-        for ((path, kind), clean) in files.into_iter().zip(scanned) {
-            match clean.to("read", self.path.join(&path))? {
-                Some(entry) => self.settle(entry),
-                None if kind == Kind::Link => self.redact_link(&path, redactor).to("replace", &path)?,
-                None => {
-                    let original = quarantine.take(&self.dir, &path)?;
-                    if distrust == Distrust::FilesWithCredentials {
-                        self.write_copy(&path, original, redactor)?;
-                    }
-                    record.quarantined.push(path);
-                }
+        Ok(files)
+    }
+
+    /// Takes files out of `files` until the rest has at most `max_bytes`. Returns them, and the size of the rest.
+    fn take_the_largest(&self, files: &mut Vec<(String, Kind)>, max_bytes: u64) -> (Vec<String>, u64) {
+        let regular = files.iter().filter(|(_, kind)| *kind == Kind::File);
+        let mut by_size: Vec<(u64, &String)> = regular.map(|(path, _)| (self.dir.size(path).unwrap_or(0), path)).collect();
+        by_size.sort_unstable();
+        let mut total = 0u64;
+        let mut too_large = Vec::new();
+        for (bytes, path) in by_size {
+            match total.checked_add(bytes).filter(|sum| *sum <= max_bytes) {
+                Some(sum) => total = sum,
+                None => too_large.push(path.clone()),
             }
         }
-        Ok(quarantine.path())
+        too_large.sort_unstable();
+        files.retain(|(path, _)| too_large.binary_search(path).is_err());
+        (too_large, total)
+    }
+
+    fn read_link(&self, path: &str, redactor: &Redactor) -> io::Result<Finding> {
+        let text = self.dir.read_link(path)?;
+        Ok(if redactor.finder().find(&text).is_empty() { Finding::Clean(Entry::of_link(path, &text)) } else { Finding::Suspect })
+    }
+
+    /// `goes_on` hears how much has just been read.
+    fn read_file(
+        &self,
+        path: &str,
+        redactor: &Redactor,
+        block: &mut Vec<u8>,
+        goes_on: &dyn Fn(u64) -> bool,
+    ) -> io::Result<Finding> {
+        let file = self.dir.open_file(path)?;
+        let mut file = (&file).take(file.metadata()?.len());
+        let mut hashing = Hashing::new(io::sink());
+        let mut pieces = Pieces::default();
+        let finder = redactor.finder();
+        block.resize(BLOCK_BYTES, 0);
+        while let read @ 1.. = file.read(block)? {
+            // A file that fits into one block is as quickly read as moved.
+            if !goes_on(read as u64) && file.limit() > 0 {
+                return Ok(Finding::Unread);
+            }
+            hashing.write_all(&block[..read])?;
+            if !finder.find(pieces.push(&block[..read], finder)).is_empty() {
+                return Ok(Finding::Suspect);
+            }
+        }
+        Ok(if finder.find(&pieces.finish()).is_empty() { Finding::Clean(hashing.entry(path)) } else { Finding::Suspect })
     }
 
     fn redact_link(&mut self, path: &str, redactor: &Redactor) -> io::Result<()> {
@@ -120,85 +166,4 @@ impl RunWriter {
         self.dir.remove(path)?;
         self.dir.create_link(path, &name_from_bytes(text))
     }
-}
-
-/// Every file of a sealed run, with its manifest last. `None` if anything is not as it was sealed.
-fn entries_if_whole(run: &Dir, manifest_sha256: &str) -> Option<Vec<Entry>> {
-    let mut hasher = Hasher::default();
-    let manifest =
-        hasher.hash(run, layout::MANIFEST, Kind::File).ok().filter(|entry| entry.sha256() == manifest_sha256)?;
-    let listed = io::read_to_string(run.open_file(layout::MANIFEST).ok()?).ok()?;
-    let listed = campaign_json::parse(&listed, campaign_json::Limits::STORED).ok()?;
-    let mut present = list_entries(run, "").ok()?;
-    present.retain(|(path, _)| path != layout::MANIFEST);
-    present.sort_by(|(a, _), (b, _)| a.cmp(b));
-    let mut entries: Vec<Entry> =
-        present.iter().map(|(path, kind)| hasher.hash(run, path, *kind).ok()).collect::<Option<_>>()?;
-    let is_whole = serde_json::to_value(&entries).ok()? == listed["files"];
-    entries.push(manifest);
-    is_whole.then_some(entries)
-}
-
-/// The file's entry, or `None` if it holds a credential.
-fn hash_if_clean(dir: &Dir, path: &str, redactor: &Redactor, block: &mut Vec<u8>) -> io::Result<Option<Entry>> {
-    let file = dir.open_file(path)?;
-    let mut file = (&file).take(file.metadata()?.len());
-    let (mut hashing, mut pieces) = (Hashing::new(io::sink()), Pieces::default());
-    block.resize(256 << 10, 0);
-    let finder = redactor.finder();
-    loop {
-        let read = file.read(block)?;
-        hashing.write_all(&block[..read])?;
-        if read == 0 {
-            return Ok(finder.find(&pieces.finish()).is_empty().then(|| hashing.entry(path)));
-        }
-        if !finder.find(pieces.push(&block[..read], finder)).is_empty() {
-            return Ok(None);
-        }
-    }
-}
-
-struct Tidy<'a> {
-    writer: &'a RunWriter,
-    record: &'a mut RunRecord,
-    redactor: &'a Redactor,
-    files: &'a mut Vec<(String, Kind)>,
-}
-
-impl Tidy<'_> {
-    fn visit(&mut self, dir: &Dir, prefix: &str, name: &OsStr, kind: Kind) -> Result<()> {
-        let _ = dir.unlock(name);
-        let mut listed = listable(&self.redactor.at(&format!("a file name in {prefix}")).bytes(name_bytes(name)));
-        let too_deep = kind == Kind::Dir && prefix.matches('/').count() >= MAX_DEPTH;
-        let (home, prefix) = if too_deep { (&self.writer.dir, "") } else { (dir, prefix) };
-        if too_deep || *name != *listed {
-            let stem = if too_deep { "too-deep" } else { &listed[..listed.floor_char_boundary(240)] };
-            let mut candidates =
-                std::iter::once(stem.to_owned()).chain((2u64..).map(|number| format!("{stem}~{number}")));
-            listed = candidates.find(|candidate| home.kind(candidate).is_none()).unwrap_or_default();
-            dir.rename(name, home, &listed).to("rename", format!("{prefix}{listed}"))?;
-            self.record.renamed.push(format!("{prefix}{listed}"));
-        }
-        let path = format!("{prefix}{listed}");
-        match kind {
-            Kind::File | Kind::Link => self.files.push((path, kind)),
-            Kind::Special => {
-                home.remove(&listed).to("remove", &path)?;
-                self.record.removed.push(path);
-            }
-            Kind::Dir => {
-                let inner = home.open_dir(&listed).to("open", &path)?;
-                for (name, kind) in inner.entries().to("list", &path)? {
-                    self.visit(&inner, &format!("{path}/"), &name, kind)?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A name with its invalid UTF-8 written as `%XX`, since a manifest is JSON.
-fn listable(name: &[u8]) -> String {
-    let escape = |bytes: &[u8]| bytes.iter().map(|byte| format!("%{byte:02X}")).collect::<String>();
-    name.utf8_chunks().map(|chunk| chunk.valid().to_owned() + &escape(chunk.invalid())).collect()
 }

@@ -9,6 +9,7 @@ use campaign_os::{Dir, Kind};
 use campaign_redact::{Pass, Pieces, Redacted, Redactor};
 use serde::Serialize;
 
+use crate::documents::{write_document, write_document_in_full};
 use crate::error::{IoContext, Result};
 use crate::full_receipt::FullReceipt;
 use crate::hash::{Entry, Hasher, Hashing};
@@ -30,9 +31,11 @@ pub struct RunWriter {
     pub(crate) tampered: Vec<String>,
     /// An unnamed file for the next receipt.
     spare: Option<File>,
+    /// It stays open from the second receipt on.
+    receipts: Option<Dir>,
     /// Folders that are the runner's in this run, though not in every run.
     own_folders: Vec<&'static str>,
-    /// By path: the files of the cases that are being repeated.
+    /// By case: the files of the cases that are being repeated.
     trials: BTreeMap<String, TrialWriter>,
 }
 
@@ -74,6 +77,7 @@ impl RunWriter {
             settled: BTreeMap::new(),
             tampered: Vec::new(),
             spare: None,
+ receipts: None,
             own_folders: Vec::new(),
             trials: BTreeMap::new(),
         }
@@ -145,39 +149,51 @@ impl RunWriter {
     /// Adds a trial to the file of its case, which [`RunWriter::close_trials`] must settle.
     #[doc(hidden)]
     pub fn write_trial(&mut self, receipt: &Redacted<&FullReceipt>) -> Result<()> {
-        let path = layout::trials(&receipt.case);
-        if !self.trials.contains_key(&path) {
+        let case = &receipt.case;
+        if !self.trials.contains_key(case) {
+            let path = layout::trials(case);
             if let Some(obstacle) = self.obstacle(&path).or(self.dir.kind(&path).map(|_| path.as_str())) {
                 self.set_aside(obstacle)?;
             }
             let file = self.dir.create_file(&path).to("create", self.path.join(&path))?;
-            self.trials.insert(path.clone(), TrialWriter::new(file));
+            self.trials.insert(case.clone(), TrialWriter::new(file));
         }
-        let Some((file, trial)) = self.trials.get_mut(&path).zip(receipt.trial()) else { return Ok(()) };
-        let row = serde_json::to_vec(**receipt).map_err(io::Error::from);
-        row.and_then(|row| file.add(trial, &row, &self.path)).to("write", &path)
+        let Some((file, trial)) = self.trials.get_mut(case).zip(receipt.trial()) else { return Ok(()) };
+        file.add(trial, **receipt, &self.path).to("write a trial of", case)
+    }
+
+    /// Writes out the trials that are still in memory. The record has them all along, so a kill loses none.
+    #[doc(hidden)]
+    pub fn flush_trials(&mut self) -> Result<()> {
+        self.trials.iter_mut().try_for_each(|(case, file)| file.flush().to("write a trial of", case))
     }
 
     #[doc(hidden)]
-    pub fn close_trials(&mut self, case: &str) {
-        if let Some((path, file)) = self.trials.remove_entry(&layout::trials(case)) {
+    pub fn close_trials(&mut self, case: &str) -> Result<()> {
+        if let Some(mut file) = self.trials.remove(case) {
+            let path = layout::trials(case);
+            file.flush().to("write", &path)?;
             self.settle(file.entry(&path));
         }
+        Ok(())
     }
 
     /// Naming a finished file is as atomic as renaming one, and costs half as much.
     fn write_through_spare(&mut self, path: &str, receipt: &impl Serialize) -> Result<()> {
-        let write_unnamed = |file| {
-            let mut file = buffered(file);
-            pretty(&mut file, receipt)?;
-            file.flush()?;
-            self.dir.give_name(&file.get_ref().inner, path).map(|()| file.get_ref().entry(path))
-        };
-        match self.spare.take().map(write_unnamed) {
-            Some(Ok(entry)) => self.settle(entry),
-            Some(Err(_)) | None => drop(self.write_own(path, receipt)?),
+        if self.receipts.is_none() {
+            self.receipts = self.dir.open_dir(layout::RECEIPTS).ok();
         }
-        Ok(())
+        let name = path.strip_prefix(layout::RECEIPTS).and_then(|rest| rest.strip_prefix('/'));
+        if let (Some(spare), Some(receipts), Some(name)) = (self.spare.take(), &self.receipts, name) {
+            let mut file = buffered(spare);
+            let written = write_document(&mut file, receipt).and_then(|()| file.flush());
+            if written.and_then(|()| receipts.give_name(&file.get_ref().inner, name)).is_ok() {
+                self.settle(file.get_ref().entry(path));
+                return Ok(());
+            }
+            self.receipts = None;
+        }
+        self.write_own(path, receipt).map(drop)
     }
 
     pub fn write_text(&mut self, path: &str, text: &Redacted<String>) -> Result<()> {
@@ -190,7 +206,10 @@ impl RunWriter {
     }
 
     pub(crate) fn write_own(&mut self, path: &str, record: &impl Serialize) -> Result<Entry> {
-        self.write_with(path, |file| pretty(file, record))
+        match path {
+            layout::PROTOCOL => self.write_with(path, |file| write_document_in_full(file, record)),
+            _ => self.write_with(path, |file| write_document(file, record)),
+        }
     }
 
     /// The file gets its name only once it is whole.
@@ -267,30 +286,6 @@ impl RunWriter {
 
 fn buffered(file: File) -> BufWriter<Hashing<File>> {
     BufWriter::with_capacity(32 << 10, Hashing::new(file))
-}
-
-fn pretty(file: &mut impl Write, record: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *file, record)?;
-    file.write_all(b"\n")
-}
-
-/// Whether `bytes` are just what the runner writes for `record`. It makes no copy, since a record can be large.
-#[doc(hidden)]
-pub fn is_written_as(record: &impl Serialize, bytes: &[u8]) -> bool {
-    struct Expected<'b>(&'b [u8]);
-
-    impl Write for Expected<'_> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 = self.0.strip_prefix(bytes).ok_or(io::ErrorKind::InvalidData)?;
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut rest = Expected(bytes);
-    pretty(&mut rest, record).is_ok() && rest.0.is_empty()
 }
 
 fn copy_redacted(mut source: File, target: &mut impl Write, redactor: &Redactor, pass: Pass<'_>) -> io::Result<()> {

@@ -1,3 +1,6 @@
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use cel::IdedExpr;
@@ -12,8 +15,15 @@ use crate::rules::Rules;
 use crate::scope::{EvalError, Ruled, Scope};
 use crate::shape::Shape;
 
-/// An expression that is known to parse. It keeps no tree: parsing again takes a microsecond or two, and a tree for
-/// each of 100,000 cases would take more memory than the rest of the run.
+const RECENT_TREES: usize = 16;
+
+thread_local! {
+    /// Rows and trials evaluate the same few expressions again and again. The newest is first.
+    static RECENT: RefCell<VecDeque<(Arc<str>, Rc<IdedExpr>)>> = RefCell::default();
+}
+
+/// An expression that is known to parse. It keeps no tree, since one for each of 100,000 cases would take more memory
+/// than the rest of the run.
 #[derive(Clone, Debug)]
 pub struct Expression {
     source: Arc<str>,
@@ -35,8 +45,16 @@ impl Expression {
         &self.reads
     }
 
-    fn tree(&self) -> Result<IdedExpr, EvalError> {
-        parse(&self.source).map_err(|mistake| EvalError(mistake.message))
+    fn tree(&self) -> Result<Rc<IdedExpr>, EvalError> {
+        RECENT.with_borrow_mut(|recent| {
+            if let Some((_, tree)) = recent.iter().find(|(source, _)| Arc::ptr_eq(source, &self.source)) {
+                return Ok(tree.clone());
+            }
+            let tree = Rc::new(parse(&self.source).map_err(|mistake| EvalError(mistake.message))?);
+            recent.truncate(RECENT_TREES - 1);
+            recent.push_front((self.source.clone(), tree.clone()));
+            Ok(tree)
+        })
     }
 
     pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, EvalError> {
@@ -45,10 +63,7 @@ impl Expression {
         // A plain path is looked up directly, which keeps the order of keys and the digits of numbers.
         match explain::look_up(&tree, scope) {
             Some(found) => found.map_err(EvalError),
-            None => run(tree, &self.reads, scope).map_err(|error| match self.tree() {
-                Ok(tree) => explain::error(&error, &tree, scope),
-                Err(unparsed) => unparsed,
-            }),
+            None => run(&tree, &self.reads, scope).map_err(|error| explain::error(&error, &tree, scope)),
         }
     }
 

@@ -15,6 +15,12 @@ pub trait Scope {
         None
     }
 
+    /// As [`Scope::get`], but it may leave out members that hold nothing redacted.
+    #[doc(hidden)]
+    fn redacted_part(&self, name: &str) -> Option<Cow<'_, Value>> {
+        self.get(name)
+    }
+
     /// How a message spells the variable `name`.
     fn label(&self, name: &str) -> String {
         name.to_owned()

@@ -2,6 +2,7 @@
 
 mod differences;
 mod dumps;
+mod indented;
 mod parse;
 mod show;
 mod strings;
@@ -10,6 +11,7 @@ mod typed;
 
 pub use differences::describe_differences;
 pub use dumps::python_dumps;
+pub use indented::{indented, write_indented};
 pub use parse::{Error, Limits, Problem, parse, parse_lines, parse_prefix, parse_printed, parse_python, parse_unique};
 pub use show::{did_you_mean, plain, preview, shorten, type_name};
 pub use text::{TextError, decode_text, line_and_column, read_text};

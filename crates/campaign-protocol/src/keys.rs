@@ -45,6 +45,7 @@ records! {
         ("secrets", "secrets", "What to keep out of the evidence."),
         ("files", "{string|file}", "Files to make in the run folder before the server starts."),
         ("inputs", "[string]", "Globs of the files that the experiment depends on. The run records their hashes."),
+        ("max_workspace_bytes", "integer", "How much the server may leave in the run folder; 4 GiB by default."),
         ("approvals", "[approval]", "Tools that are called only with a grant."),
         ("snapshot", "string", "The path of a snapshot that the live catalog must match."),
         ("setup", "[case|step]", "Cases that run first, also under `--only`. If one is unmet, no case is sent."),

@@ -59,6 +59,7 @@ pub struct Protocol {
     pub rounds: Option<Rounds>,
     /// Globs of the files that are hashed before the run.
     pub inputs: Vec<Template>,
+    pub(crate) max_workspace_bytes: Option<u64>,
     pub(crate) has_trials: bool,
     /// The `servers` after the first, which is in `server` and `server_spec`.
     pub(crate) more_servers: Vec<(Server, ServerSpec)>,
@@ -89,6 +90,11 @@ impl Protocol {
     pub fn repeated_cases(&self) -> impl Iterator<Item = CaseId> + '_ {
         let candidates = if self.has_trials { self.cases.len() } else { 0 };
         (0..candidates).filter(|case| self.more_options(*case).repeat.is_some())
+    }
+
+    /// How much the files in the run folder that are not the runner's may take together, and each artifact.
+    pub fn max_workspace_bytes(&self) -> u64 {
+        self.max_workspace_bytes.unwrap_or(4 << 30)
     }
 
     pub fn has_trials(&self) -> bool {

@@ -132,7 +132,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
     for (seq, path) in files {
         // The verification section names a receipt that cannot be read.
         let Ok(json) = run.json(&path).map(|json| pass.record(json).into_inner()) else { continue };
-        let text = shorten(&format!("{json:#}"), share).into_owned();
+        let text = shorten(&campaign_json::indented(&json), share).into_owned();
         let case = describe_case(&path, &json);
         let Ok(receipt) = Receipt::from_json(json, seq) else { continue };
         images.add_from_receipt(&receipt);

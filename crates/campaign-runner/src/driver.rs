@@ -220,7 +220,7 @@ impl<'a, 'w> Driver<'a, 'w> {
         writer.write_full_receipt(&receipt)?;
         if ends_case {
             if self.protocol.has_trials() {
-                writer.close_trials(&receipt.case);
+                writer.close_trials(&receipt.case)?;
                 self.host.listener.hear_progress(Progress::TrialsEnded { case: &receipt.case });
             }
             self.host.listener.hear(host::Event::CaseFinished { receipt: &receipt, gate });
@@ -237,6 +237,9 @@ impl<'a, 'w> Driver<'a, 'w> {
     fn wait(&mut self) -> Result<()> {
         if let Some(writer) = self.writer.as_mut().filter(|_| self.cases_left > 0) {
             writer.prepare_receipt();
+        }
+        if !self.mailbox.has_mail_soon() {
+            self.writer.iter_mut().try_for_each(|writer| writer.flush_trials())?;
         }
         let deadline = self.course.deadline();
         match self.mailbox.next(deadline) {

@@ -121,7 +121,7 @@ pub fn update(
                 differences => {
                     let file = loaded.dir.join(&path);
                     std::fs::create_dir_all(folder_of(&file)).to("create", folder_of(&file))?;
-                    replace_file(&file, format!("{new:#}\n").as_bytes())?;
+                    replace_file(&file, (campaign_json::indented(&new) + "\n").as_bytes())?;
                     match differences {
                         Some(differences) => GoldenUpdate::Changed { path, differences },
                         None => GoldenUpdate::Created { path },

@@ -55,6 +55,11 @@ pub enum Progress<'a> {
         taken_over: usize,
         replaced: &'a [String],
     },
+    /// The files that the server left are being searched and hashed. It comes often, and from several threads.
+    Sealing {
+ bytes_read: u64,
+ total_bytes: u64,
+ },
     /// `round` is its folder in the run.
     RoundEnded {
         round: &'a str,
@@ -66,7 +71,7 @@ pub enum Progress<'a> {
 pub trait Listener: Send + Sync {
     fn hear(&self, event: Event<'_>);
 
-    /// Hears of trials and rounds.
+    /// Hears of trials, rounds and the seal.
     fn hear_progress(&self, _progress: Progress<'_>) {}
 }
 

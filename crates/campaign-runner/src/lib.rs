@@ -36,6 +36,7 @@ mod scope;
 mod sealer;
 mod server_plan;
 mod stderr;
+mod sweep_watch;
 mod workspace;
 
 pub use entry::{run, run_experiment, run_protocol, seal_killed, validate};

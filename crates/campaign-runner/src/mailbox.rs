@@ -53,7 +53,7 @@ pub struct Mailbox {
     /// Has a thread of its own, so that mail is stamped as it comes, whatever the driver is doing.
     pub runtime: Handle,
     receiver: Receiver<Mail>,
-    /// Mail that came after a deadline, and waits until that has been dealt with.
+    /// Mail that has been received and not handed on, such as one that came after a deadline.
     held: Option<Mail>,
     was_quick: bool,
     /// Dropping it ends the runtime, and with it every process.
@@ -95,14 +95,20 @@ impl Mailbox {
         Some(mail)
     }
 
-    fn wait(&mut self, deadline: Option<Duration>) -> Option<Mail> {
+    /// Polls for a moment, if the last wait was short.
+    pub fn has_mail_soon(&mut self) -> bool {
         let began = Instant::now();
-        while self.was_quick && *HAS_SPARE_CORE && began.elapsed() < QUICK {
+        while self.held.is_none() && self.was_quick && *HAS_SPARE_CORE && began.elapsed() < QUICK {
             match self.receiver.try_recv() {
-                Ok(mail) => return Some(mail),
+                Ok(mail) => self.held = Some(mail),
                 Err(_) => std::thread::yield_now(),
             }
         }
+        self.held.is_some()
+    }
+
+    fn wait(&mut self, deadline: Option<Duration>) -> Option<Mail> {
+        let began = Instant::now();
         let mail = match deadline {
             Some(deadline) => self.receiver.recv_timeout(deadline.saturating_sub(self.clock.now())).ok(),
             None => self.receiver.recv().ok(),

@@ -40,7 +40,7 @@ impl<'w> Restorer<'w> {
         match derived {
             Derived::Trial(_) if self.writer.has(&path) => return Ok(()),
             Derived::Trial(trial) => return self.writer.write_trial(&Redacted::derived(trial)),
-            Derived::Receipt(receipt) => self.writer.close_trials(&receipt.case),
+            Derived::Receipt(receipt) => self.writer.close_trials(&receipt.case)?,
             Derived::Document(..) => {}
         }
         self.derived.insert(path.clone());
@@ -122,7 +122,7 @@ pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
     let terms = Terms {
         scorer: None,
         distrust: if knows_all { Distrust::FilesWithCredentials } else { Distrust::Everything },
-        signal: &|| None,
+        host: None,
         key: None,
         pointer: pointer_update(&writer, &record),
     };

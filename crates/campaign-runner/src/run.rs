@@ -169,7 +169,7 @@ impl Run<'_> {
             // Without a record, tampered receipts cannot be made again, and the verdict must follow from those that are left.
             scorer: (!is_record_lost).then_some(scorer),
             distrust: Distrust::FilesWithCredentials,
-            signal: &|| host.interrupt.first_signal(),
+            host: Some(host),
             key: options.sign.as_deref().filter(|_| !self.is_round),
             pointer: if options.only.is_empty() && !self.is_round { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
@@ -185,7 +185,8 @@ impl Run<'_> {
             let copied = match real.templates(None).read("from", &artifact.from, settings::name) {
                 Ok(from) => {
                     let from = self.loaded.dir.join(from);
-                    workspace::copy_artifact(&from, &artifact.to, run_dir, &mut sealer.writer, &self.plan.redactor)?
+                    let max_bytes = self.loaded.protocol.max_workspace_bytes();
+ workspace::copy_artifact(&from, &artifact.to, run_dir, &mut sealer.writer, &self.plan.redactor, max_bytes)?
                 }
                 Err(why) => {
                     sealer.warn(format!("the artifact {name} was not found: {why}"))?;

@@ -8,16 +8,18 @@ use campaign_evidence::events::Event;
 use campaign_evidence::record::RecordWriter;
 use campaign_evidence::{
     Distrust, Epoch, FullRecord, IoContext, NamedServer, PointerUpdate, Result, RunRecord, RunWriter, SigningKey,
-    StoredRun, Summary, layout,
+    StoredRun, Summary, SweepLimits, layout,
 };
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 use campaign_score::{ScoredRounds, Scorer, score_stored};
 
 use crate::golden::GoldenUpdate;
+use crate::host::Host;
 use crate::inputs::Survey;
 use crate::mailbox::Clock;
 use crate::stderr::Stderr;
+use crate::sweep_watch::{SweepWatch, why_left_out};
 use crate::workspace;
 
 /// How many of the paths that the sweep dealt with get a warning, for each way of dealing with them.
@@ -61,8 +63,8 @@ pub struct Terms<'a> {
     /// One that has seen every receipt. Without it they are read back.
     pub scorer: Option<Scorer<'a>>,
     pub distrust: Distrust,
-    /// The first signal, if there has been one by the time that this is asked.
-    pub signal: &'a dyn Fn() -> Option<i32>,
+    /// Its signals stop the run, and it hears how far the seal has come. A killed run and a recording have none.
+    pub host: Option<&'a Host>,
     pub key: Option<&'a SigningKey>,
     pub pointer: PointerUpdate,
 }
@@ -120,8 +122,9 @@ impl Sealer<'_> {
     }
 
     pub fn seal(mut self, terms: Terms<'_>, warnings_heard: usize) -> Result<Sealed> {
-        let quarantine = self.sweep(terms.distrust)?;
-        if let Some(number) = (terms.signal)().filter(|_| !account::was_interrupted(&self.record)) {
+        let quarantine = self.sweep(terms.distrust, terms.host)?;
+        let signal = terms.host.and_then(|host| host.interrupt.first_signal());
+ if let Some(number) = signal.filter(|_| !account::was_interrupted(&self.record)) {
             self.note(Event::Signal { number })?;
         }
         self.note(Event::Finished(Box::new(account::closing_of(&self.record))))?;
@@ -161,21 +164,27 @@ impl Sealer<'_> {
         self.events.iter().flat_map(RecordWriter::entries).for_each(|entry| self.writer.settle(entry));
     }
 
-    fn sweep(&mut self, distrust: Distrust) -> Result<Option<PathBuf>> {
+    fn sweep(&mut self, distrust: Distrust, host: Option<&Host>) -> Result<Option<PathBuf>> {
         self.settle_record();
         for stream in [layout::TRANSCRIPT, layout::STDERR] {
             if !self.writer.has(stream) {
                 self.writer.write_text(stream, &Redacted::derived(String::new()))?;
             }
         }
+        let max_bytes = self.protocol.max_workspace_bytes();
         // In format 1 the starting hashes are part of what went in, and stay as they are.
         let before = if self.events.is_some() {
-            workspace::find_unchanged(&self.record.files, self.writer.dir())
+            workspace::find_unchanged(&self.record.files, self.writer.dir(), max_bytes)
         } else {
             Vec::new()
         };
         let replaced = self.redactor.ledger().redactions;
-        let quarantine = self.writer.sweep(&mut self.record, self.redactor, distrust)?;
+        let watch = SweepWatch::new(host);
+        let limits = SweepLimits { max_bytes, goes_on: &|read, total| watch.goes_on(read, total) };
+        let swept = self.writer.sweep_within(&mut self.record, self.redactor, distrust, &limits)?;
+        for why in why_left_out(&swept, max_bytes) {
+            self.note(Event::LeftOut { why })?;
+        }
         let has_removed = [&self.record.quarantined, &self.record.removed, &self.record.renamed]
             .iter()
             .any(|paths| !paths.is_empty());
@@ -192,6 +201,6 @@ impl Sealer<'_> {
             warnings.extend(paths.iter().take(MAX_PATHS_WARNED_OF).map(|path| format!("{path} was {what}")));
         }
         warnings.into_iter().try_for_each(|warning| self.warn(warning))?;
-        Ok(quarantine)
+        Ok(swept.quarantine)
     }
 }

@@ -72,6 +72,7 @@ pub fn copy_artifact(
     run_dir: &Path,
     writer: &mut RunWriter,
     redactor: &Redactor,
+    max_bytes: u64,
 ) -> Result<ArtifactRecord> {
     let failed = |error: String| Ok(ArtifactRecord { found: false, error: Some(error) });
     let inside =
@@ -83,6 +84,9 @@ pub fn copy_artifact(
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(ArtifactRecord::default()),
         Err(error) => return failed(format!("its source cannot be read: {error}")),
     };
+    if source.metadata().is_ok_and(|metadata| metadata.len() > max_bytes) {
+        return failed(format!("it is past the limit of {max_bytes} bytes, which `max_workspace_bytes` raises"));
+    }
     if writer.obstacle(to).is_some() {
         return failed(format!("something else is in the way of {to}"));
     }
@@ -96,8 +100,17 @@ fn state_of(dir: &Dir, path: &str) -> Option<String> {
 }
 
 /// For each of the `starts`, in order: whether the server left it as it was.
-pub fn find_unchanged(starts: &BTreeMap<String, String>, dir: &Dir) -> Vec<bool> {
-    starts.iter().map(|(path, start)| state_of(dir, path).as_ref() == Some(start)).collect()
+/// What has more than `max_bytes` is not read, and counts as changed.
+pub fn find_unchanged(starts: &BTreeMap<String, String>, dir: &Dir, max_bytes: u64) -> Vec<bool> {
+    let is_unchanged = |(path, start): (&String, _)| bytes_at(dir, path) <= max_bytes && state_of(dir, path).as_ref() == Some(start);
+    starts.iter().map(is_unchanged).collect()
+}
+
+/// Of a file, or of all files in a folder.
+fn bytes_at(dir: &Dir, path: &str) -> u64 {
+    let Ok(folder) = dir.open_dir(path) else { return dir.size(path).unwrap_or(0) };
+    let files = list_entries(&folder, "").unwrap_or_default();
+    files.iter().map(|(inner, _)| folder.size(inner).unwrap_or(0)).fold(0, u64::saturating_add)
 }
 
 /// The sweep has redacted or removed something. Makes each start compare with the files now as it did before that.

@@ -271,6 +271,10 @@ impl Scope for Evidence<'_, '_> {
         }))
     }
 
+    fn redacted_part(&self, name: &str) -> Option<Cow<'_, Value>> {
+        if name == "cases" { Some(Cow::Borrowed(self.scorer.cases.redacted_part())) } else { self.get(name) }
+    }
+
     fn note_old_arithmetic(&self) {
         self.scorer.met_old_arithmetic.store(true, Ordering::Relaxed);
     }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use campaign_course::account;
-use campaign_evidence::{Error, StoredRun, layout, sha256_hex};
+use campaign_evidence::{Error, StoredRun, alongside, layout, sha256_hex};
 use serde_json::Value;
 
+use crate::derived_files::KnownHashes;
 use crate::discover::Target;
 use crate::listing::{Listing, claims_of};
 use crate::origin::Trust;
@@ -90,17 +91,24 @@ fn fill(
     let manifest = run.parse(layout::MANIFEST, manifest_bytes.clone())?;
     audit.status = serde_json::from_value(manifest["status"].clone()).ok();
     let is_ours = signs::is_ours(&run, &manifest, target.pointer.as_ref());
-    audit.agreement =
-        agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_ours);
+    let check_agreement =
+        || agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_ours);
     if !is_ours {
+        audit.agreement = check_agreement();
         return check_foreign_files(full, &run, &manifest, threads).map(Some);
     }
     let unfit = || run.invalid(layout::MANIFEST, "`files` is not a list of path, bytes and sha256");
     let listing = Listing::of_ours(&manifest).ok_or_else(unfit)?;
-    drop((manifest, manifest_bytes));
-    (audit.files, full.file_states) = files::check(&run, &listing, true, threads)?;
+    // The replay goes by the manifest's hashes, while another thread finds out whether the files have them.
+    let check_files = || (check_agreement(), files::check(&run, &listing, true, threads));
+    let ((agreement, files), mut deep) = alongside(threads, check_files, || check_deeply(&run, &KnownHashes::of(&listing), threads));
+    audit.agreement = agreement;
+    (audit.files, full.file_states) = files?;
+    if audit.files.state != State::Holds {
+        deep = check_deeply(&run, &KnownHashes::default(), threads);
+    }
     full.format_version = run.format_version();
-    match check_deeply(&run, threads) {
+    match deep {
         Ok(DeepChecks { receipts, verdict, notes }) => {
             audit.receipts = receipts;
             audit.verdict = verdict;
@@ -143,7 +151,7 @@ fn check_foreign_files(
     Ok((Conclusion::HashesOnly, "the run was not made by campaign".into()))
 }
 
-fn check_deeply(run: &StoredRun, threads: Option<usize>) -> campaign_evidence::Result<DeepChecks> {
+fn check_deeply(run: &StoredRun, known: &KnownHashes<'_>, threads: Option<usize>) -> campaign_evidence::Result<DeepChecks> {
     let record = run.record()?;
     let protocol =
         campaign_protocol::load_stored(run).map_err(|why| Error::invalid("the protocol cannot be read", why))?;
@@ -153,8 +161,8 @@ fn check_deeply(run: &StoredRun, threads: Option<usize>) -> campaign_evidence::R
         let audit_round = |round: &StoredRun| audit_in_full(&Target::folder(round.path()), &Trust::default(), Some(1));
         rounds::check(run, &protocol, threads, audit_round)
     } else if run.is_recording() && !account::is_record_lost(&record) {
-        recording::check(run, &protocol)
+        recording::check(run, &protocol, known)
     } else {
-        format_2::check(run, &protocol, &record)
+        format_2::check(run, &protocol, &record, known)
     }
 }

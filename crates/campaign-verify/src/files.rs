@@ -123,11 +123,11 @@ impl<'a> Matching<'a> {
 fn change_in(run: &StoredRun, file: &ToHash<'_>, is_ours: bool, hasher: &mut Hasher) -> Option<String> {
     let ToHash { path, kind, listed } = *file;
     let fits = |found: &Entry| found.sha256() == listed.sha256 && listed.bytes.is_none_or(|bytes| bytes == found.bytes);
-    let found = match hasher.hash(run.dir(), path, kind) {
+    match hasher.hash_expecting(run.dir(), path, kind, listed.bytes) {
         Ok(found) if fits(&found) => return None,
-        Ok(found) => found,
+        Ok(_) => {}
         Err(error) => return Some(format!("unreadable: {path}: {error}")),
-    };
+    }
     if kind == Kind::Link && !is_ours {
         let text = run.dir().read_link(path).unwrap_or_default();
         let meant = foreign::meant_by_link(path, &String::from_utf8_lossy(&text));
@@ -135,7 +135,7 @@ fn change_in(run: &StoredRun, file: &ToHash<'_>, is_ours: bool, hasher: &mut Has
             return None;
         }
     }
-    Some(format!("changed: {path}{}", how_changed(run, path, listed, found.bytes)))
+    Some(format!("changed: {path}{}", how_changed(run, path, listed)))
 }
 
 const MACOS_HINT: &str = "; macOS adds such files to a copy, and deleting it mends this";
@@ -153,8 +153,9 @@ pub fn differs_by_line_ends(bytes: &[u8], sha256: &str) -> bool {
         .any(|converted| converted != text && sha256_hex(converted.as_bytes()) == sha256)
 }
 
-fn how_changed(run: &StoredRun, path: &str, listed: &Listed, bytes: u64) -> String {
+fn how_changed(run: &StoredRun, path: &str, listed: &Listed) -> String {
     const MAX_CONVERTED: u64 = 16 << 20;
+    let bytes = run.dir().size(path).unwrap_or_default();
     match listed.bytes {
         _ if bytes <= MAX_CONVERTED
             && run.read(path).is_ok_and(|content| differs_by_line_ends(&content, &listed.sha256)) =>

@@ -4,6 +4,7 @@ mod agreement;
 mod audit;
 mod chain;
 mod compare;
+mod derived_files;
 mod discover;
 mod files;
 mod format_1;
@@ -17,6 +18,7 @@ mod report;
 mod rounds;
 mod signs;
 mod stored_verdict;
+mod summary;
 mod trials;
 
 pub use audit::{audit, audit_in_full, audit_with_inputs};

@@ -1,40 +1,31 @@
 //! Checks 3 and 4 for a recording, whose protocol is derived too.
 
-use std::collections::HashSet;
-
 use campaign_course::recording::replay;
 use campaign_evidence::record::RecordReader;
-use campaign_evidence::{Result, StoredRun, layout};
+use campaign_evidence::{Result, StoredRun};
 use campaign_protocol::Protocol;
 
-use crate::format_2::{UNREPORTED_FINDING, check_summary, compare_file, compare_record, files_without_record};
+use crate::derived_files::{DerivedFiles, KnownHashes, compare_record};
+use crate::format_2::{record_stops_early, unreported_finding};
 use crate::report::{Check, DeepChecks};
 use crate::stored_verdict;
+use crate::summary::check_summary;
 
-pub fn check(run: &StoredRun, protocol: &Protocol) -> Result<DeepChecks> {
-    let mut problems = Vec::new();
-    let mut derived_paths = HashSet::new();
-    let replayed = replay(RecordReader::open(run.dir())?, |derived| {
-        problems.extend(compare_file(run, &derived.path(), &derived));
-        derived_paths.insert(derived.path());
-        Ok(())
-    })?;
-    let Some(wording_sha256) = &replayed.wording_sha256 else {
-        return Err(run.invalid(layout::EVENTS, "the record stops before the end of the run"));
-    };
+pub fn check(run: &StoredRun, protocol: &Protocol, known: &KnownHashes<'_>) -> Result<DeepChecks> {
+    let mut files = DerivedFiles::new(run, known);
+    let replayed = replay(RecordReader::open(run.dir())?, |derived| files.compare(&derived))?;
+    let wording_sha256 = replayed.wording_sha256.as_ref().ok_or_else(|| record_stops_early(run))?;
     let record = replayed.observer.record();
-    problems.extend(files_without_record(run, protocol, &derived_paths)?);
+    let mut problems = files.into_problems(protocol)?;
     problems.extend(compare_record(run, record, &[]));
     problems.extend(stored_verdict::record_problems(run, record, protocol)?);
-    if replayed.lines_with_finding_markers > record.lines_quoting_markers && record.credentials.findings.is_empty() {
-        problems.push(UNREPORTED_FINDING.to_owned());
-    }
+    problems.extend(unreported_finding(replayed.lines_with_finding_markers, record));
+
     let mut notes =
         vec!["this is a recording: a client chose the calls, and its cases expect what came back".to_owned()];
-    let mut summary = campaign_score::score_stored(protocol, run, record)?;
-    summary.generated_at = record.finished_at.clone().unwrap_or_default();
+    let summary = campaign_score::score_stored(protocol, run, record)?;
     let detail =
         format!("{} receipts, the catalog, the protocol and run.json follow from the record", summary.receipt_count);
-    let verdict = check_summary(run, summary, wording_sha256, &mut notes)?;
+    let verdict = check_summary(run, record, summary, wording_sha256, &mut notes)?;
     Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
 }

@@ -10,7 +10,9 @@ use campaign_protocol::{Protocol, Rounds};
 use campaign_redact::could_be_same;
 use campaign_score::ScoredRounds;
 
-use crate::format_2::{ONE_ROUND, check_summary, compare_record};
+use crate::derived_files::compare_record;
+use crate::format_2::{ONE_ROUND, record_stops_early};
+use crate::summary::check_summary;
 use crate::report::{Check, Conclusion, DeepChecks, FullAudit};
 
 const MAX_NOTES: usize = 10;
@@ -25,7 +27,7 @@ pub fn check(
     let plan = protocol.rounds.as_ref().ok_or_else(|| run.invalid(layout::PROTOCOL, "it has no arms or rounds"))?;
     let roll = Roll::read(run)?;
     let Some((_, Event::Sealed { wording_sha256 })) = roll.events.last() else {
-        return Err(run.invalid(layout::EVENTS, "the record stops before the end of the run"));
+        return Err(record_stops_early(run));
     };
     let record = account::of_rounds(protocol, &roll);
     let mut problems = compare_record(run, &record, &[]);
@@ -49,11 +51,10 @@ pub fn check(
         let verdict = Check::not_checked("the rounds do not hold");
         return Ok(DeepChecks { receipts: Check::of(problems, ""), verdict, notes });
     }
-    let mut summary = ScoredRounds::read(protocol, run, &record, StoredRun::summary)?.summary();
-    summary.generated_at = record.finished_at.clone().unwrap_or_default();
+    let summary = ScoredRounds::read(protocol, run, &record, StoredRun::summary)?.summary();
     let planned = plan.count * plan.arms.len() as u64;
     let detail = format!("{} of {planned} rounds are there, and each follows from its record", kept.len());
-    let verdict = check_summary(run, summary, wording_sha256, &mut notes)?;
+    let verdict = check_summary(run, &record, summary, wording_sha256, &mut notes)?;
     Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
 }
 
@@ -101,7 +102,8 @@ fn check_schedule(plan: &Rounds, roll: &Roll) -> std::result::Result<(), Misstep
                 return Err(Misstep::NotUnderWay(round.folder()));
             }
             Event::RoundSealed { .. } | Event::Signal { .. } | Event::Killed | Event::Warning { .. } => {}
-            Event::InputsChanged { .. } | Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
+            Event::InputsChanged { .. } | Event::LeftOut { .. } => {}
+ Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
             _ => return Err(Misstep::OtherEvent),
         }
     }

@@ -16,6 +16,8 @@ use crate::operator::Terminal;
 
 /// In a longer run, only this many cases that went wrong get a line, and none that went well.
 const MAX_CASE_LINES: usize = 200;
+/// Less is sealed in a moment.
+const SEAL_SHOWN_FROM_MIB: usize = 128;
 
 struct State {
     bar: Option<ProgressBar>,
@@ -26,6 +28,8 @@ struct State {
     /// By case, while it is being repeated.
     trials: HashMap<String, Meter>,
     rounds: Option<Meter>,
+    /// It counts MiB.
+    sealing: Option<Meter>,
 }
 
 struct Display {
@@ -58,6 +62,7 @@ pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Hos
         last_line: Instant::now(),
         trials: HashMap::new(),
         rounds: None,
+ sealing: None,
     });
     Host {
         listener: Arc::new(Display { console: console.clone(), prefix, state }),
@@ -101,6 +106,25 @@ impl Display {
         heartbeat.iter().for_each(|line| self.say(&[], line));
         if done == total {
             state.rounds = None;
+        }
+    }
+
+    fn sealing(&self, bytes_read: u64, total_bytes: u64) {
+        let [read, total] = [bytes_read, total_bytes].map(|bytes| (bytes >> 20) as usize);
+        if total < SEAL_SHOWN_FROM_MIB {
+            return;
+        }
+        let mut state = self.state();
+        if read >= total {
+            state.sealing = None;
+            return;
+        }
+        let meter = state.sealing.get_or_insert_with(|| {
+            self.say(&[Style::Bold.of("sealing ")], &format!("{total} MiB that the server left"));
+            Meter::new(&self.console, &self.prefix, "MiB sealed".to_owned(), total)
+        });
+        while meter.done < read {
+            meter.advance(true).iter().for_each(|line| self.say(&[], line));
         }
     }
 
@@ -192,6 +216,7 @@ impl Listener for Display {
                 replaced.iter().for_each(|attempt| self.say(&[Style::Warn.of("replacing ")], attempt));
                 self.state().rounds = Some(Meter::new(&self.console, &self.prefix, "rounds".to_owned(), left));
             }
+            Progress::Sealing { bytes_read, total_bytes } => self.sealing(bytes_read, total_bytes),
             Progress::RoundEnded { round, summary, quarantine } => {
                 self.round_ended(round, summary);
                 if let Some(quarantine) = quarantine {

@@ -1,10 +1,13 @@
 //! Where a repeated case stands: which call is next, how many are out, and which receipt will stand for it.
 
-use campaign_evidence::Outcome;
+use std::sync::Arc;
+
+use campaign_evidence::{FullReceipt, Outcome};
 use campaign_protocol::TrialPlan;
 
 use crate::call_id::Turn;
 use crate::receipt::Draft;
+use crate::secrets::WithSecrets;
 
 /// After this many trials that ended without waiting for anything, it pauses so that a signal can come in.
 const MAX_UNSENT_IN_A_ROW: u64 = 256;
@@ -21,7 +24,7 @@ pub struct Repetition {
     /// Whether one of its calls has gone out, and so its `requires` is known to hold.
     pub has_departed: bool,
     /// The first unmet trial, or else the last.
-    exemplar: Option<Draft>,
+    exemplar: Option<WithSecrets<Arc<FullReceipt>>>,
 }
 
 impl Repetition {
@@ -74,7 +77,7 @@ impl Repetition {
     }
 
     /// Returns whether the repetition has paused.
-    pub fn end_trial(&mut self, receipt: Draft) -> bool {
+    pub fn end_trial(&mut self, receipt: WithSecrets<Arc<FullReceipt>>) -> bool {
         self.in_flight -= 1;
         let (outcome, is_met) = (receipt.redacted.outcome, receipt.redacted.is_met_trial());
         self.is_given_up |= outcome.is_unavailable() && !is_met;
@@ -92,6 +95,6 @@ impl Repetition {
     }
 
     pub fn into_exemplar(self) -> Option<Draft> {
-        self.exemplar
+        Some(self.exemplar?.into_map(Arc::unwrap_or_clone))
     }
 }

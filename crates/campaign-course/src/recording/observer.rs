@@ -222,7 +222,7 @@ impl Observer {
         let left = |why: &str| (Outcome::Timeout, json!({"message": why}));
         match event {
             Event::Warning { .. } | Event::Redacted(_) | Event::Started { process: 1 } => {}
-            Event::Killed | Event::InputsChanged { .. } | Event::Finished(_) | Event::Sealed { .. }
+            Event::Killed | Event::InputsChanged { .. } | Event::LeftOut { .. } | Event::Finished(_) | Event::Sealed { .. }
                 if self.has_ended => {}
             _ if self.has_ended => return Err(Contradiction::Unprompted),
             Event::Killed => self.end(left(&Cutoff::Kill.reason()), time),

@@ -156,6 +156,12 @@ impl Dir {
         stat.ok().map(|stat| FileType::from_raw_mode(stat.st_mode).into())
     }
 
+    /// The length of what is at `path`.
+    pub fn size(&self, path: impl AsRef<Path>) -> io::Result<u64> {
+        let stat = self.at(path.as_ref(), false, |dir, name| Ok(fs::statat(&dir.0, name, AtFlags::SYMLINK_NOFOLLOW)?))?;
+        Ok(stat.st_size.unsigned_abs())
+    }
+
     /// Removes anything but a folder.
     pub fn remove(&self, path: impl AsRef<Path>) -> io::Result<()> {
         self.at(path.as_ref(), false, |dir, name| Ok(fs::unlinkat(&dir.0, name, AtFlags::empty())?))

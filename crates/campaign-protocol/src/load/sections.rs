@@ -37,6 +37,7 @@ impl Loader<'_> {
         self.default_decode = self.decode(defaults.get("decode")).unwrap_or_default();
         self.files(top.get("files"));
         self.inputs(top.get("inputs"));
+        self.protocol.max_workspace_bytes = self.setting(top.get("max_workspace_bytes"), settings::positive);
         self.approvals(top.get("approvals"));
         // It need not exist yet: `snapshot save` reads the protocol in order to write it.
         self.protocol.snapshot = self.setting(top.get("snapshot"), settings::name);

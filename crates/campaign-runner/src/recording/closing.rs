@@ -54,7 +54,7 @@ pub fn seal(desk: Desk, executable_sha256: Option<String>, survey: &Survey) -> R
     let terms = Terms {
         scorer: None,
         distrust: Distrust::FilesWithCredentials,
-        signal: &|| None,
+        host: None,
         key: None,
         pointer: PointerUpdate::Move,
     };
@@ -75,7 +75,7 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
     let record = observer.record().clone();
     let redactor = Redactor::resuming(protocol.secrets.in_environment(), record.credentials.clone());
     let pointer = recover::pointer_update(&writer, &stored);
-    let terms = Terms { scorer: None, distrust: Distrust::Everything, signal: &|| None, key: None, pointer };
+    let terms = Terms { scorer: None, distrust: Distrust::Everything, host: None, key: None, pointer };
     let (protocol, clock) = (stored_protocol(&writer)?, recover::clock_after(&record, last_seen));
     let mut sealer = Sealer {
         protocol: &protocol,

@@ -107,7 +107,7 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
         scorer: None,
         // Outside its rounds such a run has no file of a server's, and the secrets of its arms are not known here.
         distrust: Distrust::Everything,
-        signal: &|| None,
+        host: None,
         key: None,
         pointer: recover::pointer_update(&writer, &stored),
     };

@@ -133,7 +133,7 @@ impl Whole<'_> {
         let terms = Terms {
             scorer: None,
             distrust: Distrust::FilesWithCredentials,
-            signal: &|| self.host.interrupt.first_signal(),
+            host: Some(self.host),
             key: self.options.sign.as_deref(),
             pointer: if self.options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
@@ -188,7 +188,7 @@ impl Whole<'_> {
     }
 }
 
-/// Passes on how a round's trials go. All else about it is in its summary.
+/// Passes on how a round's trials and its seal go. All else about it is in its summary.
 struct TrialsOnly {
     outer: Arc<dyn Listener>,
     round: String,
@@ -207,6 +207,7 @@ impl Listener for TrialsOnly {
                 self.outer.hear_progress(Progress::TrialEnded { case: &in_round(case), is_met })
             }
             Progress::TrialsEnded { case } => self.outer.hear_progress(Progress::TrialsEnded { case: &in_round(case) }),
+            Progress::Sealing { .. } => self.outer.hear_progress(progress),
             Progress::RoundsBegan { .. } | Progress::RoundEnded { .. } => {}
         }
     }

@@ -103,7 +103,7 @@ fn show_case(
         ];
         for (name, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
             console.out(&[Style::Dim.of(format!("  {name}"))]);
-            shorten(&format!("{value:#}"), 20_000)
+            shorten(&campaign_json::indented(value), 20_000)
                 .lines()
                 .for_each(|line| console.out(&[Style::Plain.of(format!("    {line}"))]));
         }

@@ -1,5 +1,7 @@
 //! Keeps the calls of a repeated case going, and ends it with one receipt.
 
+use std::sync::Arc;
+
 use campaign_evidence::{FullReceipt, Outcome};
 use campaign_protocol::CaseId;
 
@@ -50,8 +52,9 @@ impl Cases {
             let verdict = [FullReceipt::TRIAL, FullReceipt::MET].map(|key| draft.redacted.added.get_key_value(key));
             real.added.extend(verdict.into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())));
         }
-        run.order(Order::Trial(Box::new(draft.redacted.clone())));
-        if repetition.end_trial(draft) {
+        let trial = draft.into_map(Arc::new);
+        run.order(Order::Trial(trial.redacted.clone()));
+        if repetition.end_trial(trial) {
             self.timers.set(CallId::sole(id.case), run.now);
         }
     }
