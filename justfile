@@ -18,12 +18,12 @@ api:
 schema:
     cargo run --quiet -- schema > docs/protocol.schema.json
 
-# Measure campaign beside its peers. Needs cc, GNU time, openssl, rg and 15 GB of disk.
+# Measure campaign beside its peers. Needs cc, binutils, GNU time, openssl, rg and 15 GB of disk.
 bench *groups:
     cargo build --release --locked --bin campaign
     bash -c 'source scripts/venv.sh && venv bench mcp-assert==0.12.3 mcp==1.30.0'
     python3 scripts/bench/bench.py {{ groups }}
 
-# Build a release archive in dist/.
+# Build a release archive and a wheel in dist/. Needs Linux, Python and objdump.
 dist:
     scripts/dist

@@ -3,11 +3,15 @@
 import hashlib
 import json
 import os
+import platform
 import random
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from measure import Contender, compare
@@ -171,18 +175,40 @@ def listed_folder(count: int, size: int, work: Path) -> tuple[Path, dict[str, st
     return folder, hashes
 
 
+def without_sha_instructions(work: Path) -> str:
+    """A copy of the binary whose routine for SHA instructions jumps to the one that processors without them get."""
+    symbols = subprocess.run(["nm", CAMPAIGN], check=True, capture_output=True, text=True).stdout.split()
+
+    def offset_of(variant: str) -> int:
+        symbol = next(name for name in symbols if name.endswith(f"sha256_block_data_order_{variant}"))
+        listing = subprocess.check_output(["objdump", "--file-offsets", f"--disassemble={symbol}", CAMPAIGN], text=True)
+        return int(re.findall(rf"<{symbol}> \(File Offset: (\w+)\):", listing)[0], 16)
+
+    start = offset_of("hw")
+    jump = b"\xe9" + (offset_of("ssse3") - start - 5).to_bytes(4, "little", signed=True)
+    copy = shutil.copy(CAMPAIGN, work / "campaign")
+    with open(copy, "r+b") as binary:
+        binary.seek(start)
+        binary.write(jump)
+    return str(copy)
+
+
 def hashing(work: Path) -> None:
     for count, size in ((64, 32 << 20), (100_000, 500)):
         folder, hashes = listed_folder(count, size, work)
         (work / "sums").write_text("".join(f"{digest}  {path}\n" for path, digest in hashes.items()))
-        if count == 64:
-            peer = Contender(
-                "openssl dgst -sha256", ["openssl", "dgst", "-sha256", *hashes], hashes["000063.bin"], cwd=folder
-            )
-        else:
-            peer = Contender("sha256sum -c", ["sha256sum", "--quiet", "-c", str(work / "sums")], "", cwd=folder)
         ours = Contender("campaign verify", [CAMPAIGN, "verify", str(folder)], f"{count} files match")
-        compare(f"hashing {count} files of {size} bytes", [peer, ours], 5, work)
+        title = f"hashing {count} files of {size} bytes"
+        if count > 64:
+            peer = Contender("sha256sum -c", ["sha256sum", "--quiet", "-c", str(work / "sums")], "", cwd=folder)
+            compare(title, [peer, ours], 5, work)
+            continue
+        peer = Contender("openssl dgst", ["openssl", "dgst", "-sha256", *hashes], hashes["000063.bin"], cwd=folder)
+        compare(title, [peer, ours], 5, work)
+        if platform.machine() == "x86_64":
+            peer = replace(peer, argv=["env", "OPENSSL_ia32cap=:~0x20000000", *peer.argv])
+            ours = replace(ours, argv=[without_sha_instructions(work), *ours.argv[1:]])
+            compare(f"{title}, without SHA instructions", [peer, ours], 5, work)
 
 
 def scan(work: Path) -> None:

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use campaign_evidence::events::{Closing, Event, Opening};
-use campaign_evidence::{Epoch, FORMAT_VERSION, Roll, RunRecord, ServerRecord, layout};
+use campaign_evidence::{Epoch, FORMAT_VERSION, RoundLog, RunRecord, ServerRecord, layout};
 use campaign_protocol::Protocol;
 
 const INTERRUPTED: &str = "the run was interrupted by signal";
@@ -35,10 +35,10 @@ pub fn open_as(experiment: &str, command: &str, opening: &Opening) -> RunRecord 
 }
 
 /// Of a run with rounds. Its `params` are those that all arms share.
-pub fn of_rounds(protocol: &Protocol, roll: &Roll) -> RunRecord {
-    let mut record = open(protocol, &roll.opening);
+pub fn of_rounds(protocol: &Protocol, round_log: &RoundLog) -> RunRecord {
+    let mut record = open(protocol, &round_log.opening);
     let epoch = Epoch::parse(&record.started_at).unwrap_or_default();
-    roll.events.iter().for_each(|(time, event)| note(&mut record, event, epoch, *time));
+    round_log.events.iter().for_each(|(time, event)| note(&mut record, event, epoch, *time));
     record
 }
 

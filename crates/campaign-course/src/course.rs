@@ -24,7 +24,7 @@ use crate::render::Rendering;
 use crate::secrets::WithSecrets;
 use crate::server::{Server, ServerReport};
 use crate::servers::{self, PrivateServer};
-use crate::session::{Incoming, Likeness, Session};
+use crate::session::{Incoming, LineMatch, Session};
 
 /// What a live run knows and the evidence does not.
 #[derive(Default)]
@@ -202,7 +202,7 @@ impl<'p> Course<'p> {
     }
 
     /// The line from [`Session::outgoing`] has been written, and the transcript has it as `line`.
-    pub fn on_sent(&mut self, process: u64, line: &[u8], time: Duration) -> Result<Likeness, Contradiction> {
+    pub fn on_sent(&mut self, process: u64, line: &[u8], time: Duration) -> Result<LineMatch, Contradiction> {
         self.observe(time);
         self.server_of(process)?.session.on_sent(line, time)
     }
@@ -254,7 +254,9 @@ impl<'p> Course<'p> {
                 let ending = WithSecrets { redacted: ending, real: real.and_then(local_ending) };
                 self.cases.on_returned(self.call_id(&case)?, ending, time, &mut self.run)?;
             }
-            Event::InputsChanged { .. } | Event::LeftOut { .. } | Event::Finished(_) | Event::Sealed { .. } if !self.is_done() => {
+            Event::InputsChanged { .. } | Event::LeftOut { .. } | Event::Finished(_) | Event::Sealed { .. }
+                if !self.is_done() =>
+            {
                 return Err(Contradiction::Unprompted);
             }
             Event::InputsChanged { .. } | Event::LeftOut { .. } => {}

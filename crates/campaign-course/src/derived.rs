@@ -53,7 +53,7 @@ impl Serialize for Derived {
         match self {
             Derived::Document(_, document) => document.serialize(serializer),
             Derived::Receipt(receipt) => receipt.serialize(serializer),
- Derived::Trial(receipt) => receipt.serialize(serializer),
+            Derived::Trial(receipt) => receipt.serialize(serializer),
         }
     }
 }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::secrets::WithSecrets;
 use crate::session::{
-    Ending, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit, describe_failure,
-    offers, refusal_of_capabilities,
+    ExchangeEnd, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit,
+    describe_failure, offers, refusal_of_capabilities,
 };
 
 pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -31,16 +31,16 @@ pub enum SetupError {
 }
 
 /// The result of one of the runner's own requests.
-pub fn result_of(ending: Ending, method: &str) -> Result<WithSecrets<Value>, SetupError> {
+pub fn result_of(ending: ExchangeEnd, method: &str) -> Result<WithSecrets<Value>, SetupError> {
     match ending {
-        Ending::Result(result) => Ok(result),
-        Ending::Error(error) => Err(SetupError::Refused { method: method.to_owned(), error: error.redacted }),
-        Ending::BadReply(why) => Err(SetupError::Unusable(format!("{method}: {why}"))),
-        Ending::TimedOut | Ending::GivenUp => {
+        ExchangeEnd::Result(result) => Ok(result),
+        ExchangeEnd::Error(error) => Err(SetupError::Refused { method: method.to_owned(), error: error.redacted }),
+        ExchangeEnd::BadReply(why) => Err(SetupError::Unusable(format!("{method}: {why}"))),
+        ExchangeEnd::TimedOut | ExchangeEnd::GivenUp => {
             Err(SetupError::Unusable(format!("the server did not answer {method} in time")))
         }
-        Ending::Gone(end) => Err(SetupError::Exited(end)),
-        Ending::Http(failure) => Err(SetupError::Unusable(describe_failure(&failure))),
+        ExchangeEnd::Gone(end) => Err(SetupError::Exited(end)),
+        ExchangeEnd::Http(failure) => Err(SetupError::Unusable(describe_failure(&failure))),
     }
 }
 
@@ -88,7 +88,7 @@ pub enum Conclusion {
 enum Attempt {
     NotMade,
     Open(Ticket),
-    Answered(Ending),
+    Answered(ExchangeEnd),
     /// The probe's answer was that of an old server.
     Declined,
 }
@@ -140,17 +140,17 @@ impl Handshake {
     pub fn on_ending(
         &mut self,
         ticket: Ticket,
-        ending: Ending,
+        ending: ExchangeEnd,
         session: &mut Session,
         now: Duration,
     ) -> Option<Conclusion> {
-        if let Ending::Gone(end) = ending {
+        if let ExchangeEnd::Gone(end) = ending {
             return Some(self.after_death(end));
         }
         if matches!(self.probe, Attempt::Open(probe) if probe == ticket) {
             match self.read_probe(ending) {
                 Err(error) => return Some(Conclusion::Failed(error)),
-                Ok(Probe::Modern(result)) => self.probe = Attempt::Answered(Ending::Result(result)),
+                Ok(Probe::Modern(result)) => self.probe = Attempt::Answered(ExchangeEnd::Result(result)),
                 Ok(Probe::Legacy(version)) => {
                     self.probe = Attempt::Declined;
                     if matches!(self.initialize, Attempt::NotMade) {
@@ -163,7 +163,7 @@ impl Handshake {
         }
         self.deadline = match (&self.probe, &self.initialize) {
             // A server that refuses `initialize` in the new era's words will answer the probe, however late.
-            (Attempt::Open(_), Attempt::Answered(Ending::Error(error)))
+            (Attempt::Open(_), Attempt::Answered(ExchangeEnd::Error(error)))
                 if error.redacted["code"] == UNSUPPORTED_VERSION =>
             {
                 None
@@ -196,11 +196,11 @@ impl Handshake {
         }
     }
 
-    fn read_probe(&self, ending: Ending) -> Result<Probe, SetupError> {
+    fn read_probe(&self, ending: ExchangeEnd) -> Result<Probe, SetupError> {
         let versions = match &ending {
-            Ending::Result(result) => &result.redacted["supportedVersions"],
+            ExchangeEnd::Result(result) => &result.redacted["supportedVersions"],
             // These errors are a modern server's, so `initialize` would be the wrong thing to try next.
-            Ending::Error(WithSecrets { redacted: error, .. }) => match error["code"].as_i64() {
+            ExchangeEnd::Error(WithSecrets { redacted: error, .. }) => match error["code"].as_i64() {
                 Some(MISSING_CAPABILITY) => return Err(SetupError::Unusable(refusal_of_capabilities(error))),
                 Some(UNSUPPORTED_VERSION) if error["data"]["supported"].is_array() => &error["data"]["supported"],
                 Some(UNSUPPORTED_VERSION | HEADER_MISMATCH) => {
@@ -233,7 +233,10 @@ impl Handshake {
             session.forget(ticket);
         }
         match (probe, initialize) {
-            (Attempt::Answered(Ending::Result(result)), Attempt::NotMade | Attempt::Answered(Ending::Error(_))) => {
+            (
+                Attempt::Answered(ExchangeEnd::Result(result)),
+                Attempt::NotMade | Attempt::Answered(ExchangeEnd::Error(_)),
+            ) => {
                 session.become_modern();
                 Conclusion::Greeted(Box::new(result.map(Greeting::of_discovery)))
             }

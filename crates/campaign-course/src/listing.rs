@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::handshake::{SetupError, result_of};
 use crate::secrets::WithSecrets;
-use crate::session::{Ending, Request, Session, Ticket};
+use crate::session::{ExchangeEnd, Request, Session, Ticket};
 
 const MAX_PAGES: usize = 1000;
 const MAX_BYTES: usize = 64 << 20;
@@ -39,7 +39,7 @@ impl Listing {
     /// The whole list, or `None` if the next page has been asked for.
     pub fn on_ending(
         &mut self,
-        ending: Ending,
+        ending: ExchangeEnd,
         session: &mut Session,
         now: Duration,
     ) -> Result<Option<Items>, SetupError> {

@@ -10,7 +10,7 @@ use campaign_wire::{Decode, is_tool_error, payload_of};
 use serde_json::{Value, json};
 
 use crate::secrets::WithSecrets;
-use crate::session::{Ending, Exchange, describe_exit, describe_failure};
+use crate::session::{Exchange, ExchangeEnd, describe_exit, describe_failure};
 
 /// A receipt that still lacks its number and its times.
 pub type Draft = WithSecrets<FullReceipt>;
@@ -103,20 +103,20 @@ pub fn of_exchange(
         }
     });
     match exchange.ending {
-        Ending::Result(result) => {
+        ExchangeEnd::Result(result) => {
             draft.absorb(result, |receipt, result| with_result(&mut receipt.base, &method.redacted, result, decode));
         }
-        Ending::Error(error) => draft.absorb(error, |receipt, error| {
+        ExchangeEnd::Error(error) => draft.absorb(error, |receipt, error| {
             receipt.base.outcome = Outcome::RpcError;
             receipt.base.error = error;
         }),
-        Ending::Gone(end) => draft.edit(|receipt| {
+        ExchangeEnd::Gone(end) => draft.edit(|receipt| {
             let message = format!("the server {}", describe_exit(&end));
             receipt.base.outcome = Outcome::ServerExit;
             receipt.base.error =
                 json!({"message": message, "exit_code": end.code, "signal": end.signal, "stderr": end.stderr});
         }),
-        Ending::Http(failure) => draft.edit(|FullReceipt { base: receipt, .. }| {
+        ExchangeEnd::Http(failure) => draft.edit(|FullReceipt { base: receipt, .. }| {
             receipt.error = json!({"message": describe_failure(&failure)});
             receipt.outcome = match failure {
                 HttpFailure::Unreached { .. } => Outcome::NotSent,
@@ -127,8 +127,10 @@ pub fn of_exchange(
                 }
             };
         }),
-        Ending::BadReply(why) => return without_result(draft, Outcome::BadReply, &why),
-        Ending::TimedOut | Ending::GivenUp => return without_result(draft, Outcome::Timeout, &cutoff.reason()),
+        ExchangeEnd::BadReply(why) => return without_result(draft, Outcome::BadReply, &why),
+        ExchangeEnd::TimedOut | ExchangeEnd::GivenUp => {
+            return without_result(draft, Outcome::Timeout, &cutoff.reason());
+        }
     }
     draft
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use campaign_evidence::events::{Event, Opening};
-use campaign_evidence::record::{Item, Passage, RecordReader};
+use campaign_evidence::record::{Item, LineInfo, RecordReader};
 use campaign_evidence::{Direction, Result};
 use campaign_protocol::{CaseId, Protocol};
 use campaign_redact::has_finding_marker;
@@ -14,7 +14,7 @@ use crate::course::{Course, Private};
 use crate::derived::Derived;
 use crate::order::Order;
 use crate::render::Expectation;
-use crate::session::{Incoming, Likeness};
+use crate::session::{Incoming, LineMatch};
 
 pub struct Replayed<'p> {
     /// As it was after the last item.
@@ -58,7 +58,7 @@ pub fn replay<'p>(
         }
         let fed = match record.read()? {
             None => return Ok(replayed),
-            Some(Item::Line(passage, bytes)) => replayed.feed_line(passage, &bytes),
+            Some(Item::Line(info, bytes)) => replayed.feed_line(info, &bytes),
             Some(Item::Event(time, event)) => {
                 replayed.check_event(protocol, &event).and_then(|()| replayed.course.on_event(event.into(), time))
             }
@@ -75,16 +75,16 @@ impl Replayed<'_> {
         }
     }
 
-    fn feed_line(&mut self, passage: Passage, bytes: &[u8]) -> std::result::Result<(), Contradiction> {
+    fn feed_line(&mut self, info: LineInfo, bytes: &[u8]) -> std::result::Result<(), Contradiction> {
         self.wording_sha256 = None;
         self.lines_with_finding_markers += u64::from(has_finding_marker(bytes));
-        if passage.direction == Direction::Received {
-            let setup = self.course.owner_of(passage.process).and_then(|server| self.opening.setups().nth(server));
-            let cut_at = setup.filter(|_| passage.cut).map(|setup| setup.max_message_bytes);
-            return self.course.on_received(passage.process, Incoming::parse(bytes, cut_at), passage.time);
+        if info.direction == Direction::Received {
+            let setup = self.course.owner_of(info.process).and_then(|server| self.opening.setups().nth(server));
+            let cut_at = setup.filter(|_| info.cut).map(|setup| setup.max_message_bytes);
+            return self.course.on_received(info.process, Incoming::parse(bytes, cut_at), info.time);
         }
-        let likeness = self.course.on_sent(passage.process, bytes, passage.time)?;
-        self.lines_taken_on_trust += u64::from(matches!(likeness, Likeness::Plausible(_)));
+        let line_match = self.course.on_sent(info.process, bytes, info.time)?;
+        self.lines_taken_on_trust += u64::from(matches!(line_match, LineMatch::Plausible(_)));
         Ok(())
     }
 

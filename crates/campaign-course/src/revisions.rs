@@ -94,7 +94,8 @@ pub fn error_schema() -> Value {
 /// Whether a tool's result is so plain that it fits [`result_schema`] at a glance. Most are, and a glance is cheaper.
 pub fn is_plain_tool_result(result: &Value, revision: &str) -> bool {
     let is_text_block = |block: &Value| {
-        let is_fit = |(key, value): (&String, &Value)| key == "type" && value == "text" || key == "text" && value.is_string();
+        let is_fit =
+            |(key, value): (&String, &Value)| key == "type" && value == "text" || key == "text" && value.is_string();
         block.as_object().is_some_and(|members| members.len() == 2 && members.iter().all(is_fit))
     };
     let Some(members) = result.as_object() else { return false };
@@ -118,16 +119,26 @@ mod tests {
 
     #[test]
     fn a_plain_result_fits_the_schema_of_its_revision() {
-        let blocks = [json!({"type": "text", "text": "a"}), json!({"type": "text", "text": 1}), json!({"type": "image", "text": "a"})];
-        let values = [json!(true), json!("a"), json!({}), json!([])].into_iter().chain(blocks.map(|block| json!([block])));
+        let blocks = [
+            json!({"type": "text", "text": "a"}),
+            json!({"type": "text", "text": 1}),
+            json!({"type": "image", "text": "a"}),
+        ];
+        let values =
+            [json!(true), json!("a"), json!({}), json!([])].into_iter().chain(blocks.map(|block| json!([block])));
         let keys = ["content", "resultType", "isError", "structuredContent", "_meta"];
         let members: Vec<(&str, Value)> = values.flat_map(|value| keys.map(|key| (key, value.clone()))).collect();
         let mut plain = 0;
         for revision in ["2024-11-05", "2025-06-18", MODERN] {
             let schema = result_schema("tools/call", revision);
-            let results = members.iter().flat_map(|first| members.iter().map(|second| Value::from_iter([first.clone(), second.clone()])));
+            let results = members
+                .iter()
+                .flat_map(|first| members.iter().map(|second| Value::from_iter([first.clone(), second.clone()])));
             for result in results.filter(|result| is_plain_tool_result(result, revision)) {
-                assert!(validate(&schema, &result, &mut Patterns::default()).is_ok_and(|found| found.is_empty()), "{result}");
+                assert!(
+                    validate(&schema, &result, &mut Patterns::default()).is_ok_and(|found| found.is_empty()),
+                    "{result}"
+                );
                 plain += 1;
             }
         }

@@ -15,7 +15,7 @@ use crate::contradiction::Contradiction;
 use crate::listing::Listing;
 use crate::order::Order;
 use crate::secrets::WithSecrets;
-use crate::session::{Carrier, Client, Ending, Exchange, Request, Session, SessionReport, Ticket, describe_exit};
+use crate::session::{Carrier, Client, Exchange, ExchangeEnd, Request, Session, SessionReport, Ticket, describe_exit};
 use crate::startup::{List, Startup, StartupEnd, TOOLS};
 use crate::tools::Tools;
 
@@ -372,7 +372,7 @@ impl Server {
         }
     }
 
-    fn on_own_ending(&mut self, ticket: Ticket, ending: Ending, now: Duration) {
+    fn on_own_ending(&mut self, ticket: Ticket, ending: ExchangeEnd, now: Duration) {
         match &mut self.state {
             State::Starting(startup) => {
                 let end = startup.on_ending(ticket, ending, &mut self.session, now);
@@ -424,7 +424,8 @@ impl Server {
                 self.generation += 1;
                 self.is_suspect = false;
                 self.tools = Tools::of_catalog(&catalog.redacted);
-                let (generation, first_case_request) = (self.generation, self.session.next_id());
+                let generation = self.generation;
+                let first_case_request = self.session.next_id();
                 self.amend_start(|start| {
                     start.generation = Some(generation);
                     start.protocol_version = catalog.redacted["protocol_version"].as_str().map(str::to_owned);

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::handshake::{Conclusion, Greeting, Handshake, SetupError, result_of};
 use crate::listing::{Items, Listing};
 use crate::secrets::WithSecrets;
-use crate::session::{Ending, Request, Session, Ticket};
+use crate::session::{ExchangeEnd, Request, Session, Ticket};
 
 const METHOD_NOT_FOUND: i64 = -32601;
 /// A sloppy server has tools without declaring them, so it is asked anyway, for this long.
@@ -113,7 +113,7 @@ impl Startup {
     pub fn on_ending(
         &mut self,
         ticket: Ticket,
-        ending: Ending,
+        ending: ExchangeEnd,
         session: &mut Session,
         now: Duration,
     ) -> Option<StartupEnd> {
@@ -198,7 +198,7 @@ fn set_list(catalog: &mut WithSecrets<Value>, list: List, items: Items) {
     });
 }
 
-fn check_on_start(ending: Ending, method: &str) -> Result<(), SetupError> {
+fn check_on_start(ending: ExchangeEnd, method: &str) -> Result<(), SetupError> {
     let result = result_of(ending, &format!("on_start's {method}"))?.redacted;
     if campaign_wire::is_tool_error(&result) {
         return Err(SetupError::Unusable(format!("an on_start call failed: {}", campaign_wire::joined_text(&result))));

@@ -78,7 +78,9 @@ impl Tools {
     pub fn reply_flaw(&mut self, method: &str, tool: Option<&str>, receipt: &Receipt) -> Option<String> {
         let checked = match receipt.outcome {
             Outcome::RpcError => validate(&error_schema(), &receipt.error, &mut self.patterns),
-            Outcome::Ok if method == "tools/call" && is_plain_tool_result(&receipt.result, &self.revision) => Ok(Vec::new()),
+            Outcome::Ok if method == "tools/call" && is_plain_tool_result(&receipt.result, &self.revision) => {
+                Ok(Vec::new())
+            }
             Outcome::Ok | Outcome::ToolError => {
                 if !self.result_schemas.contains_key(method) {
                     self.result_schemas.insert(method.to_owned(), result_schema(method, &self.revision));

@@ -112,7 +112,8 @@ impl Workspace {
     }
 
     fn file_write(&self, arguments: &Value) -> Result<Value, Error> {
-        let (path, content) = (text(arguments, "path")?, text(arguments, "content")?);
+        let path = text(arguments, "path")?;
+        let content = text(arguments, "content")?;
         if self.0.kind(path).is_some() && arguments["overwrite"] != true {
             return Err(Error::Refused("the file exists; pass `overwrite`"));
         }
@@ -120,8 +121,9 @@ impl Workspace {
     }
 
     fn file_edit(&self, arguments: &Value) -> Result<Value, Error> {
-        let (path, search, replace) =
-            (text(arguments, "path")?, text(arguments, "search")?, text(arguments, "replace")?);
+        let path = text(arguments, "path")?;
+        let search = text(arguments, "search")?;
+        let replace = text(arguments, "replace")?;
         let content = self.read(path)?;
         if content.matches(search).count() != 1 {
             return Err(Error::Refused("`search` must occur exactly once"));

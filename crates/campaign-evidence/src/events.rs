@@ -144,8 +144,8 @@ pub enum Event {
     },
     /// Files of the server's are not in the run, which is therefore not complete.
     LeftOut {
- why: String,
- },
+        why: String,
+    },
     /// Added by `seal`.
     Killed,
     Finished(Box<Closing>),

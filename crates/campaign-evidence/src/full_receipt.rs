@@ -103,7 +103,8 @@ pub trait ReceiptFields {
 
     /// What the program of an `exec`, or the server during this call, wrote to stderr.
     fn stderr(&self) -> Option<String> {
-        let (receipt, during) = (self.base(), self.get(FullReceipt::STDERR));
+        let receipt = self.base();
+        let during = self.get(FullReceipt::STDERR);
         let own = Some(&receipt.result["stderr"]).filter(|_| receipt.action == Action::Exec);
         let texts = own.into_iter().chain([&receipt.error["stderr"]]).chain(during.as_deref());
         texts.filter_map(Value::as_str).map(str::trim_end).find(|text| !text.is_empty()).map(str::to_owned)

@@ -76,7 +76,7 @@ impl<W> Hashing<W> {
 
     pub fn entry(&self, path: &str) -> Entry {
         let digest = self.state.clone().finish().as_ref().try_into().unwrap_or_default();
- Entry { path: path.to_owned(), kind: None, bytes: self.bytes, digest }
+        Entry { path: path.to_owned(), kind: None, bytes: self.bytes, digest }
     }
 }
 

@@ -3,6 +3,7 @@
 mod adopt;
 pub mod archive;
 mod clock;
+mod courier;
 mod documents;
 mod error;
 #[doc(hidden)]
@@ -25,7 +26,7 @@ mod receipt;
 pub mod record;
 mod records;
 mod replace;
-mod roll;
+mod round_log;
 #[doc(hidden)]
 pub mod rounds;
 mod rows;
@@ -47,6 +48,7 @@ mod writer;
 pub use clock::now;
 #[doc(hidden)]
 pub use clock::{Epoch, seconds, whole_microseconds};
+pub use courier::Courier;
 pub use documents::{is_written_as, sha256_as_written};
 pub use error::{Error, IoContext, Result};
 pub use full_receipt::{FullReceipt, ReceiptFields};
@@ -59,7 +61,7 @@ pub use receipt::{Action, Approval, Outcome, Receipt};
 pub use records::{ArtifactFacts, Catalog, ClauseDetail, GateDetail, Status, Summary, Verdict};
 pub use replace::{folder_of, replace_file};
 #[doc(hidden)]
-pub use roll::Roll;
+pub use round_log::RoundLog;
 pub use run_record::{ArtifactRecord, Exit, RunRecord, ServerRecord, Start, Tool};
 #[doc(hidden)]
 pub use run_record::{FullRecord, NamedServer};

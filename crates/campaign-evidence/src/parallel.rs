@@ -1,5 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::Receiver;
 use std::thread;
+use std::time::{Duration, Instant};
 
 /// As much as the main thread has.
 const HELPER_STACK: usize = 8 << 20;
@@ -20,7 +22,8 @@ pub fn parallel_map<T: Sync, S: Default, R: Send>(
     let batch = (items.len() / (threads * 256)).max(1);
     let next = AtomicUsize::new(0);
     let worker = || {
-        let (mut state, mut done) = (S::default(), Vec::new());
+        let mut state = S::default();
+        let mut done = Vec::new();
         loop {
             let start = next.fetch_add(batch, Ordering::Relaxed);
             let Some(rest) = items.get(start..).filter(|rest| !rest.is_empty()) else { return done };
@@ -54,4 +57,17 @@ pub fn alongside<A: Send, M>(threads: Option<usize>, aside: impl Fn() -> A + Syn
         };
         (of_aside, of_main)
     })
+}
+
+/// As `recv`, but it polls for a moment first. Waking a sleeping core takes longer than such a moment.
+pub(crate) fn receive_eagerly<T>(receiver: &Receiver<T>) -> Option<T> {
+    const MOMENT: Duration = Duration::from_micros(200);
+    let began = Instant::now();
+    while began.elapsed() < MOMENT {
+        if let Ok(message) = receiver.try_recv() {
+            return Some(message);
+        }
+        thread::yield_now();
+    }
+    receiver.recv().ok()
 }

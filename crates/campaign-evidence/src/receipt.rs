@@ -1,7 +1,6 @@
 //! The record of one call.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use campaign_redact::{Pass, Redact};
 use serde::{Deserialize, Serialize};
@@ -10,8 +9,26 @@ use serde_json::Value;
 use crate::foreign::book;
 use crate::take::take;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// It does not compile unless the enum has `N` variants.
+const fn names_of<E: strum::VariantNames, const N: usize>() -> [&'static str; N] {
+    *E::VARIANTS.as_array().expect("the count is that of the variants")
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Ok,
     ToolError,
@@ -27,21 +44,10 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const NAMES: [&str; 10] = [
-        "ok",
-        "tool_error",
-        "rpc_error",
-        "timeout",
-        "server_exit",
-        "bad_reply",
-        "not_sent",
-        "skipped",
-        "unsupported",
-        "denied",
-    ];
+    pub const NAMES: [&str; 10] = names_of::<Outcome, _>();
 
     pub fn name(self) -> &'static str {
-        Outcome::NAMES[self as usize]
+        self.into()
     }
 
     pub fn has_result(self) -> bool {
@@ -68,14 +74,11 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Action {
     #[default]
     Tool,
@@ -88,12 +91,12 @@ pub enum Action {
 
 impl Action {
     /// The keys that name the actions in a protocol.
-    pub const NAMES: [&str; 6] = ["tool", "resource", "prompt", "method", "exec", "ask"];
+    pub const NAMES: [&str; 6] = names_of::<Action, _>();
     pub const ALL: [Action; 6] =
         [Action::Tool, Action::Resource, Action::Prompt, Action::Method, Action::Exec, Action::Ask];
 
     pub fn name(self) -> &'static str {
-        Action::NAMES[self as usize]
+        self.into()
     }
 
     pub fn transport(self) -> &'static str {

@@ -15,7 +15,7 @@ use crate::events::Event;
 use crate::hash::Entry;
 use crate::layout::{EVENTS, PARTIAL, TRANSCRIPT};
 use crate::rows::{RowReader, RowWriter};
-pub use crate::transcript::Passage;
+pub use crate::transcript::LineInfo;
 use crate::transcript::{Transcript, TranscriptLine};
 
 #[derive(Serialize, Deserialize)]
@@ -44,8 +44,8 @@ impl RecordWriter {
         Ok(RecordWriter { transcript, events })
     }
 
-    pub fn line(&mut self, passage: Passage, bytes: &Redacted<Cow<'_, [u8]>>) -> Result<()> {
-        self.transcript.append_passage(passage, bytes).to("write", TRANSCRIPT)
+    pub fn line(&mut self, info: LineInfo, bytes: &Redacted<Cow<'_, [u8]>>) -> Result<()> {
+        self.transcript.append_line(info, bytes).to("write", TRANSCRIPT)
     }
 
     pub fn event(&mut self, time: Duration, event: &Redacted<&Event>) -> Result<()> {
@@ -77,7 +77,7 @@ fn take_over(dir: &Dir, name: &str, rows: &mut RowWriter) -> Result<()> {
 }
 
 pub enum Item {
-    Line(Passage, Vec<u8>),
+    Line(LineInfo, Vec<u8>),
     Event(Duration, Event),
 }
 
@@ -136,10 +136,10 @@ impl RecordReader {
         if row.seq != self.transcript.row {
             return Err(self.invalid(format!("it is numbered {}, so lines are missing or out of order", row.seq)));
         }
-        let passage =
-            Passage { time: self.time(row.seconds)?, process: row.process, direction: row.direction, cut: row.cut };
+        let info =
+            LineInfo { time: self.time(row.seconds)?, process: row.process, direction: row.direction, cut: row.cut };
         let bytes = row.into_bytes().ok_or_else(|| self.invalid("it holds no line"))?;
-        Ok(Some(Item::Line(passage, bytes)))
+        Ok(Some(Item::Line(info, bytes)))
     }
 
     fn time(&self, seconds: f64) -> Result<Duration> {

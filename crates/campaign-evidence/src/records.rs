@@ -1,7 +1,6 @@
 //! `catalog.json` and `summary.json`.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use campaign_redact::{Pass, Redact};
 use indexmap::IndexMap;
@@ -13,19 +12,14 @@ use crate::hash::sha256_hex;
 use crate::http;
 
 /// Ordered from best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Passed,
     Blocked,
     #[default]
     Failed,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["passed", "blocked", "failed"][*self as usize])
-    }
 }
 
 /// What the summary, the manifest and the pointer must all say alike.

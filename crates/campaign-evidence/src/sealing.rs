@@ -37,7 +37,8 @@ impl RunWriter {
         pointer: PointerUpdate,
     ) -> Result<String> {
         self.write_json(layout::SUMMARY, summary)?;
-        let (verdict, files) = (summary.verdict(), std::mem::take(&mut self.settled));
+        let verdict = summary.verdict();
+        let files = std::mem::take(&mut self.settled);
         let format_version = summary.format_version.max(1);
         // Runs that end at the same time take turns from here on, so that each names the one before it.
         let experiment = Dir::open(folder_of(&self.path)).to("open", folder_of(&self.path))?;

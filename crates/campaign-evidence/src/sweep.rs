@@ -18,6 +18,7 @@ const BLOCK_BYTES: usize = 256 << 10;
 /// Which of the server's files go to the quarantine.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Distrust {
+    /// Only those in which the redactor finds one.
     FilesWithCredentials,
     /// The redactor lacks a declared value, so it cannot clear any file.
     Everything,
@@ -49,7 +50,12 @@ enum Finding {
 
 impl RunWriter {
     /// Makes every other file fit to be listed and free of credentials. Returns the quarantine, if one was needed.
-    pub fn sweep(&mut self, record: &mut RunRecord, redactor: &Redactor, distrust: Distrust) -> Result<Option<PathBuf>> {
+    pub fn sweep(
+        &mut self,
+        record: &mut RunRecord,
+        redactor: &Redactor,
+        distrust: Distrust,
+    ) -> Result<Option<PathBuf>> {
         let limits = SweepLimits { max_bytes: u64::MAX, goes_on: &|_, _| true };
         self.sweep_within(record, redactor, distrust, &limits).map(|swept| swept.quarantine)
     }
@@ -113,7 +119,8 @@ impl RunWriter {
     /// Takes files out of `files` until the rest has at most `max_bytes`. Returns them, and the size of the rest.
     fn take_the_largest(&self, files: &mut Vec<(String, Kind)>, max_bytes: u64) -> (Vec<String>, u64) {
         let regular = files.iter().filter(|(_, kind)| *kind == Kind::File);
-        let mut by_size: Vec<(u64, &String)> = regular.map(|(path, _)| (self.dir.size(path).unwrap_or(0), path)).collect();
+        let mut by_size: Vec<(u64, &String)> =
+            regular.map(|(path, _)| (self.dir.size(path).unwrap_or(0), path)).collect();
         by_size.sort_unstable();
         let mut total = 0u64;
         let mut too_large = Vec::new();
@@ -130,7 +137,11 @@ impl RunWriter {
 
     fn read_link(&self, path: &str, redactor: &Redactor) -> io::Result<Finding> {
         let text = self.dir.read_link(path)?;
-        Ok(if redactor.finder().find(&text).is_empty() { Finding::Clean(Entry::of_link(path, &text)) } else { Finding::Suspect })
+        Ok(if redactor.finder().find(&text).is_empty() {
+            Finding::Clean(Entry::of_link(path, &text))
+        } else {
+            Finding::Suspect
+        })
     }
 
     /// `goes_on` hears how much has just been read.
@@ -157,7 +168,11 @@ impl RunWriter {
                 return Ok(Finding::Suspect);
             }
         }
-        Ok(if finder.find(&pieces.finish()).is_empty() { Finding::Clean(hashing.entry(path)) } else { Finding::Suspect })
+        Ok(if finder.find(&pieces.finish()).is_empty() {
+            Finding::Clean(hashing.entry(path))
+        } else {
+            Finding::Suspect
+        })
     }
 
     fn redact_link(&mut self, path: &str, redactor: &Redactor) -> io::Result<()> {

@@ -81,4 +81,3 @@ fn entries_if_whole(run: &Dir, manifest_sha256: &str) -> Option<Vec<Entry>> {
     entries.push(manifest);
     is_whole.then_some(entries)
 }
-

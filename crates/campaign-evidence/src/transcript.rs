@@ -59,7 +59,7 @@ impl TranscriptLine<'_> {
 
 /// Where and when a line passed.
 #[derive(Clone, Copy, Debug)]
-pub struct Passage {
+pub struct LineInfo {
     pub time: Duration,
     pub process: u64,
     pub direction: Direction,
@@ -79,11 +79,11 @@ impl Transcript {
 
     /// The line is in the file when this returns, so it survives a `kill -9`.
     pub fn append(&mut self, process: u64, direction: Direction, bytes: &Redacted<Cow<'_, [u8]>>) -> io::Result<()> {
-        self.append_passage(Passage { time: self.started.elapsed(), process, direction, cut: false }, bytes)
+        self.append_line(LineInfo { time: self.started.elapsed(), process, direction, cut: false }, bytes)
     }
 
-    pub(crate) fn append_passage(&mut self, passage: Passage, bytes: &Redacted<Cow<'_, [u8]>>) -> io::Result<()> {
-        let Passage { time, process, direction, cut } = passage;
+    pub(crate) fn append_line(&mut self, info: LineInfo, bytes: &Redacted<Cow<'_, [u8]>>) -> io::Result<()> {
+        let LineInfo { time, process, direction, cut } = info;
         let line = str::from_utf8(bytes).ok().map(Cow::Borrowed);
         let base64 = line.is_none().then(|| STANDARD.encode(&**bytes));
         let seq = self.rows.rows + 1;

@@ -77,7 +77,7 @@ impl RunWriter {
             settled: BTreeMap::new(),
             tampered: Vec::new(),
             spare: None,
- receipts: None,
+            receipts: None,
             own_folders: Vec::new(),
             trials: BTreeMap::new(),
         }
@@ -289,7 +289,8 @@ fn buffered(file: File) -> BufWriter<Hashing<File>> {
 }
 
 fn copy_redacted(mut source: File, target: &mut impl Write, redactor: &Redactor, pass: Pass<'_>) -> io::Result<()> {
-    let (mut block, mut pieces) = (Vec::new(), Pieces::default());
+    let mut block = Vec::new();
+    let mut pieces = Pieces::default();
     let length = source.metadata()?.len();
     if length <= WHOLE_FILE {
         source.take(length.max(1 << 20)).read_to_end(&mut block)?;

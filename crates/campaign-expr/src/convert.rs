@@ -111,9 +111,14 @@ impl Comparer for HugeNumber {
     }
 }
 
-/// Maps come out with sorted keys. The error is the type that JSON cannot hold.
-pub fn to_json(value: &dyn Val) -> Result<Value, String> {
-    let no_form = || value.get_type().name().to_owned();
+/// Names what JSON cannot hold.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoJsonForm(String);
+
+/// Maps come out with sorted keys.
+pub fn to_json(value: &dyn Val) -> Result<Value, NoJsonForm> {
+    let no_form = || NoJsonForm(value.get_type().name().to_owned());
     if let Some(flag) = value.downcast_ref::<CelBool>() {
         Ok((*flag.inner()).into())
     } else if let Some(text) = value.downcast_ref::<CelString>() {
@@ -123,7 +128,7 @@ pub fn to_json(value: &dyn Val) -> Result<Value, String> {
     } else if let Some(uint) = value.downcast_ref::<CelUInt>() {
         Ok((*uint.inner()).into())
     } else if let Some(double) = value.downcast_ref::<CelDouble>() {
-        Number::from_f64(*double.inner()).map(Value::Number).ok_or_else(|| "infinity or NaN".to_owned())
+        Number::from_f64(*double.inner()).map(Value::Number).ok_or_else(|| NoJsonForm("infinity or NaN".to_owned()))
     } else if let Some(HugeNumber(number)) = value.downcast_ref() {
         Ok(Value::Number(number.clone()))
     } else if let Some(time) = value.downcast_ref::<CelTimestamp>() {

@@ -75,7 +75,7 @@ fn resolve(
     let mut context = Context::with_env(functions::environment().map_err(|error| Failure::Other(error.to_string()))?);
     for (name, variable) in variables.iter() {
         let shape = if *name == LISTED_FILES { Some(Shape::whole()) } else { reads.named(name) };
- let Some(shape) = shape else { continue };
+        let Some(shape) = shape else { continue };
         let value = match variable {
             Variable::Json(value) => to_cel(value, shape),
             Variable::Tables(tables) => table::to_cel(tables, shape),
@@ -107,14 +107,46 @@ mod tests {
 
     fn any_expression() -> impl Strategy<Value = String> {
         let leaves = [
-            "0", "1", "-1", "9223372036854775807", "1.0", "'a'", "'é'", "true", "false", "null", "n", "t", "v", "v.list",
-            "v.list[n]", "v.list[2].a", "v[t]", "v['1']", "v[1]", "v.half", "v.huge", "v.absent", "v.?a", "absent",
+            "0",
+            "1",
+            "-1",
+            "9223372036854775807",
+            "1.0",
+            "'a'",
+            "'é'",
+            "true",
+            "false",
+            "null",
+            "n",
+            "t",
+            "v",
+            "v.list",
+            "v.list[n]",
+            "v.list[2].a",
+            "v[t]",
+            "v['1']",
+            "v[1]",
+            "v.half",
+            "v.huge",
+            "v.absent",
+            "v.?a",
+            "absent",
         ];
         select(leaves.to_vec()).prop_map(str::to_owned).prop_recursive(3, 12, 2, |inner| {
             let binary = ["==", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "%", "&&", "||", "in"];
-            let unary = ["!(X)", "size(X)", "string(X)", "v.list[X]", "v[X]", "has(v[X].a)", "v.list[X].?a", "[X].map(n, v.list[n])"];
+            let unary = [
+                "!(X)",
+                "size(X)",
+                "string(X)",
+                "v.list[X]",
+                "v[X]",
+                "has(v[X].a)",
+                "v.list[X].?a",
+                "[X].map(n, v.list[n])",
+            ];
             prop_oneof![
-                (inner.clone(), select(binary.to_vec()), inner.clone()).prop_map(|(a, sign, b)| format!("({a} {sign} {b})")),
+                (inner.clone(), select(binary.to_vec()), inner.clone())
+                    .prop_map(|(a, sign, b)| format!("({a} {sign} {b})")),
                 (select(unary.to_vec()), inner).prop_map(|(form, operand)| form.replace('X', &operand)),
             ]
         })

@@ -44,39 +44,42 @@ fn table_at<'s>(path: &[Step<'_>], scope: Ruled<'s>) -> Option<&'s Table> {
 }
 
 /// Passes the value at `path` to `read`, or says where the path ends.
-pub fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, String> {
+pub fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, EvalError> {
     let (root, steps_taken) =
-        start_of(path, scope).ok_or_else(|| format!("{} has no value", label(&path[..1], scope)))?;
+        start_of(path, scope).ok_or_else(|| EvalError(format!("{} has no value", label(&path[..1], scope))))?;
     let mut value = &*root;
     for (depth, step) in path.iter().enumerate().skip(steps_taken) {
         let next = match step {
             Step::Key(key) => value.get(key),
             Step::Index(index) => usize::try_from(*index).ok().and_then(|index| value.get(index)),
         };
-        value = next.ok_or_else(|| {
-            let (parent, whole) = (label(&path[..depth], scope), label(&path[..=depth], scope));
-            match (value, step) {
-                (Value::Object(_), Step::Key("payload" | "result" | "text"))
-                    if depth == 2 && path[0] == Step::Key("cases") =>
-                {
-                    format!("{whole} is missing: the case has no result")
-                }
-                (Value::Object(members), Step::Key(key)) if !members.is_empty() => {
-                    format!("{whole} is missing; {}", did_you_mean(key, members.keys().map(String::as_str)))
-                }
-                (Value::Array(items), Step::Index(_)) => {
-                    format!("{whole} is missing: the list has {} item(s)", items.len())
-                }
-                (Value::Array(_), _) => format!("{whole} is missing: {parent} is a list"),
-                _ => format!("{whole} is missing: {parent} is {}", preview(value)),
-            }
-        })?;
+        value = next.ok_or_else(|| EvalError(why_missing(&path[..=depth], value, scope)))?;
     }
     Ok(read(value))
 }
 
+/// `value` is at all but the last step of `path`, and lacks that one.
+fn why_missing(path: &[Step<'_>], value: &Value, scope: Ruled<'_>) -> String {
+    let depth = path.len() - 1;
+    let parent = label(&path[..depth], scope);
+    let whole = label(path, scope);
+    match (value, &path[depth]) {
+        (Value::Object(_), Step::Key("payload" | "result" | "text")) if depth == 2 && path[0] == Step::Key("cases") => {
+            format!("{whole} is missing: the case has no result")
+        }
+        (Value::Object(members), Step::Key(key)) if !members.is_empty() => {
+            format!("{whole} is missing; {}", did_you_mean(key, members.keys().map(String::as_str)))
+        }
+        (Value::Array(items), Step::Index(_)) => {
+            format!("{whole} is missing: the list has {} item(s)", items.len())
+        }
+        (Value::Array(_), _) => format!("{whole} is missing: {parent} is a list"),
+        _ => format!("{whole} is missing: {parent} is {}", preview(value)),
+    }
+}
+
 /// The value of `expr`, if it is a plain path.
-pub fn look_up(expr: &IdedExpr, scope: Ruled<'_>) -> Option<Result<Value, String>> {
+pub fn look_up(expr: &IdedExpr, scope: Ruled<'_>) -> Option<Result<Value, EvalError>> {
     path_of(expr).filter(|_| !is_optional(expr)).map(|path| follow(&path, scope, Value::clone))
 }
 
@@ -89,7 +92,8 @@ fn paths(expr: &IdedExpr) -> Vec<Vec<Step<'_>>> {
             (None, _) => children(expr).into_iter().for_each(|child| collect(child, found)),
         }
     }
-    let (reads, mut found) = (Shape::of(expr), Vec::new());
+    let reads = Shape::of(expr);
+    let mut found = Vec::new();
     collect(expr, &mut found);
     found.retain(|path| matches!(path.first(), Some(Step::Key(root)) if reads.named(root).is_some()));
     found
@@ -112,7 +116,7 @@ pub fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
             _ => preview(value),
         };
         follow(path, scope, describe)
-            .map_or_else(|missing| missing, |value| format!("{} is {value}", label(path, scope)))
+            .map_or_else(|missing| missing.0, |value| format!("{} is {value}", label(path, scope)))
     };
     paths(expr).iter().take(MAX_VALUES_SHOWN).map(show).collect()
 }
@@ -128,8 +132,8 @@ pub fn error(failure: &Failure, tree: &IdedExpr, scope: Ruled<'_>) -> EvalError 
     };
     let guarded =
         |path: &&Vec<Step<'_>>| matches!(error, ExecutionError::NoSuchKey(key) if !path.contains(&Step::Key(key)));
-    if let Some(message) = paths(tree).iter().filter(|path| !guarded(path)).find_map(missing) {
-        return EvalError(message);
+    if let Some(missing) = paths(tree).iter().filter(|path| !guarded(path)).find_map(missing) {
+        return missing;
     }
     let cause = match error {
         ExecutionError::NoSuchKey(key) => format!("the key `{}` is missing", shorten(key, 80)),

@@ -62,7 +62,7 @@ impl Expression {
         let scope = Ruled { scope, rules: self.rules };
         // A plain path is looked up directly, which keeps the order of keys and the digits of numbers.
         match explain::look_up(&tree, scope) {
-            Some(found) => found.map_err(EvalError),
+            Some(found) => found,
             None => run(&tree, &self.reads, scope).map_err(|error| explain::error(&error, &tree, scope)),
         }
     }

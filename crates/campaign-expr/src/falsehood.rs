@@ -38,7 +38,9 @@ fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     if let Expr::Select(has) = &expr.expr
         && has.test
     {
-        return follow(&[path_of(&has.operand)?, vec![Step::Key(&has.field)]].concat(), scope, |_| ()).err();
+        return follow(&[path_of(&has.operand)?, vec![Step::Key(&has.field)]].concat(), scope, |_| ())
+            .err()
+            .map(|missing| missing.0);
     }
     let (operator, mut left, mut right) = binary(expr)?;
     let wanted = match operator {
@@ -54,7 +56,9 @@ fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     if operator == operators::EQUALS && is_literal(left) {
         (left, right) = (right, left);
     }
-    let (name, actual, expected) = (subject(left, scope)?, value_of(left, scope)?, value_of(right, scope)?);
+    let name = subject(left, scope)?;
+    let actual = value_of(left, scope)?;
+    let expected = value_of(right, scope)?;
     let source = subject(right, scope).map(|name| format!(" ({name})")).unwrap_or_default();
     Some(format!("{name} is {}, expected {wanted}{}{source}", preview(&actual), preview(&expected)))
 }
@@ -75,7 +79,9 @@ fn inequality(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     if is_literal(left) || matches!(left.expr, Expr::List(_) | Expr::Map(_)) {
         (left, right) = (right, left);
     }
-    let (name, actual, expected) = (subject(left, scope), value_of(left, scope)?, value_of(right, scope)?);
+    let name = subject(left, scope);
+    let actual = value_of(left, scope)?;
+    let expected = value_of(right, scope)?;
     let is_short = preview(&actual).len() + preview(&expected).len() <= SHORT_VALUES;
     let mixes_types = actual.is_string() && expected.is_number() || actual.is_number() && expected.is_string();
     if is_short && !mixes_types && name.is_some() {
@@ -137,8 +143,8 @@ fn position_of_first_false(all: &ComprehensionExpr, condition: &IdedExpr, scope:
     let count = || node(Expr::Ident(all.accu_var.clone()));
     let apply = |operator, operands| node(call(operator, operands));
     // The count goes up while the condition holds, and turns negative where it does not.
-    let (go_on, stop) =
-        (apply(operators::SUBSTRACT, vec![count(), int(-1)]), apply(operators::SUBSTRACT, vec![int(-1), count()]));
+    let go_on = apply(operators::SUBSTRACT, vec![count(), int(-1)]);
+    let stop = apply(operators::SUBSTRACT, vec![int(-1), count()]);
     let search = ComprehensionExpr {
         accu_init: int(0),
         loop_cond: apply(operators::GREATER_EQUALS, vec![count(), int(0)]),

@@ -83,14 +83,18 @@ fn join<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 }
 
 fn replace<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let (whole, old, new) = (text(args[0].as_ref())?, text(args[1].as_ref())?, text(args[2].as_ref())?);
+    let whole = text(args[0].as_ref())?;
+    let old = text(args[1].as_ref())?;
+    let new = text(args[2].as_ref())?;
     let times = whole.matches(old).take(count(args.get(3))?).count();
     spend(times, times.saturating_mul(new.len()).saturating_add(whole.len()))?;
     Ok(CowVal::owned(CelString::from(whole.replacen(old, new, times))))
 }
 
 fn split<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let (whole, separator, most) = (text(args[0].as_ref())?, text(args[1].as_ref())?, count(args.get(2))?);
+    let whole = text(args[0].as_ref())?;
+    let separator = text(args[1].as_ref())?;
+    let most = count(args.get(2))?;
     spend(0, whole.len() + whole.matches(separator).take(most).count() * VALUE_BYTES)?;
     // With an empty separator Rust puts an empty part at each end, and CEL does not.
     let parts = whole.splitn(most.saturating_add(usize::from(separator.is_empty())), separator);

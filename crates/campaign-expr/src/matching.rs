@@ -30,7 +30,8 @@ pub fn with_ascii<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 }
 
 pub fn with_unicode<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let (whole, pattern) = (text(args[0].as_ref())?, text(args[1].as_ref())?);
+    let whole = text(args[0].as_ref())?;
+    let pattern = text(args[1].as_ref())?;
     // On such text the two kinds of class agree, and the ASCII ones are much cheaper.
     if whole.is_ascii() && !whole.contains('\x0b') {
         return with_ascii(args);

@@ -37,7 +37,8 @@ fn variance_of_mean(values: &[f64]) -> Option<f64> {
 pub fn percentile(values: &mut [f64], percent: f64) -> Option<f64> {
     values.sort_unstable_by(f64::total_cmp);
     let place = percent / 100.0 * values.len().checked_sub(1)? as f64;
-    let (below, above) = (values.get(place.floor() as usize)?, values.get(place.ceil() as usize)?);
+    let below = values.get(place.floor() as usize)?;
+    let above = values.get(place.ceil() as usize)?;
     Some(below + (above - below) * place.fract())
 }
 
@@ -46,7 +47,8 @@ pub fn wilson(successes: f64, trials: f64) -> Option<Estimate> {
     if trials < 1.0 || !(0.0..=trials).contains(&successes) || successes.fract() != 0.0 || trials.fract() != 0.0 {
         return None;
     }
-    let (rate, widened) = (successes / trials, trials + Z * Z);
+    let rate = successes / trials;
+    let widened = trials + Z * Z;
     let centre = (successes + Z * Z / 2.0) / widened;
     let reach = Z * (successes * (1.0 - rate) + Z * Z / 4.0).sqrt() / widened;
     let low = if successes == 0.0 { 0.0 } else { centre - reach };
@@ -63,14 +65,16 @@ pub fn mean_interval(values: &[f64]) -> Option<Estimate> {
 
 /// Welch's test of the first mean minus the second, with its p-value. There is none where neither list varies.
 pub fn mean_diff(a: &[f64], b: &[f64]) -> Option<(Estimate, f64)> {
-    let (of_a, of_b) = (variance_of_mean(a)?, variance_of_mean(b)?);
+    let of_a = variance_of_mean(a)?;
+    let of_b = variance_of_mean(b)?;
     let variance = Some(of_a + of_b).filter(|variance| variance.is_normal())?;
     let part = |own: f64, values: &[f64]| {
         let share = own / variance;
         share * share / (values.len() - 1) as f64
     };
     let degrees = 1.0 / (part(of_a, a) + part(of_b, b));
-    let (diff, error) = (mean(a)? - mean(b)?, variance.sqrt());
+    let diff = mean(a)? - mean(b)?;
+    let error = variance.sqrt();
     Some((
         Estimate::around(diff, student::critical_value(degrees) * error),
         student::two_sided_p(diff / error, degrees),

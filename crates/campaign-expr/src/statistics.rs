@@ -56,7 +56,8 @@ pub fn percentile<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 }
 
 pub fn wilson<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let (successes, trials) = (number(args[0].as_ref())?.as_f64(), number(args[1].as_ref())?.as_f64());
+    let successes = number(args[0].as_ref())?.as_f64();
+    let trials = number(args[1].as_ref())?.as_f64();
     let Estimate { value, low, high } = sample::wilson(successes, trials).ok_or_else(|| {
         refuse("`wilson` takes two counts: the successes, and at least as many trials, and at least one")
     })?;

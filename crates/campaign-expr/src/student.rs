@@ -11,7 +11,10 @@ pub fn two_sided_p(t: f64, degrees: f64) -> f64 {
         return if ratio == 0.0 { 1.0 } else { 0.0 };
     }
     // This is the regularized incomplete beta function of x, with a and b.
-    let (a, b, x, rest) = (degrees / 2.0, 0.5, 1.0 / (1.0 + ratio), ratio / (1.0 + ratio));
+    let a = degrees / 2.0;
+    let b = 0.5;
+    let x = 1.0 / (1.0 + ratio);
+    let rest = ratio / (1.0 + ratio);
     let front = exp(lgamma(a + b) - lgamma(a) - lgamma(b) - a * log1p(ratio) + b * log(rest));
     // The fraction converges quickly on one side of this point, and the function is symmetric.
     if x < (a + 1.0) / (a + b + 2.0) {
@@ -35,7 +38,8 @@ pub fn critical_value(degrees: f64) -> f64 {
 /// The continued fraction of the incomplete beta function, by Lentz's method.
 fn continued_fraction(a: f64, b: f64, x: f64) -> f64 {
     let away_from_zero = |value: f64| if value.abs() < 1e-300 { 1e-300 } else { value };
-    let (mut upper, mut lower) = (1.0, 1.0 / away_from_zero(1.0 - (a + b) * x / (a + 1.0)));
+    let mut upper = 1.0;
+    let mut lower = 1.0 / away_from_zero(1.0 - (a + b) * x / (a + 1.0));
     let mut value = lower;
     for m in (1..MAX_TERMS).map(f64::from) {
         let even = m * (b - m) * x / ((a + 2.0 * m - 1.0) * (a + 2.0 * m));

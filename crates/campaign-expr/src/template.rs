@@ -19,7 +19,8 @@ pub enum Piece {
 
 /// Splits a string at its templates. The error is the offset of a `${{` that is never closed.
 pub fn split_template(text: &str) -> Result<Vec<Piece>, usize> {
-    let (mut pieces, mut done) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut done = 0;
     while let Some(open) = text[done..].find(OPEN).map(|at| done + at) {
         let start = open + OPEN.len();
         let end = start + code_length(&text.as_bytes()[start..]).ok_or(open)?;
@@ -33,7 +34,8 @@ pub fn split_template(text: &str) -> Result<Vec<Piece>, usize> {
 
 /// The length up to the `}}` that is outside every CEL string and map.
 fn code_length(code: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0usize);
+    let mut at = 0;
+    let mut depth = 0usize;
     loop {
         match *code.get(at)? {
             b'}' if depth == 0 && code.get(at + 1) == Some(&b'}') => return Some(at),

@@ -112,9 +112,13 @@ proptest! {
     }
 
     #[test]
-    fn any_text_compiles_or_is_refused_with_a_reason(source in r#"(payload|\.|\?|n|é|'|"|\\|\(|\)|\[|\]|\{|\}|:|,|1|-|\+|!|==|all|has| ){0,9}"#) {
+    fn any_text_is_refused_with_a_reason_or_needs_only_what_it_reads(source in r#"(payload|\.|\?|n|é|'|"|\\|\(|\)|\[|\]|\{|\}|:|,|1|-|\+|!|==|all|has| ){0,9}"#) {
         match Compiler::default().compile(&source) {
-            Ok(expression) => prop_assert_eq!(expression.evaluate(&scope()), expression.evaluate(&scope())),
+            Ok(expression) => {
+                // A run keeps only what an expression is known to read, and that must be enough.
+                let kept = expression.reads().project(&scope());
+                prop_assert_eq!(expression.evaluate(&kept).ok(), expression.evaluate(&scope()).ok());
+            }
             Err(mistakes) => prop_assert!(!mistakes[0].message.is_empty()),
         }
     }

@@ -48,8 +48,8 @@ impl Found {
             (Value::Array(actual), Value::Array(expected)) => {
                 // With a common end set aside, one item too many does not shift all that follow.
                 let common_end = actual.iter().rev().zip(expected.iter().rev()).take_while(|(a, b)| a == b).count();
-                let (actual, expected) =
-                    (&actual[..actual.len() - common_end], &expected[..expected.len() - common_end]);
+                let actual = &actual[..actual.len() - common_end];
+                let expected = &expected[..expected.len() - common_end];
                 for index in 0..actual.len().max(expected.len()) {
                     self.compare_members(&format!("{path}[{index}]"), actual.get(index), expected.get(index));
                 }

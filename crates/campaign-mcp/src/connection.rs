@@ -136,7 +136,7 @@ impl Connection {
             exchange = sent_and_finished => exchange,
             () = give_up => {
                 let now = self.shared().now();
-                self.shared().session.give_up(ticket, session::Ending::GivenUp, now);
+                self.shared().session.give_up(ticket, session::ExchangeEnd::GivenUp, now);
                 finished().await
             }
         };
@@ -177,7 +177,8 @@ impl Connection {
         let now = self.shared().now();
         let mut listing = Listing::begin(&format!("{kind}/list"), kind, &mut self.shared().session, now);
         let listed = self.until(|shared| {
-            let (ending, now) = (shared.take_exchange(listing.ticket)?.ending, shared.now());
+            let ending = shared.take_exchange(listing.ticket)?.ending;
+            let now = shared.now();
             listing.on_ending(ending, &mut shared.session, now).transpose()
         });
         listed.await.map(|items| items.redacted).map_err(SetupError::of)

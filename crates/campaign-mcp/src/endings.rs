@@ -43,14 +43,14 @@ pub enum SetupError {
 }
 
 impl Ending {
-    pub(crate) fn of(ending: session::Ending) -> Ending {
+    pub(crate) fn of(ending: session::ExchangeEnd) -> Ending {
         match ending {
-            session::Ending::Result(result) => Ending::Result(result.redacted),
-            session::Ending::Error(error) => Ending::Error(error.redacted),
-            session::Ending::BadReply(why) => Ending::BadReply(why),
-            session::Ending::Http(failure) => Ending::BadReply(session::describe_failure(&failure)),
-            session::Ending::TimedOut | session::Ending::GivenUp => Ending::Cancelled,
-            session::Ending::Gone(end) => Ending::ServerExit(Exit { code: end.code, signal: end.signal }),
+            session::ExchangeEnd::Result(result) => Ending::Result(result.redacted),
+            session::ExchangeEnd::Error(error) => Ending::Error(error.redacted),
+            session::ExchangeEnd::BadReply(why) => Ending::BadReply(why),
+            session::ExchangeEnd::Http(failure) => Ending::BadReply(session::describe_failure(&failure)),
+            session::ExchangeEnd::TimedOut | session::ExchangeEnd::GivenUp => Ending::Cancelled,
+            session::ExchangeEnd::Gone(end) => Ending::ServerExit(Exit { code: end.code, signal: end.signal }),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use campaign_course::session::{Exchange, Incoming, Session, SessionReport, Ticket, Weight};
+use campaign_course::session::{Exchange, Importance, Incoming, Session, SessionReport, Ticket};
 use campaign_evidence::events::ProcessEnd;
 
 use crate::process::Exit;
@@ -43,10 +43,10 @@ impl Shared {
         match news {
             News::Line { bytes, is_cut } => {
                 let line = Incoming::parse(&bytes, is_cut.then_some(self.line_limit));
-                let traffic = match self.session.weigh(&line) {
-                    Weight::Essential => Traffic::Essential,
-                    Weight::Routine => Traffic::Unscripted,
-                    Weight::Chatter => Traffic::Chatter,
+                let traffic = match self.session.importance_of(&line) {
+                    Importance::Essential => Traffic::Essential,
+                    Importance::Routine => Traffic::Unscripted,
+                    Importance::Chatter => Traffic::Chatter,
                 };
                 self.recorder.received(self.process, &bytes, traffic);
                 self.session.on_line(line, now);

@@ -71,7 +71,8 @@ impl Refusal {
         let renderer = if color { Renderer::styled() } else { Renderer::plain() };
         let mut rendered = String::new();
         for diagnostic in self.diagnostics.iter().take(MAX_SHOWN) {
-            let (message, help) = (plain(&diagnostic.message), plain(&diagnostic.help));
+            let message = plain(&diagnostic.message);
+            let help = plain(&diagnostic.help);
             let (file, file_start) = self.source_of(diagnostic);
             let start = self.text.floor_char_boundary(diagnostic.span.start.max(*file_start));
             let line_start = self.text[..start].rfind('\n').map_or(*file_start, |newline| newline + 1);

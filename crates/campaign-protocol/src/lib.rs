@@ -1,4 +1,23 @@
 //! From the text of a protocol to a validated [`Protocol`], or to every mistake in it.
+//!
+//! [`load_file`] reads a protocol that someone wrote, and [`load_text`] one that a program made:
+//!
+//! ```
+//! let text = r#"{
+//!   "experiment": "greeting",
+//!   "server": {"command": "my-server"},
+//!   "cases": [{"name": "greet", "tool": "echo", "for_each": ["Ada", "Alan"], "expect": "text == item"}]
+//! }"#;
+//! let loaded = campaign_protocol::load_text("greeting.json", text, ".".as_ref())?;
+//! let names: Vec<&str> = loaded.protocol.cases.iter().map(|case| case.name.as_str()).collect();
+//! assert_eq!(names, ["greet_1", "greet_2"]);
+//!
+//! // A mistake is found before anything runs.
+//! let misspelt = text.replace("expect", "expcet");
+//! let refusal = campaign_protocol::load_text("greeting.json", &misspelt, ".".as_ref()).err().unwrap();
+//! assert!(refusal.to_string().contains("unknown key `expcet`"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod diagnostics;
 mod golden;

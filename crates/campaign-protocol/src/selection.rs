@@ -19,7 +19,8 @@ impl Selection {
 
     /// The cases that a selector, which is a glob or a tag, matches.
     pub fn matching(protocol: &Protocol, selector: &str) -> Vec<CaseId> {
-        let (tag, pattern) = (selector.strip_prefix(Selection::TAG), WildMatch::new(selector));
+        let tag = selector.strip_prefix(Selection::TAG);
+        let pattern = WildMatch::new(selector);
         let matches = |&id: &CaseId| match (tag, &protocol.cases[id]) {
             (Some(tag), _) => protocol.more_options(id).tags.iter().any(|own| own == tag),
             (None, case) => {

@@ -69,7 +69,8 @@ impl Escaping {
 
     /// Calls `visit` with each piece of `text`: where it is, what it decodes to, and whether it is an escape.
     fn walk(self, text: &[u8], mut visit: impl FnMut(Range<usize>, &[u8], bool)) {
-        let (mut done, mut buffer) = (0, [0; 4]);
+        let mut done = 0;
+        let mut buffer = [0; 4];
         for at in memchr::memchr_iter(self.lead(), text) {
             if let Some((length, decoded)) = self.unit(&text[at..], &mut buffer).filter(|_| at >= done) {
                 visit(done..at, &text[done..at], false);
@@ -89,7 +90,8 @@ impl Escaping {
     /// Turns offsets into the decoded text into offsets into `text`.
     pub fn locate(self, text: &[u8], mut offsets: Vec<&mut usize>) {
         offsets.sort_unstable();
-        let (mut offsets, mut decoded_at) = (offsets.into_iter().peekable(), 0);
+        let mut offsets = offsets.into_iter().peekable();
+        let mut decoded_at = 0;
         self.walk(text, |source, piece, is_escape| {
             while let Some(offset) = offsets.next_if(|offset| **offset < decoded_at + piece.len()) {
                 *offset = source.start + if is_escape { 0 } else { *offset - decoded_at };

@@ -78,7 +78,8 @@ impl Finder {
             .chain(ambient.map(|value| (ENVIRONMENT, value)))
             .filter(|(_, value)| !value.is_empty())
             .collect();
-        let (mut forms, mut needles) = (Vec::new(), Vec::new());
+        let mut forms = Vec::new();
+        let mut needles = Vec::new();
         for (rule, value) in &values {
             forms.extend(spellings(value));
             needles.resize(forms.len(), (*rule, Sha256::digest(value).into()));
@@ -125,7 +126,8 @@ impl Finder {
                     if next.rule == DECLARED
                         || next.rule == ENVIRONMENT && next.range == last.range && last.rule == "url-password"
                     {
-                        (last.rule, last.identity) = (next.rule, next.identity);
+                        last.rule = next.rule;
+                        last.identity = next.identity;
                     }
                 }
                 None => merged.push(next),

@@ -114,7 +114,9 @@ pub fn match_at(index: usize, text: &[u8], start: usize) -> Option<Range<usize>>
 
 /// Whether the text around a match shows it to be something else. The match began at `start`.
 fn is_explained_by_its_place(rule: &str, text: &[u8], start: usize, secret: &Range<usize>) -> bool {
-    let (lead, value, after) = (&text[start..secret.start], &text[secret.clone()], &text[secret.end..]);
+    let lead = &text[start..secret.start];
+    let value = &text[secret.clone()];
+    let after = &text[secret.end..];
     match rule {
         // An AWS account number and a resource's name.
         "telegram-token" => text[..start]

@@ -33,15 +33,20 @@ pub fn in_toto(run: &StoredRun, summary: &Summary) -> Result<Value> {
 
 /// As [`in_toto`]. Under `strict`, what would be a warning is a failure.
 pub fn in_toto_by(run: &StoredRun, summary: &Summary, strict: bool) -> Result<Value> {
-    let weigh = |status| if strict && status == Status::Blocked { Status::Failed } else { status };
+    let importance_of = |status| if strict && status == Status::Blocked { Status::Failed } else { status };
     let describe =
         |name: &str| run.read(name).map(|bytes| json!({"name": name, "digest": {"sha256": sha256_hex(&bytes)}}));
-    let gates =
-        |status| summary.gates.keys().filter(|gate| weigh(summary.status_of(gate)) == status).collect::<Vec<_>>();
+    let gates = |status| {
+        summary.gates.keys().filter(|gate| importance_of(summary.status_of(gate)) == status).collect::<Vec<_>>()
+    };
     // A partial run has not shown that the rest would pass.
     let status = summary.status.max(if summary.partial { Status::Blocked } else { Status::Passed });
-    let status = if has_sent_a_case(run)? { weigh(status) } else { Status::Failed };
-    let result = ["PASSED", "WARNED", "FAILED"][status as usize];
+    let status = if has_sent_a_case(run)? { importance_of(status) } else { Status::Failed };
+    let result = match status {
+        Status::Passed => "PASSED",
+        Status::Blocked => "WARNED",
+        Status::Failed => "FAILED",
+    };
     Ok(json!({
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [describe(layout::MANIFEST)?],

@@ -128,7 +128,9 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         files.extend(of_round.into_iter().map(|(seq, path)| (seq, format!("{folder}/{path}"))));
     }
     let share = (RECEIPT_BYTES / files.len().max(1)).clamp(200, 64 << 10);
-    let (mut rows, mut images, mut clock) = (Vec::new(), Images::default(), 0.0);
+    let mut rows = Vec::new();
+    let mut images = Images::default();
+    let mut clock = 0.0;
     for (seq, path) in files {
         // The verification section names a receipt that cannot be read.
         let Ok(json) = run.json(&path).map(|json| pass.record(json).into_inner()) else { continue };
@@ -141,7 +143,9 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
             .map_or(clock, |time| time.timestamp_micros() as f64 / 1e6);
         let length = receipt.latency_seconds;
         clock = start + length;
-        let (subject, outcome, latency) = (receipt.subject(), receipt.outcome.name(), duration(length));
+        let subject = receipt.subject();
+        let outcome = receipt.outcome.name();
+        let latency = duration(length);
         rows.push(Row { receipt_path: path, case, subject, outcome, latency, json: text, start, length });
     }
     let first = rows.iter().map(|row| row.start).fold(f64::INFINITY, f64::min);

@@ -33,7 +33,11 @@ fn table(table: &Table) -> String {
 }
 
 pub fn markdown(summary: &Summary, audit: &Audit) -> String {
-    let mark = |status| ["✅", "⏸️", "❌"][status as usize];
+    let mark = |status| match status {
+        Status::Passed => "✅",
+        Status::Blocked => "⏸️",
+        Status::Failed => "❌",
+    };
     let partial = if summary.partial { " (partial run)" } else { "" };
     let mut lines = vec![
         format!("## {} Experiment {}: {}{partial}\n", mark(summary.status), code(&summary.experiment), summary.status),

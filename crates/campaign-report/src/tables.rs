@@ -113,7 +113,8 @@ fn of_arms(figures: &RoundFigures) -> Table {
 }
 
 fn describe_arm(quantity: &Quantity, arm: usize) -> String {
-    let (values, numbers) = (&quantity.values[arm], quantity.numbers(arm));
+    let values = &quantity.values[arm];
+    let numbers = quantity.numbers(arm);
     let Some(first) = values.first() else { return "-".to_owned() };
     let lacking = values.iter().filter(|value| value.is_null()).count();
     // A mean of the rest would pass for that of the arm.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use campaign_course::{CallId, Course, Order, WithSecrets, catalog_paths};
 use campaign_evidence::events::{Event, LocalEnding};
-use campaign_evidence::{FullReceipt, Result, RunWriter, Status};
+use campaign_evidence::{Courier, FullReceipt, Result, RunWriter, Status};
 use campaign_mcp::Launch;
 use campaign_protocol::{Protocol, ServerId};
 use campaign_redact::Redacted;
@@ -16,13 +16,15 @@ use crate::host::{self, Host, Progress};
 use crate::journal::{Journal, expect_agreement};
 use crate::line::Line;
 use crate::local::LocalWork;
-use crate::mailbox::{Mail, Mailbox};
+use crate::mailbox::{HAS_SPARE_CORE, Mail, Mailbox};
 use crate::scope::RealValues;
 use crate::server_plan::ServerPlan;
 use crate::stderr::Stderr;
 
 /// A run syncs this many cases before its end, twice as many, and so on, so that the sync at the seal is short.
-const LAST_EARLY_SYNC: usize = 64;
+const LAST_EARLY_SYNC: usize = 1024;
+/// With fewer cases, a thread for their receipts would save nothing.
+const COURIER_FROM_CASES: usize = 100;
 
 pub struct Driver<'a, 'w> {
     protocol: &'a Protocol,
@@ -34,6 +36,8 @@ pub struct Driver<'a, 'w> {
     real: RealValues<'a>,
     /// Absent when there is no run, as under `init`.
     writer: Option<&'w mut RunWriter>,
+    /// If it is there, it writes the receipts. Nothing may be done that others can see until it has been waited for.
+    courier: Option<Courier>,
     local: LocalWork,
     mailbox: Mailbox,
     /// Events that answer an order at once. They wait until the course has no more orders, as they do in a replay.
@@ -42,7 +46,7 @@ pub struct Driver<'a, 'w> {
     cases_left: usize,
 }
 
-pub struct Remains<'a> {
+pub struct DriverParts<'a> {
     pub course: Course<'a>,
     pub journal: Journal,
     pub real: RealValues<'a>,
@@ -63,11 +67,15 @@ impl<'a, 'w> Driver<'a, 'w> {
         let sender = mailbox.sender.clone();
         mailbox.runtime.spawn(host.interrupt.watch(move || drop(sender.send(Mail::Signal))));
         let protocol = course.protocol();
+        let cases_left = (0..protocol.cases.len()).filter(|case| course.scorer().selection().has(*case)).count();
+        let is_long = cases_left >= COURIER_FROM_CASES && *HAS_SPARE_CORE;
+        let courier = writer.as_deref().filter(|_| is_long).and_then(|writer| Courier::start(writer).ok());
         Driver {
             protocol,
             lines,
             host,
-            cases_left: (0..protocol.cases.len()).filter(|case| course.scorer().selection().has(*case)).count(),
+            cases_left,
+            courier,
             course,
             journal,
             real,
@@ -83,8 +91,10 @@ impl<'a, 'w> Driver<'a, 'w> {
     pub fn drive(&mut self) -> Result<()> {
         loop {
             while let Some(order) = self.course.next_order() {
+                self.await_receipt()?;
                 self.obey(order)?;
             }
+            self.await_receipt()?;
             if let Some((time, event)) = self.answers.pop_front() {
                 self.observe(time, event)?;
             } else if let Some(number) = self.host.interrupt.after(self.signals_seen) {
@@ -98,10 +108,17 @@ impl<'a, 'w> Driver<'a, 'w> {
         }
     }
 
+    fn await_receipt(&mut self) -> Result<()> {
+        match (&mut self.courier, &mut self.writer) {
+            (Some(courier), Some(writer)) => courier.wait(writer),
+            _ => Ok(()),
+        }
+    }
+
     /// Nothing that the run started outlives this.
-    pub fn into_parts(self) -> Remains<'a> {
+    pub fn into_parts(self) -> DriverParts<'a> {
         let stderr = self.lines.into_iter().map(|line| line.stderr).collect();
-        Remains { course: self.course, journal: self.journal, real: self.real, stderr }
+        DriverParts { course: self.course, journal: self.journal, real: self.real, stderr }
     }
 
     fn obey(&mut self, order: Order) -> Result<()> {
@@ -217,7 +234,10 @@ impl<'a, 'w> Driver<'a, 'w> {
         self.real.cases.add_fields(receipt.real());
         let receipt = Redacted::derived(receipt.redacted);
         let Some(writer) = &mut self.writer else { return Ok(()) };
-        writer.write_full_receipt(&receipt)?;
+        match &mut self.courier {
+            Some(courier) => courier.send(&receipt, writer)?,
+            None => writer.write_full_receipt(&receipt)?,
+        }
         if ends_case {
             if self.protocol.has_trials() {
                 writer.close_trials(&receipt.case)?;
@@ -235,7 +255,7 @@ impl<'a, 'w> Driver<'a, 'w> {
     }
 
     fn wait(&mut self) -> Result<()> {
-        if let Some(writer) = self.writer.as_mut().filter(|_| self.cases_left > 0) {
+        if let Some(writer) = self.writer.as_mut().filter(|_| self.cases_left > 0 && self.courier.is_none()) {
             writer.prepare_receipt();
         }
         if !self.mailbox.has_mail_soon() {

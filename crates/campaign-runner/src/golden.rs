@@ -106,7 +106,8 @@ pub fn update(
     }
     let mut updates = Vec::new();
     for (path, cases) in cases_by_file {
-        let (first, path) = (cases[0], path.to_owned());
+        let first = cases[0];
+        let path = path.to_owned();
         let refused = |why| GoldenUpdate::Refused { path: path.clone(), why };
         let old = protocol.golden_files[&first].content.clone().zip(protocol.more_options(first).golden.as_ref());
         let old = old.map(|(content, golden)| golden.without_ignored(content));

@@ -16,6 +16,29 @@ pub struct Host {
     pub interrupt: Interrupt,
 }
 
+impl Host {
+    /// Nobody listens, no question gets an answer, and every approval is denied.
+    pub fn unattended() -> Host {
+        Host { listener: Arc::new(Nobody), operator: Arc::new(Nobody), interrupt: Interrupt::default() }
+    }
+}
+
+struct Nobody;
+
+impl Listener for Nobody {
+    fn hear(&self, _event: Event<'_>) {}
+}
+
+impl Operator for Nobody {
+    fn ask(&self, _question: &str, _give_up: &dyn Fn() -> bool) -> Option<String> {
+        None
+    }
+
+    fn approve(&self, _request: &ApprovalRequest, _give_up: &dyn Fn() -> bool) -> Decision {
+        Decision::Deny
+    }
+}
+
 /// Everything in an event is redacted.
 pub enum Event<'a> {
     /// Comes first. Whatever else is printed about this run should go through this redactor.
@@ -57,9 +80,9 @@ pub enum Progress<'a> {
     },
     /// The files that the server left are being searched and hashed. It comes often, and from several threads.
     Sealing {
- bytes_read: u64,
- total_bytes: u64,
- },
+        bytes_read: u64,
+        total_bytes: u64,
+    },
     /// `round` is its folder in the run.
     RoundEnded {
         round: &'a str,

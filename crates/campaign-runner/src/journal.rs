@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use campaign_course::session::Weight;
+use campaign_course::session::Importance;
 use campaign_course::{Contradiction, WithSecrets};
 use campaign_evidence::events::Event;
-use campaign_evidence::record::{Passage, RecordWriter};
+use campaign_evidence::record::{LineInfo, RecordWriter};
 use campaign_evidence::{Result, layout};
 use campaign_redact::{Redacted, Redactor};
 
@@ -44,12 +44,12 @@ impl Journal {
     }
 
     /// Whether a line from the server goes into the record.
-    pub fn admits(&mut self, weight: Weight, length: usize) -> bool {
-        let (quota, lines) = match weight {
-            Weight::Essential => return true,
+    pub fn admits(&mut self, importance: Importance, length: usize) -> bool {
+        let (quota, lines) = match importance {
+            Importance::Essential => return true,
             // A request brings its answer with it.
-            Weight::Routine => (&mut self.routine, 2),
-            Weight::Chatter => (&mut self.chatter, 1),
+            Importance::Routine => (&mut self.routine, 2),
+            Importance::Chatter => (&mut self.chatter, 1),
         };
         if quota.lines + lines > MAX_LINES || quota.bytes + length > MAX_BYTES {
             self.dropped_lines += 1;
@@ -73,8 +73,8 @@ impl Journal {
         WithSecrets { real: real.filter(|real| *real != redacted), redacted }
     }
 
-    pub fn write_line(&mut self, passage: Passage, line: &Redacted<Cow<'_, [u8]>>) -> Result<()> {
-        self.record.as_mut().map_or(Ok(()), |record| record.line(passage, line))
+    pub fn write_line(&mut self, info: LineInfo, line: &Redacted<Cow<'_, [u8]>>) -> Result<()> {
+        self.record.as_mut().map_or(Ok(()), |record| record.line(info, line))
     }
 
     /// `event` comes from [`Journal::redact_event`] or from the redactor itself.

@@ -1,13 +1,17 @@
 //! Carries out a protocol and seals the run. It prints nothing: a [`Listener`] hears what happens.
 //!
-//! ```no_run
-//! # fn example(host: &campaign_runner::Host) -> Result<(), Box<dyn std::error::Error>> {
-//! let loaded = campaign_protocol::load_file("protocol.json".as_ref())?;
-//! let options = campaign_runner::Options { out: "validation".into(), ..Default::default() };
-//! let sealed = campaign_runner::run_protocol(&loaded, &options, host)?;
-//! println!("{} is {}", sealed.folder.display(), sealed.summary.status);
-//! # Ok(())
-//! # }
+//! ```
+//! use campaign_evidence::Status;
+//! use campaign_runner::{Host, Options, run_protocol};
+//!
+//! let out = tempfile::tempdir()?;
+//! let loaded = campaign_protocol::load_file("examples/hello/protocol.json".as_ref())?;
+//! let options = Options { out: out.path().into(), ..Options::default() };
+//! let sealed = run_protocol(&loaded, &options, &Host::unattended())?;
+//!
+//! assert_eq!(sealed.summary.status, Status::Passed);
+//! assert!(sealed.folder.join("receipts/01_greet.json").exists());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod copies;

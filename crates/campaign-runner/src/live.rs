@@ -11,7 +11,7 @@ use campaign_protocol::{Loaded, Protocol, ServerId};
 use campaign_redact::{Redacted, Redactor, Secrets};
 use serde_json::Value;
 
-use crate::driver::{Driver, Remains};
+use crate::driver::{Driver, DriverParts};
 use crate::error::Error;
 use crate::host::{Event, Host};
 use crate::journal::Journal;
@@ -130,7 +130,7 @@ fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Re
         host,
     );
     driver.drive()?;
-    let Remains { course, real, .. } = driver.into_parts();
+    let DriverParts { course, real, .. } = driver.into_parts();
     let catalog = real.catalog.ok_or_else(|| Error::Unable(course.record().incomplete.join("; ")))?;
     Ok(catalog.redacted)
 }

@@ -37,7 +37,8 @@ impl LocalWork {
         let _entered = mailbox.runtime.enter();
         let mut switch = self.switch_for(case);
         let program = exec::start(launch, locked, limit, async move { drop(switch.changed().await) })?;
-        let (case, sender) = (case.to_owned(), mailbox.sender.clone());
+        let case = case.to_owned();
+        let sender = mailbox.sender.clone();
         mailbox.runtime.spawn(async move {
             let ending = program.await;
             let _ = sender.send(Mail::Event(Instant::now(), Event::Returned { case, ending }));

@@ -14,7 +14,7 @@ use crate::error::Error;
 
 /// If the last wait was this short, the next one polls for as long. Waking a sleeping core costs as much as such a call.
 const QUICK: Duration = Duration::from_micros(200);
-static HAS_SPARE_CORE: LazyLock<bool> =
+pub static HAS_SPARE_CORE: LazyLock<bool> =
     LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1));
 
 /// Counts from the start of a run.

@@ -15,7 +15,7 @@ use campaign_redact::{Redacted, Redactor};
 use crate::error::Error;
 use crate::mailbox::Clock;
 use crate::provenance::declared_check;
-use crate::sealer::{Sealed, Sealer, Terms};
+use crate::sealer::{SealOptions, Sealed, Sealer};
 use crate::stderr::log_path;
 
 /// Puts derived files in place, unless they are there already.
@@ -75,15 +75,15 @@ pub fn restore_derived(writer: &mut RunWriter) -> campaign_evidence::Result<()> 
 }
 
 /// A run whose runner is gone, in the hands of this process.
-pub struct Orphan {
+pub struct KilledRun {
     pub protocol: Protocol,
     /// As `run.json` has it.
     pub stored: RunRecord,
     pub writer: RunWriter,
 }
 
-impl Orphan {
-    pub fn adopt(run: &StoredRun) -> Result<Orphan, Error> {
+impl KilledRun {
+    pub fn adopt(run: &StoredRun) -> Result<KilledRun, Error> {
         let refuse = |why: &dyn std::fmt::Display| Error::Usage(why.to_string());
         if !run.has(layout::RUN) {
             return Err(refuse(&format!("{} has no run.json, so it is not a run of campaign", run.path().display())));
@@ -94,7 +94,7 @@ impl Orphan {
             refused => refuse(&refused),
         })?;
         let protocol = campaign_protocol::load_stored(run).map_err(|error| refuse(&error))?;
-        Ok(Orphan { protocol, stored, writer })
+        Ok(KilledRun { protocol, stored, writer })
     }
 }
 
@@ -106,7 +106,7 @@ pub fn clock_after(record: &RunRecord, last_seen: Duration) -> (Clock, Duration)
 
 /// Seals what a killed run with one server left behind, as failed.
 pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
-    let Orphan { protocol, stored, mut writer } = Orphan::adopt(run)?;
+    let KilledRun { protocol, stored, mut writer } = KilledRun::adopt(run)?;
     protocol.own_folders().for_each(|folder| writer.reserve(folder));
     for server in protocol.servers() {
         protocol.server_name(server).into_iter().for_each(|name| writer.adopt_file(&layout::catalog_of(name)));
@@ -119,7 +119,7 @@ pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
     let Recovered { record, servers, events, last_seen } = recover(&protocol, stored, &mut writer)?;
     let redactor = Redactor::resuming(secrets, record.credentials.clone());
     let clock = clock_after(&record, last_seen);
-    let terms = Terms {
+    let how_to_seal = SealOptions {
         scorer: None,
         distrust: if knows_all { Distrust::FilesWithCredentials } else { Distrust::Everything },
         host: None,
@@ -132,7 +132,7 @@ pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
         sealer.record.artifacts.entry(name.clone()).or_default();
     }
     sealer.find_tampering()?;
-    let mut sealed = sealer.seal(terms, warnings_heard)?;
+    let mut sealed = sealer.seal(how_to_seal, warnings_heard)?;
     sealed.folder = run.path().to_owned();
     Ok(sealed)
 }

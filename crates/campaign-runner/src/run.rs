@@ -12,7 +12,7 @@ use campaign_protocol::{CaseId, Loaded, settings};
 use campaign_redact::Redacted;
 
 use crate::copies::Copies;
-use crate::driver::{Driver, Remains};
+use crate::driver::{Driver, DriverParts};
 use crate::error::Error;
 use crate::host::{self, Host};
 use crate::inputs::{self, Survey};
@@ -22,7 +22,7 @@ use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
 use crate::plan::{Plan, Snapshots, free_folder, read_snapshots, select};
 use crate::scope::RealValues;
-use crate::sealer::{Sealed, Sealer, Terms};
+use crate::sealer::{SealOptions, Sealed, Sealer};
 use crate::server_plan::ServerPlan;
 use crate::stderr::log_path;
 use crate::{golden, provenance, recover, workspace};
@@ -132,7 +132,7 @@ impl Run<'_> {
         }
         golden::warnings(loaded).iter().for_each(|warning| driver.warn(warning));
         driver.drive()?;
-        let Remains { course, mut journal, real, stderr } = driver.into_parts();
+        let DriverParts { course, mut journal, real, stderr } = driver.into_parts();
 
         let mut record = course.record();
         record.server.executable_sha256 = hashing.and_then(|thread| thread.join().ok()).flatten();
@@ -165,7 +165,7 @@ impl Run<'_> {
         let to_update: Vec<CaseId> =
             protocol.golden_files.keys().copied().filter(|case| updates && was_tried(case)).collect();
         let golden_values = scorer.take_golden_values();
-        let terms = Terms {
+        let how_to_seal = SealOptions {
             // Without a record, tampered receipts cannot be made again, and the verdict must follow from those that are left.
             scorer: (!is_record_lost).then_some(scorer),
             distrust: Distrust::FilesWithCredentials,
@@ -173,7 +173,7 @@ impl Run<'_> {
             key: options.sign.as_deref().filter(|_| !self.is_round),
             pointer: if options.only.is_empty() && !self.is_round { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
-        let mut sealed = sealer.seal(terms, warnings_heard)?;
+        let mut sealed = sealer.seal(how_to_seal, warnings_heard)?;
         sealed.golden_updates =
             golden::update(loaded, &golden_values, &to_update, &plan.redactor).map_err(|error| error.to_string());
         Ok(sealed)
@@ -186,7 +186,14 @@ impl Run<'_> {
                 Ok(from) => {
                     let from = self.loaded.dir.join(from);
                     let max_bytes = self.loaded.protocol.max_workspace_bytes();
- workspace::copy_artifact(&from, &artifact.to, run_dir, &mut sealer.writer, &self.plan.redactor, max_bytes)?
+                    workspace::copy_artifact(
+                        &from,
+                        &artifact.to,
+                        run_dir,
+                        &mut sealer.writer,
+                        &self.plan.redactor,
+                        max_bytes,
+                    )?
                 }
                 Err(why) => {
                     sealer.warn(format!("the artifact {name} was not found: {why}"))?;

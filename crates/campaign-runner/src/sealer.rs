@@ -59,7 +59,7 @@ pub struct Sealer<'a> {
 }
 
 /// How a run is to be sealed.
-pub struct Terms<'a> {
+pub struct SealOptions<'a> {
     /// One that has seen every receipt. Without it they are read back.
     pub scorer: Option<Scorer<'a>>,
     pub distrust: Distrust,
@@ -121,10 +121,10 @@ impl Sealer<'_> {
         Ok(())
     }
 
-    pub fn seal(mut self, terms: Terms<'_>, warnings_heard: usize) -> Result<Sealed> {
-        let quarantine = self.sweep(terms.distrust, terms.host)?;
-        let signal = terms.host.and_then(|host| host.interrupt.first_signal());
- if let Some(number) = signal.filter(|_| !account::was_interrupted(&self.record)) {
+    pub fn seal(mut self, how_to_seal: SealOptions<'_>, warnings_heard: usize) -> Result<Sealed> {
+        let quarantine = self.sweep(how_to_seal.distrust, how_to_seal.host)?;
+        let signal = how_to_seal.host.and_then(|host| host.interrupt.first_signal());
+        if let Some(number) = signal.filter(|_| !account::was_interrupted(&self.record)) {
             self.note(Event::Signal { number })?;
         }
         self.note(Event::Finished(Box::new(account::closing_of(&self.record))))?;
@@ -133,7 +133,7 @@ impl Sealer<'_> {
         let record = FullRecord { base: &self.record, servers: &self.servers, inputs: run.inputs() };
         self.writer.write_json(layout::RUN, &Redacted::derived(record))?;
 
-        let mut summary = match terms.scorer {
+        let mut summary = match how_to_seal.scorer {
             Some(scorer) => scorer.finish(&run, &self.record)?,
             None if run.has_rounds() => {
                 ScoredRounds::read(self.protocol, &run, &self.record, StoredRun::summary)?.summary()
@@ -147,7 +147,7 @@ impl Sealer<'_> {
             events.event(self.clock.1 + self.clock.0.now(), &Redacted::derived(&sealed))?;
         }
         self.settle_record();
-        let manifest_sha256 = self.writer.seal(&summary, terms.key, terms.pointer)?;
+        let manifest_sha256 = self.writer.seal(&summary, how_to_seal.key, how_to_seal.pointer)?;
         Ok(Sealed {
             folder: self.writer.path().to_owned(),
             summary: summary.into_inner(),

@@ -30,11 +30,15 @@ impl<'a> SweepWatch<'a> {
 
 pub fn why_left_out(swept: &Swept, max_bytes: u64) -> Vec<String> {
     let causes = [
-        (&swept.too_large, format!("the workspace is past its limit of {max_bytes} bytes, which `max_workspace_bytes` raises")),
+        (
+            &swept.too_large,
+            format!("the workspace is past its limit of {max_bytes} bytes, which `max_workspace_bytes` raises"),
+        ),
         (&swept.too_late, "a signal came while the workspace was read".to_owned()),
     ];
     let describe = |(paths, cause): (&Vec<String>, String)| {
-        let more = if paths.len() > MAX_NAMED { format!(" and {} more", paths.len() - MAX_NAMED) } else { String::new() };
+        let more =
+            if paths.len() > MAX_NAMED { format!(" and {} more", paths.len() - MAX_NAMED) } else { String::new() };
         format!("{cause}; {}{more} went to the quarantine unread", paths[..paths.len().min(MAX_NAMED)].join(", "))
     };
     causes.into_iter().filter(|(paths, _)| !paths.is_empty()).map(describe).collect()

@@ -45,7 +45,8 @@ pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Re
 
 /// Copies a file or a folder, links as links, but for the folder `out`.
 pub fn copy(from: &Path, out: &Path, dir: &Dir, to: &Path) -> io::Result<()> {
-    let (from, out) = (from.canonicalize()?, out.canonicalize()?);
+    let from = from.canonicalize()?;
+    let out = out.canonicalize()?;
     for entry in WalkDir::new(&from)
         .into_iter()
         .filter_entry(|entry| entry.path() != out && !entry.file_name().to_string_lossy().starts_with(layout::PARTIAL))
@@ -57,7 +58,8 @@ pub fn copy(from: &Path, out: &Path, dir: &Dir, to: &Path) -> io::Result<()> {
         } else if entry.file_type().is_symlink() {
             dir.create_link(&target, fs::read_link(entry.path())?.as_os_str())?;
         } else {
-            let (mut source, mut copy) = (campaign_os::open_regular(entry.path())?, dir.create_file(&target)?);
+            let mut source = campaign_os::open_regular(entry.path())?;
+            let mut copy = dir.create_file(&target)?;
             io::copy(&mut source, &mut copy)?;
             campaign_os::copy_executable_bit(&source, &copy)?;
         }
@@ -102,7 +104,8 @@ fn state_of(dir: &Dir, path: &str) -> Option<String> {
 /// For each of the `starts`, in order: whether the server left it as it was.
 /// What has more than `max_bytes` is not read, and counts as changed.
 pub fn find_unchanged(starts: &BTreeMap<String, String>, dir: &Dir, max_bytes: u64) -> Vec<bool> {
-    let is_unchanged = |(path, start): (&String, _)| bytes_at(dir, path) <= max_bytes && state_of(dir, path).as_ref() == Some(start);
+    let is_unchanged =
+        |(path, start): (&String, _)| bytes_at(dir, path) <= max_bytes && state_of(dir, path).as_ref() == Some(start);
     starts.iter().map(is_unchanged).collect()
 }
 

@@ -110,7 +110,8 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn lack_of_rounds(&self, arm: &str) -> Option<String> {
-        let (present, planned) = (self.arms[arm].len() as u64, self.plan.count);
+        let present = self.arms[arm].len() as u64;
+        let planned = self.plan.count;
         (present != planned).then(|| format!("the arm {arm} has {present} of its {planned} rounds"))
     }
 

@@ -53,7 +53,8 @@ fn file_facts(path: &str, run: &StoredRun, record: &RunRecord) -> Result<Value> 
 
 /// The value of `artifacts`, and the same without the data for the summary.
 pub fn artifacts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> (Value, IndexMap<String, ArtifactFacts>) {
-    let (mut scope, mut listed) = (json!({}), IndexMap::new());
+    let mut scope = json!({});
+    let mut listed = IndexMap::new();
     for (name, artifact) in &protocol.artifacts {
         // The record decides, since a server could have put a file of its own at `to`.
         let recorded = record.artifacts.get(name);
@@ -80,7 +81,7 @@ pub fn artifacts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> (V
                 bytes: Some(bytes),
                 sha256: Some(sha256),
                 // A file that merely could be reached as text need not be text.
-                error: parsed.as_ref().err().filter(|_| is_named || artifact.parse.is_some()).cloned(),
+                error: parsed.as_ref().err().filter(|_| is_named || artifact.parse.is_some()).map(ToString::to_string),
             };
             data = parsed.ok().flatten();
         }
@@ -92,16 +93,28 @@ pub fn artifacts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> (V
     (scope, listed)
 }
 
-fn read(run: &StoredRun, artifact: &Artifact, parse: Parse, bytes: u64) -> std::result::Result<Value, String> {
+#[derive(Debug, thiserror::Error)]
+enum ArtifactError {
+    #[error("it is larger than the limit of 64 MiB for parsing")]
+    TooLarge,
+    #[error("it cannot be read")]
+    Unreadable,
+    #[error(transparent)]
+    NoText(#[from] campaign_json::TextError),
+    #[error("it does not parse: {0}")]
+    Malformed(#[from] campaign_json::Error),
+}
+
+fn read(run: &StoredRun, artifact: &Artifact, parse: Parse, bytes: u64) -> std::result::Result<Value, ArtifactError> {
     if bytes > MAX_PARSED_BYTES {
-        return Err("it is larger than the limit of 64 MiB for parsing".into());
+        return Err(ArtifactError::TooLarge);
     }
-    let bytes = run.read(&artifact.to).map_err(|_| "it cannot be read")?;
-    let text = campaign_json::decode_text(bytes).map_err(|error| error.to_string())?;
+    let bytes = run.read(&artifact.to).map_err(|_| ArtifactError::Unreadable)?;
+    let text = campaign_json::decode_text(bytes)?;
     let parsed = match parse {
         Parse::Text => Ok(text.into()),
         Parse::Json => campaign_json::parse(&text, Limits::MESSAGE),
         Parse::Lines => campaign_json::parse_lines(&text, Limits::MESSAGE).map(Value::Array),
     };
-    parsed.map_err(|error| format!("it does not parse: {error}"))
+    Ok(parsed?)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use campaign_evidence::events::FolderMark;
-use campaign_expr::Scope;
+use campaign_expr::{EvalError, Scope};
 use campaign_json::describe_differences;
 use campaign_protocol::{CaseId, Golden};
 use regex::Regex;
@@ -14,6 +14,17 @@ use crate::scorer::Scorer;
 
 /// The number in a marker depends on what else the run has met.
 static MARKER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\[REDACTED:[^:\]]+:[0-9]+\]").ok());
+
+/// Why a case's value is not that of its golden file.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Mismatch {
+    #[error(transparent)]
+    NoValue(#[from] EvalError),
+    #[error("{0} is missing or is no JSON; `campaign run --update` writes it")]
+    NoFile(String),
+    #[error("{}\nif the change is meant, `campaign run --update` accepts it", .0.join("\n"))]
+    Differs(Vec<String>),
+}
 
 impl Scorer<'_> {
     #[doc(hidden)]
@@ -32,20 +43,19 @@ impl Scorer<'_> {
     }
 
     pub(crate) fn golden_check(&self, id: CaseId) -> Option<String> {
-        let (golden, file) = (self.protocol.more_options(id).golden.as_ref()?, self.protocol.golden_files.get(&id)?);
+        let golden = self.protocol.more_options(id).golden.as_ref()?;
+        let file = self.protocol.golden_files.get(&id)?;
         let relation = if self.updates_golden_file(id) { "is written to" } else { "equals" };
         Some(format!("{} {relation} {}", golden.value.source(), file.path))
     }
 
-    pub(crate) fn golden_value(&self, golden: &Golden, scope: &dyn Scope) -> Result<Value, String> {
-        let mut value =
-            golden.without_ignored(portable(golden.value.evaluate(scope).map_err(|error| error.0)?, &self.folders));
+    pub(crate) fn golden_value(&self, golden: &Golden, scope: &dyn Scope) -> Result<Value, EvalError> {
+        let mut value = golden.without_ignored(portable(golden.value.evaluate(scope)?, &self.folders));
         value.sort_all_objects();
         Ok(value)
     }
 
-    /// The error says why the case's value is not that of its file.
-    pub(crate) fn compare_with_golden_file(&self, id: CaseId, scope: &dyn Scope) -> Result<(), String> {
+    pub(crate) fn compare_with_golden_file(&self, id: CaseId, scope: &dyn Scope) -> Result<(), Mismatch> {
         let (Some(golden), Some(file)) = (&self.protocol.more_options(id).golden, self.protocol.golden_files.get(&id))
         else {
             return Ok(());
@@ -54,15 +64,12 @@ impl Scorer<'_> {
         if self.updates_golden_file(id) {
             return Ok(());
         }
-        let expected = file
-            .content
-            .clone()
-            .ok_or_else(|| format!("{} is missing or is no JSON; `campaign run --update` writes it", file.path))?;
+        let expected = file.content.clone().ok_or_else(|| Mismatch::NoFile(file.path.clone()))?;
         let is_path = golden.value.source().chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
         let name = if is_path { golden.value.source() } else { "value" };
         match describe_differences(name, &actual, &golden.without_ignored(expected)) {
             differences if differences.is_empty() => Ok(()),
-            differences => Err(differences.join("\n") + "\nif the change is meant, `campaign run --update` accepts it"),
+            differences => Err(Mismatch::Differs(differences)),
         }
     }
 }
@@ -91,7 +98,8 @@ fn portable(value: Value, folders: &[FolderMark]) -> Value {
 fn portable_text(text: &str, folders: &[FolderMark]) -> String {
     let text = MARKER.as_ref().map_or(text.into(), |marker| marker.replace_all(text, "[REDACTED]"));
     let in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
-    let (mut result, mut rest) = (String::new(), &*text);
+    let mut result = String::new();
+    let mut rest = &*text;
     while let Some(slash) = rest.find('/') {
         result += &rest[..slash];
         rest = &rest[slash..];

@@ -37,15 +37,15 @@ impl Scorer<'_> {
 
     fn judge_golden(&self, id: CaseId, scope: &dyn Scope) -> Option<Judged> {
         let check = self.golden_check(id)?;
-        let compared =
-            if self.ended_well(id) { self.compare_with_golden_file(id, scope) } else { Err(self.describe_ending(id)) };
-        Some(match compared {
-            Ok(()) => (met(check), false),
-            Err(why) => (
-                ClauseDetail { check, met: false, why: Some(why), receipts: self.receipt_paths([id]) },
-                self.is_unavailable(id),
-            ),
-        })
+        let why = if self.ended_well(id) {
+            self.compare_with_golden_file(id, scope).err().map(|mismatch| mismatch.to_string())
+        } else {
+            Some(self.describe_ending(id))
+        };
+        if why.is_none() {
+            return Some((met(check), false));
+        }
+        Some((ClauseDetail { check, met: false, why, receipts: self.receipt_paths([id]) }, self.is_unavailable(id)))
     }
 
     fn ended_well(&self, id: CaseId) -> bool {
@@ -55,7 +55,8 @@ impl Scorer<'_> {
 
     /// By the case's `outcome`, `expect` and `golden`.
     pub(crate) fn judge_reply(&self, id: CaseId, reply: Option<&dyn ReceiptFields>) -> GateDetail {
-        let (spec, scope) = (&self.protocol.cases[id].spec, self.scope_of(Some(id), reply));
+        let spec = &self.protocol.cases[id].spec;
+        let scope = self.scope_of(Some(id), reply);
         let demand = outcome_clause(spec).map(|wanted| {
             let clause = met(format!("outcome == '{wanted}'"));
             if self.outcome(id) == Some(wanted) {
@@ -81,7 +82,8 @@ impl Scorer<'_> {
         }
         let has_no_rows = self.protocol.more_options(id).live_rows.is_some() && self.current_row(id).is_none();
         if has_no_rows && gate.status == Status::Passed {
-            let (check, why) = ("there are rows".to_owned(), Some(self.describe_ending(id)));
+            let check = "there are rows".to_owned();
+            let why = Some(self.describe_ending(id));
             gate.clauses.push(ClauseDetail { check, met: false, why, receipts: self.receipt_paths([id]) });
             gate.status = Status::Failed;
         }

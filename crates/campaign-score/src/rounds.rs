@@ -2,7 +2,7 @@
 
 use campaign_evidence::figures::{ArmFigures, RoundFigures};
 use campaign_evidence::rounds::RoundId;
-use campaign_evidence::{Result, Roll, RunRecord, StoredRun, Summary, layout};
+use campaign_evidence::{Result, RoundLog, RunRecord, StoredRun, Summary, layout};
 use campaign_expr::{EvalError, Expression};
 use campaign_protocol::{Protocol, Rounds};
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ pub struct ScoredRounds<'a> {
     protocol: &'a Protocol,
     plan: &'a Rounds,
     record: &'a RunRecord,
-    roll: Roll,
+    round_log: RoundLog,
     rounds: Vec<Round>,
 }
 
@@ -33,10 +33,10 @@ impl<'a> ScoredRounds<'a> {
         let no_arms =
             || run.invalid(layout::ARMS, "the protocol has no `arms` or `rounds`; score one round, or add them");
         let plan = protocol.rounds.as_ref().ok_or_else(no_arms)?;
-        let roll = Roll::read(run)?;
+        let round_log = RoundLog::read(run)?;
         let read = |id: &RoundId| Ok((id.clone(), summary_of(&run.round(&id.folder())?)?));
-        let rounds = roll.kept(&record.tampered).map(read).collect::<Result<_>>()?;
-        Ok(ScoredRounds { protocol, plan, record, roll, rounds })
+        let rounds = round_log.kept(&record.tampered).map(read).collect::<Result<_>>()?;
+        Ok(ScoredRounds { protocol, plan, record, round_log, rounds })
     }
 
     fn comparison(&self) -> Comparison<'_> {
@@ -112,7 +112,7 @@ impl<'a> ScoredRounds<'a> {
     }
 
     fn figures(&self, comparison: &Comparison<'_>) -> RoundFigures {
-        let schedule = &self.roll.schedule;
+        let schedule = &self.round_log.schedule;
         let of_arm = |(arm, rounds): (&&str, &Vec<&Round>)| ((*arm).to_owned(), self.figures_of_arm(arm, rounds));
         RoundFigures {
             rounds: self.plan.count,
@@ -125,7 +125,7 @@ impl<'a> ScoredRounds<'a> {
     }
 
     fn figures_of_arm(&self, arm: &str, rounds: &[&Round]) -> ArmFigures {
-        let mut figures = ArmFigures { params: self.roll.schedule.params.0[arm].clone(), ..ArmFigures::default() };
+        let mut figures = ArmFigures { params: self.round_log.schedule.params.0[arm].clone(), ..ArmFigures::default() };
         for (id, summary) in rounds {
             figures.rounds.push(id.round);
             figures.status.push(summary.status);

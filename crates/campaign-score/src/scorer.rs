@@ -74,7 +74,8 @@ impl<'p> Scorer<'p> {
         let named_by =
             |clause: &Expression| Vec::from_iter(protocol.named_by(&protocol.through_measures(clause.reads())));
         for id in clauses.flat_map(named_by) {
-            let (spec, more) = (&protocol.cases[id].spec, protocol.more_options(id));
+            let spec = &protocol.cases[id].spec;
+            let more = protocol.more_options(id);
             let has_checks = !spec.expect.is_empty() || spec.outcome.is_some() || spec.options.until.is_some();
             has_own_gate[id] = has_checks
                 || more.repeat.is_some()

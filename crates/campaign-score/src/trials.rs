@@ -90,7 +90,8 @@ impl Scorer<'_> {
             return GateDetail { status: Status::Failed, description, clauses };
         };
         let Series { plan, ran, met, .. } = *series;
-        let (mut clauses, mut status) = (Vec::new(), Status::Passed);
+        let mut clauses = Vec::new();
+        let mut status = Status::Passed;
         if let Some((trial, why)) = &series.void.0 {
             clauses.push(unmet("every trial is sent, and fits the catalog", format!("in trial {trial}, {why}")));
             status = Status::Failed;

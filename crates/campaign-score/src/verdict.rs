@@ -124,20 +124,23 @@ impl Scorer<'_> {
         faults.replies = self.reply_flaws.iter().map(describe).collect();
         for (server, _, copy) in self.protocol.snapshots() {
             let lead = self.protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default();
-            let drift = self.drift(self.catalog_of(server), run, &copy).unwrap_or_else(|why| vec![why]);
+            let drift = self.drift(self.catalog_of(server), run, &copy);
             faults.drift.extend(drift.iter().map(|change| format!("{lead}{change}")));
         }
         faults.into_gates()
     }
 
-    /// How `catalog` differs from the snapshot that the run keeps at `copy`.
-    fn drift(&self, catalog: &Value, run: &StoredRun, copy: &str) -> std::result::Result<Vec<String>, String> {
+    /// How `catalog` differs from the snapshot that the run keeps at `copy`, or why they cannot be compared.
+    fn drift(&self, catalog: &Value, run: &StoredRun, copy: &str) -> Vec<String> {
         if catalog.is_null() {
-            return Err("there is no catalog to compare".into());
+            return vec!["there is no catalog to compare".into()];
         }
-        let stored = run.json(copy).map_err(|_| "the run holds no snapshot")?;
-        let pinned = FullSnapshot::from_json(&stored).map_err(|error| error.to_string())?;
-        let live = FullSnapshot::of_catalog(catalog).map_err(|error| format!("the catalog: {error}"))?;
+        let Ok(stored) = run.json(copy) else { return vec!["the run holds no snapshot".into()] };
+        let (pinned, live) = match (FullSnapshot::from_json(&stored), FullSnapshot::of_catalog(catalog)) {
+            (Ok(pinned), Ok(live)) => (pinned, live),
+            (Err(error), _) => return vec![error.to_string()],
+            (_, Err(error)) => return vec![format!("the catalog: {error}")],
+        };
         let describe = |change: &campaign_snapshot::Change| {
             std::iter::once(change.to_string())
                 .chain(change.details.iter().map(|detail| detail.what.clone()))
@@ -148,6 +151,6 @@ impl Scorer<'_> {
         if drift.is_empty() && self.protocol.rules == Rules::FirstRelease && pinned.base != live.base {
             drift.push("a definition is spelled otherwise".to_owned());
         }
-        Ok(drift)
+        drift
     }
 }

@@ -10,8 +10,9 @@ use crate::detail::{Detail, differing_keys, from_to};
 use crate::schema_diff::{Flow, compare_schemas};
 use crate::snapshot::{Items, Snapshot};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum ChangeKind {
     Added,
     Removed,
@@ -30,7 +31,7 @@ pub struct Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = ["added", "removed", "changed"][self.change as usize];
+        let verb = self.change;
         write!(f, "{verb} {} {}{}", self.item, self.name, if self.breaking { " (breaking)" } else { "" })
     }
 }

@@ -107,7 +107,9 @@ impl Comparison {
     }
 
     fn compare_required(&mut self, path: &str, before: &Keywords<'_>, after: &Keywords<'_>) {
-        let (was, is, noun) = (required(before), required(after), self.noun());
+        let was = required(before);
+        let is = required(after);
+        let noun = self.noun();
         for name in is.difference(&was) {
             let what = format!("new required {noun} {}", below(path, name));
             self.details.push(Detail { what, breaking: self.flow == Flow::In });
@@ -122,7 +124,8 @@ impl Comparison {
         let [was, is] =
             [before, after].map(|keywords| keywords.get("properties").map(|node| node.members()).unwrap_or_default());
         for name in was.keys().chain(is.keys()).copied().collect::<BTreeSet<_>>() {
-            let (noun, path) = (self.noun(), below(path, name));
+            let noun = self.noun();
+            let path = below(path, name);
             match (was.get(name), is.get(name)) {
                 (Some(was), Some(is)) => self.compare(&path, *was, *is, depth + 1),
                 (Some(_), None) => {

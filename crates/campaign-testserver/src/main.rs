@@ -20,16 +20,13 @@ mod tools;
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::pipes::{emit, from_hex, receive, sleep_forever};
 use crate::server::Server;
 
 fn main() {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let flags = args.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect();
-    let mut server =
-        Server { flags, client_capabilities: Value::Null, calls: 0, is_initialized: false, added_tools: Vec::new() };
+    let mut server = Server { flags, ..Server::default() };
     if let Ok(port) = server.flag("--http").parse() {
         return http::serve(port, server.flags);
     }

@@ -9,7 +9,8 @@ use crate::server::Server;
 
 impl Server {
     pub fn handle(&mut self, message: &Value) {
-        let (id, params) = (&message["id"], &message["params"]);
+        let id = &message["id"];
+        let params = &message["params"];
         let modern_capabilities = params["_meta"].get("io.modelcontextprotocol/clientCapabilities");
         let info = json!({"name": self.flags.get("--name").map_or("testserver", String::as_str), "version": "1"});
         let capabilities = json!({"tools": {}, "prompts": {}, "resources": {}});

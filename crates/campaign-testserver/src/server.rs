@@ -2,12 +2,15 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+#[derive(Default)]
 pub struct Server {
     pub flags: HashMap<String, String>,
     pub client_capabilities: Value,
     pub calls: u64,
     pub is_initialized: bool,
     pub added_tools: Vec<Value>,
+    /// The ids and results of calls that wait for `release`.
+    pub held: Vec<(Value, Value)>,
 }
 
 impl Server {

@@ -66,26 +66,38 @@ impl Server {
             "ask_at_once" => self.ask_at_once(params),
             "big" => text_result("x".repeat(number("bytes"))),
             "hang" => return,
+            // It is answered only when `release` is called, just before that is.
+            "hold" => return self.held.push((id.clone(), json_result(arguments))),
+            "release" => {
+                self.held.drain(..).for_each(|(id, result)| reply(&id, result));
+                json_result(arguments)
+            }
             "deafen" => {
                 reply(id, json!({}));
                 sleep_forever()
             }
             "later" => {
-                let (id, result, delay) =
-                    (id.clone(), json_result(arguments), arguments["seconds"].as_f64().unwrap_or(0.0));
+                let id = id.clone();
+                let result = json_result(arguments);
+                let delay = arguments["seconds"].as_f64().unwrap_or(0.0);
                 return drop(std::thread::spawn(move || {
                     std::thread::sleep(Duration::from_secs_f64(delay));
                     reply(&id, result);
                 }));
             }
-            // Answers after `seconds`, with the most calls of its own that have been in flight at once.
+            // Answers with the most calls of its own that have been in flight at once, when that has come to `reach`.
             "gauge" => {
                 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
                 static MOST: AtomicUsize = AtomicUsize::new(0);
                 MOST.fetch_max(IN_FLIGHT.fetch_add(1, SeqCst) + 1, SeqCst);
-                let (id, delay) = (id.clone(), arguments["seconds"].as_f64().unwrap_or(0.0));
+                let id = id.clone();
+                let delay = arguments["seconds"].as_f64().unwrap_or(0.0);
+                let reach = number("reach");
                 return drop(std::thread::spawn(move || {
                     std::thread::sleep(Duration::from_secs_f64(delay));
+                    while MOST.load(SeqCst) < reach {
+                        std::thread::sleep(Duration::from_millis(1));
+                    }
                     IN_FLIGHT.fetch_sub(1, SeqCst);
                     reply(&id, json_result(&json!({"most": MOST.load(SeqCst)})));
                 }));

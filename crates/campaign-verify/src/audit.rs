@@ -101,7 +101,8 @@ fn fill(
     let listing = Listing::of_ours(&manifest).ok_or_else(unfit)?;
     // The replay goes by the manifest's hashes, while another thread finds out whether the files have them.
     let check_files = || (check_agreement(), files::check(&run, &listing, true, threads));
-    let ((agreement, files), mut deep) = alongside(threads, check_files, || check_deeply(&run, &KnownHashes::of(&listing), threads));
+    let ((agreement, files), mut deep) =
+        alongside(threads, check_files, || check_deeply(&run, &KnownHashes::of(&listing), threads));
     audit.agreement = agreement;
     (audit.files, full.file_states) = files?;
     if audit.files.state != State::Holds {
@@ -151,7 +152,11 @@ fn check_foreign_files(
     Ok((Conclusion::HashesOnly, "the run was not made by campaign".into()))
 }
 
-fn check_deeply(run: &StoredRun, known: &KnownHashes<'_>, threads: Option<usize>) -> campaign_evidence::Result<DeepChecks> {
+fn check_deeply(
+    run: &StoredRun,
+    known: &KnownHashes<'_>,
+    threads: Option<usize>,
+) -> campaign_evidence::Result<DeepChecks> {
     let record = run.record()?;
     let protocol =
         campaign_protocol::load_stored(run).map_err(|why| Error::invalid("the protocol cannot be read", why))?;

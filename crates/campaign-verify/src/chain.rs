@@ -108,7 +108,8 @@ impl Chain {
 
     /// No run here has the hash that `link` gives.
     fn check_loose_link(&self, run: &Member, link: &Link, is_at_the_start: bool) -> Check {
-        let (own, named) = (&run.campaign_id, &link.campaign_id);
+        let own = &run.campaign_id;
+        let named = &link.campaign_id;
         if self.members.iter().any(|other| other.campaign_id == *named && other.path != run.path) {
             Check::broken(format!("changed link: {own} follows {named}, whose manifest has another hash now"))
         } else if is_at_the_start {

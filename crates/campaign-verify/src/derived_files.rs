@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use campaign_course::{Derived, catalog_paths};
-use campaign_evidence::{FullRecord, NamedServer, Result, RunRecord, StoredRun, is_written_as, layout, sha256_as_written};
+use campaign_evidence::{
+    FullRecord, NamedServer, Result, RunRecord, StoredRun, is_written_as, layout, sha256_as_written,
+};
 use campaign_protocol::Protocol;
 use serde::Serialize;
 use serde_json::Value;
@@ -92,4 +94,3 @@ pub fn compare_file(run: &StoredRun, path: &str, derived: &impl Serialize) -> Ve
 pub fn to_json(record: &impl Serialize) -> Value {
     serde_json::to_value(record).unwrap_or_default()
 }
-

@@ -104,4 +104,3 @@ fn taken_on_trust(protocol: &Protocol, replayed: &Replayed<'_>, record: &RunReco
     notes.extend(counted.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
     notes
 }
-

@@ -43,7 +43,8 @@ pub fn check(run: &StoredRun, dirs: &[PathBuf], threads: Option<usize>) -> Check
 fn of_ours(run: &StoredRun, dirs: &[PathBuf]) -> (Vec<Wanted>, Vec<String>) {
     let mut files: BTreeSet<InputFile> = run.inputs().unwrap_or_default().files.into_iter().collect();
     files.extend(run.rounds().flatten().flat_map(|round| round.inputs().unwrap_or_default().files));
-    let (mut wanted, mut elsewhere) = (Vec::new(), Vec::new());
+    let mut wanted = Vec::new();
+    let mut elsewhere = Vec::new();
     for file in files {
         // The further folders come first, since the protocol's may hold another file of the same name.
         let searched: Vec<&PathBuf> =

@@ -1,4 +1,19 @@
-//! Audits a run folder offline. It starts nothing, writes nothing, and reads nothing outside the folder.
+//! Audits a run folder offline. It starts nothing, writes nothing, and reads nothing outside what it is given.
+//!
+//! ```
+//! use campaign_verify::{Conclusion, State, Trust, audit, discover};
+//!
+//! let runs = discover("../../validation/reference/experiment_chain".as_ref())?;
+//! assert_eq!(runs.len(), 2);
+//! for run in &runs {
+//!     assert_eq!(audit(run, &Trust::default(), None).conclusion, Conclusion::Intact);
+//! }
+//!
+//! // An intact run is consistent. Only a signature, or a hash from elsewhere, says that it is the original.
+//! let pinned = Trust { manifest_sha256: Some("0".repeat(64)), ..Trust::default() };
+//! assert_eq!(audit(&runs[0], &pinned, None).signature.state, State::Broken);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod agreement;
 mod audit;

@@ -13,7 +13,8 @@ pub struct Trust {
 }
 
 pub fn check(run: &StoredRun, manifest: &[u8], sha256: &str, trust: &Trust) -> Check {
-    let (mut problems, mut proofs) = (Vec::new(), Vec::new());
+    let mut problems = Vec::new();
+    let mut proofs = Vec::new();
     match &trust.manifest_sha256 {
         Some(pinned) if pinned == sha256 => proofs.push("the manifest has the pinned hash".to_owned()),
         Some(_) => problems.push(format!("the manifest's hash is {sha256}, not the pinned one")),

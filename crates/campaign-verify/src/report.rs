@@ -7,19 +7,15 @@ use serde::Serialize;
 
 const MAX_PROBLEMS: usize = 200;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Holds,
     Broken,
     #[default]
+    #[strum(to_string = "not checked")]
     NotChecked,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["holds", "broken", "not checked"][*self as usize])
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -50,11 +46,13 @@ impl Check {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Conclusion {
     Intact,
-    /// Not format 1. The listed files match, and the verdict was not checked.
+    /// A run of another tool. The listed files match.
+    #[strum(to_string = "hashes only, verdict not checked")]
     HashesOnly,
     #[default]
     Unsupported,
@@ -67,12 +65,6 @@ impl Conclusion {
 
     pub fn is_sound(self) -> bool {
         self <= Conclusion::HashesOnly
-    }
-}
-
-impl fmt::Display for Conclusion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["intact", "hashes only, verdict not checked", "unsupported", "unsealed", "damaged"][*self as usize])
     }
 }
 

@@ -5,15 +5,15 @@ use std::collections::{BTreeSet, HashSet};
 use campaign_course::account;
 use campaign_evidence::events::Event;
 use campaign_evidence::rounds::{RoundId, order_of_rounds};
-use campaign_evidence::{Result, Roll, RunRecord, StoredRun, layout, list_entries, parallel_map, sha256_hex};
+use campaign_evidence::{Result, RoundLog, RunRecord, StoredRun, layout, list_entries, parallel_map, sha256_hex};
 use campaign_protocol::{Protocol, Rounds};
 use campaign_redact::could_be_same;
 use campaign_score::ScoredRounds;
 
 use crate::derived_files::compare_record;
 use crate::format_2::{ONE_ROUND, record_stops_early};
-use crate::summary::check_summary;
 use crate::report::{Check, Conclusion, DeepChecks, FullAudit};
+use crate::summary::check_summary;
 
 const MAX_NOTES: usize = 10;
 
@@ -25,22 +25,22 @@ pub fn check(
     audit: impl Fn(&StoredRun) -> FullAudit + Sync,
 ) -> Result<DeepChecks> {
     let plan = protocol.rounds.as_ref().ok_or_else(|| run.invalid(layout::PROTOCOL, "it has no arms or rounds"))?;
-    let roll = Roll::read(run)?;
-    let Some((_, Event::Sealed { wording_sha256 })) = roll.events.last() else {
+    let round_log = RoundLog::read(run)?;
+    let Some((_, Event::Sealed { wording_sha256 })) = round_log.events.last() else {
         return Err(record_stops_early(run));
     };
-    let record = account::of_rounds(protocol, &roll);
+    let record = account::of_rounds(protocol, &round_log);
     let mut problems = compare_record(run, &record, &[]);
-    problems.extend(check_schedule(plan, &roll).err().map(|why| format!("{}: {why}", layout::EVENTS)));
+    problems.extend(check_schedule(plan, &round_log).err().map(|why| format!("{}: {why}", layout::EVENTS)));
     if record.protocol_sha256 != sha256_hex(&run.read(layout::PROTOCOL)?) {
         problems.push("protocol.json is not the protocol that run.json names".to_owned());
     }
-    let kept: Vec<&RoundId> = roll.kept(&record.tampered).collect();
+    let kept: Vec<&RoundId> = round_log.kept(&record.tampered).collect();
     problems.extend(strays(run, &kept)?);
 
-    let whole = Whole { run, roll: &roll, record: &record };
+    let whole = EnclosingRun { run, round_log: &round_log, record: &record };
     let audits = parallel_map(&kept, threads, |(): &mut (), id| whole.check_round(id, &audit));
-    let mut notes = notes_on_resuming(&roll);
+    let mut notes = notes_on_resuming(&round_log);
     for (id, (found, noted)) in kept.iter().zip(audits) {
         problems.extend(found.into_iter().map(|problem| format!("{}: {problem}", id.folder())));
         // Each round says of itself that it is only one.
@@ -59,7 +59,7 @@ pub fn check(
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Misstep {
+enum ScheduleError {
     #[error("{0} is not the round that was next by the seed, so one is withheld or out of turn")]
     OutOfTurn(String),
     #[error("{0} is taken over twice, or is no round of the protocol")]
@@ -74,37 +74,39 @@ enum Misstep {
     OtherEvent,
 }
 
-fn check_schedule(plan: &Rounds, roll: &Roll) -> std::result::Result<(), Misstep> {
-    let schedule = &roll.schedule;
+fn check_schedule(plan: &Rounds, round_log: &RoundLog) -> std::result::Result<(), ScheduleError> {
+    let schedule = &round_log.schedule;
     for (name, arm) in &plan.arms {
         let mut literals = arm.params.iter().filter_map(|(param, value)| Some((param, value.literal()?)));
         if !literals.all(|(param, value)| could_be_same(value, &schedule.params.0[name][param])) {
-            return Err(Misstep::OtherParams(name.clone()));
+            return Err(ScheduleError::OtherParams(name.clone()));
         }
     }
     let order = order_of_rounds(plan.arms.keys(), plan.count, schedule.seed);
     let mut left: BTreeSet<&RoundId> = order.iter().collect();
     for taken in schedule.resumed.iter().flat_map(|resumed| &resumed.taken_over) {
         if !left.remove(&taken.round) {
-            return Err(Misstep::Unplanned(taken.round.folder()));
+            return Err(ScheduleError::Unplanned(taken.round.folder()));
         }
     }
     let mut turns = order.iter().filter(|round| left.contains(round));
     let mut under_way = BTreeSet::new();
-    for (_, event) in &roll.events[2..] {
+    for (_, event) in &round_log.events[2..] {
         match event {
-            Event::RoundBegan(round) if turns.next() != Some(round) => return Err(Misstep::OutOfTurn(round.folder())),
+            Event::RoundBegan(round) if turns.next() != Some(round) => {
+                return Err(ScheduleError::OutOfTurn(round.folder()));
+            }
             Event::RoundBegan(_) if under_way.len() >= schedule.jobs => {
-                return Err(Misstep::TooManyAtOnce(schedule.jobs));
+                return Err(ScheduleError::TooManyAtOnce(schedule.jobs));
             }
             Event::RoundBegan(round) => drop(under_way.insert(round)),
             Event::RoundSealed { round, .. } if !under_way.remove(round) => {
-                return Err(Misstep::NotUnderWay(round.folder()));
+                return Err(ScheduleError::NotUnderWay(round.folder()));
             }
             Event::RoundSealed { .. } | Event::Signal { .. } | Event::Killed | Event::Warning { .. } => {}
             Event::InputsChanged { .. } | Event::LeftOut { .. } => {}
- Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
-            _ => return Err(Misstep::OtherEvent),
+            Event::Redacted(_) | Event::Finished(_) | Event::Sealed { .. } => {}
+            _ => return Err(ScheduleError::OtherEvent),
         }
     }
     Ok(())
@@ -124,8 +126,8 @@ fn strays(run: &StoredRun, kept: &[&RoundId]) -> Result<BTreeSet<String>> {
         .collect())
 }
 
-fn notes_on_resuming(roll: &Roll) -> Vec<String> {
-    let Some(resumed) = &roll.schedule.resumed else { return Vec::new() };
+fn notes_on_resuming(round_log: &RoundLog) -> Vec<String> {
+    let Some(resumed) = &round_log.schedule.resumed else { return Vec::new() };
     let mut notes = vec![format!("{} round(s) are taken over from {}", resumed.taken_over.len(), resumed.from)];
     if !resumed.replaced.is_empty() {
         notes.push(format!("these attempts were cut short and are not here: {}", resumed.replaced.join(", ")));
@@ -134,13 +136,13 @@ fn notes_on_resuming(roll: &Roll) -> Vec<String> {
 }
 
 /// What every round must fit.
-struct Whole<'a> {
+struct EnclosingRun<'a> {
     run: &'a StoredRun,
-    roll: &'a Roll,
+    round_log: &'a RoundLog,
     record: &'a RunRecord,
 }
 
-impl Whole<'_> {
+impl EnclosingRun<'_> {
     /// The round's problems, and its notes.
     fn check_round(&self, id: &RoundId, audit: impl Fn(&StoredRun) -> FullAudit) -> (Vec<String>, Vec<String>) {
         let round = match self.run.round(&id.folder()) {
@@ -153,13 +155,13 @@ impl Whole<'_> {
             problems.push(format!("it is {}", audited.conclusion));
         }
         let record = round.record().unwrap_or_default();
-        let mut params = self.roll.schedule.params.0[&id.arm].as_object().into_iter().flatten();
+        let mut params = self.round_log.schedule.params.0[&id.arm].as_object().into_iter().flatten();
         let rules = [
             (
-                audited.manifest_sha256.as_ref() == self.roll.sealed.get(id),
+                audited.manifest_sha256.as_ref() == self.round_log.sealed.get(id),
                 "its manifest is not the one that was sealed",
             ),
-            (record.campaign_id == self.roll.campaign_id_of(id), "it is another round, or one of another run"),
+            (record.campaign_id == self.round_log.campaign_id_of(id), "it is another round, or one of another run"),
             (record.format_version == self.record.format_version, "it has another format"),
             (record.protocol_sha256 == self.record.protocol_sha256, "it ran another protocol"),
             (record.only == self.record.only, "it ran another choice of cases"),

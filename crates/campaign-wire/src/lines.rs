@@ -60,27 +60,28 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(2), ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(2), ..Default::default() })]
 
-        #[test]
-        fn lines_do_not_depend_on_how_reads_fall(
-            lines in prop::collection::vec(prop::collection::vec(11u8.., 0..40), 0..10),
-            read_size in 1usize..50,
-            limit in 1usize..40,
-        ) {
-            let stream: Vec<u8> = lines.iter().flat_map(|line| line.iter().copied().chain([b'\n'])).collect();
-            let (mut reader, mut frames) = (LineReader::new(limit), Vec::new());
-            for read in stream.chunks(read_size) {
-                reader.push(read, |frame| frames.push(frame));
-                prop_assert!(reader.partial().len() <= limit);
-            }
-            prop_assert_eq!(frames.len(), lines.len());
-            for (frame, line) in frames.iter().zip(&lines) {
-                match frame {
-                    Frame::Line(whole) => prop_assert!(whole == line && line.len() <= limit),
-                    Frame::Oversize(head) => prop_assert!(line.starts_with(head) && line.len() > limit),
+            #[test]
+            fn lines_do_not_depend_on_how_reads_fall(
+                lines in prop::collection::vec(prop::collection::vec(11u8.., 0..40), 0..10),
+                read_size in 1usize..50,
+                limit in 1usize..40,
+            ) {
+                let stream: Vec<u8> = lines.iter().flat_map(|line| line.iter().copied().chain([b'\n'])).collect();
+    let mut reader = LineReader::new(limit);
+    let mut frames = Vec::new();
+                for read in stream.chunks(read_size) {
+                    reader.push(read, |frame| frames.push(frame));
+                    prop_assert!(reader.partial().len() <= limit);
+                }
+                prop_assert_eq!(frames.len(), lines.len());
+                for (frame, line) in frames.iter().zip(&lines) {
+                    match frame {
+                        Frame::Line(whole) => prop_assert!(whole == line && line.len() <= limit),
+                        Frame::Oversize(head) => prop_assert!(line.starts_with(head) && line.len() > limit),
+                    }
                 }
             }
         }
-    }
 }

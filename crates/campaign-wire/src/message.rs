@@ -81,7 +81,8 @@ pub fn read_line(bytes: &[u8]) -> Line {
                 return line;
             }
             Err(_) => {
-                (line.noisy, rest) = (true, &rest[1..]);
+                line.noisy = true;
+                rest = &rest[1..];
                 false_starts += 1;
             }
         }
@@ -127,7 +128,8 @@ fn classify(mut members: Map<String, Value>) -> Option<Message> {
     }
     let mut take = |key: &str| members.get_mut(key).map(Value::take);
     let id = take("id").filter(|id| !id.is_null());
-    let (result, error) = (take("result"), take("error").filter(|error| !error.is_null()));
+    let result = take("result");
+    let error = take("error").filter(|error| !error.is_null());
     if let (Some(Value::String(method)), None, None) = (take("method"), &result, &error) {
         let params = take("params").unwrap_or_default();
         return Some(match id {
@@ -178,7 +180,8 @@ pub fn is_reply_to(bytes: &[u8], id: u64) -> bool {
 
 /// The text after `"key":` in the outermost object, found by counting braces alone.
 fn top_level_member<'a>(bytes: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
-    let (mut depth, mut at) = (0i64, 0);
+    let mut depth = 0i64;
+    let mut at = 0;
     while let Some(&byte) = bytes.get(at) {
         at += 1;
         match byte {

@@ -12,8 +12,9 @@ Examples:
   campaign verify validation                      Audit every run below a folder
 
 Exit codes:
-  0 passed or blocked; intact    1 failed; damaged; findings; differences    2 bad usage or input
-  3 blocked, under --strict      4 could not do the job                      128+N stopped by signal N";
+  0 passed or blocked; intact    1 failed; damaged; findings; differences
+  2 bad usage or input           3 blocked, under --strict
+  4 could not do the job         128+N stopped by signal N";
 
 /// Runs experiment campaigns against MCP servers, and seals evidence that can be audited offline.
 #[derive(Parser)]
@@ -396,7 +397,7 @@ pub enum Snapshot {
         #[command(flatten)]
         params: Params,
     },
-    /// List what a snapshot or a harness file holds
+    /// List what a snapshot holds, or the tool file of an agent harness
     Show {
         file: PathBuf,
         #[command(flatten)]

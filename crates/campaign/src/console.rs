@@ -5,10 +5,12 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 
+use anstyle::AnsiColor;
 use campaign_evidence::Status;
 use campaign_json::plain;
 use campaign_redact::{Pass, Redactor, Secrets};
 use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+use unicode_width::UnicodeWidthStr;
 
 use crate::exit::Unable;
 
@@ -24,7 +26,11 @@ pub enum Style {
 
 impl From<Status> for Style {
     fn from(status: Status) -> Style {
-        [Style::Good, Style::Warn, Style::Bad][status as usize]
+        match status {
+            Status::Passed => Style::Good,
+            Status::Blocked => Style::Warn,
+            Status::Failed => Style::Bad,
+        }
     }
 }
 
@@ -44,6 +50,17 @@ impl Style {
     pub fn of(self, text: impl Display) -> Span {
         (self, text.to_string())
     }
+
+    fn on_a_terminal(self) -> anstyle::Style {
+        match self {
+            Style::Plain => anstyle::Style::new(),
+            Style::Bold => anstyle::Style::new().bold(),
+            Style::Dim => anstyle::Style::new().dimmed(),
+            Style::Good => AnsiColor::Green.on_default().bold(),
+            Style::Warn => AnsiColor::Yellow.on_default().bold(),
+            Style::Bad => AnsiColor::Red.on_default().bold(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,8 +75,8 @@ pub struct Console {
     of_runs: RwLock<Vec<Arc<Redactor>>>,
     /// Temporary folders, each with the name that the user knows it by.
     renamed: RwLock<Vec<(String, String)>>,
-    /// Whether each stream takes colour.
-    color: [bool; 2],
+    stdout_has_color: bool,
+    stderr_has_color: bool,
     /// Present if stderr is a terminal.
     bars: Option<MultiProgress>,
     /// Held while a group of lines is printed, so that concurrent runs do not mix theirs.
@@ -71,13 +88,14 @@ impl Console {
     pub fn new() -> Arc<Console> {
         let capable = std::env::var_os("TERM").is_none_or(|term| term != "dumb");
         let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let terminals = [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && capable);
+        let stderr_is_terminal = capable && io::stderr().is_terminal();
         Arc::new(Console {
             ambient: LazyLock::new(|| Redactor::new(Secrets::from_environment())),
             of_runs: RwLock::default(),
             renamed: RwLock::default(),
-            color: terminals.map(|is| is && wanted),
-            bars: terminals[1].then(MultiProgress::new),
+            stdout_has_color: wanted && capable && io::stdout().is_terminal(),
+            stderr_has_color: wanted && stderr_is_terminal,
+            bars: stderr_is_terminal.then(MultiProgress::new),
             group: Mutex::new(()),
             conversation: Mutex::new(()),
         })
@@ -116,7 +134,14 @@ impl Console {
     }
 
     pub fn has_color(&self) -> bool {
-        self.color[Stream::Err as usize]
+        self.stderr_has_color
+    }
+
+    fn is_colored(&self, stream: Stream) -> bool {
+        match stream {
+            Stream::Out => self.stdout_has_color,
+            Stream::Err => self.stderr_has_color,
+        }
     }
 
     pub fn render(&self, stream: Stream, spans: &[Span]) -> String {
@@ -130,10 +155,8 @@ impl Console {
             if line.trim().is_empty() && text.trim_start().starts_with("::") {
                 text = text.replacen("::", "\\::", 1);
             }
-            match ["", "1", "2", "1;32", "1;33", "1;31"][*style as usize] {
-                code if code.is_empty() || !self.color[stream as usize] => line += &text,
-                code => line += &format!("\x1b[{code}m{text}\x1b[0m"),
-            }
+            let style = if self.is_colored(stream) { style.on_a_terminal() } else { anstyle::Style::new() };
+            line += &format!("{style}{text}{style:#}");
         }
         line
     }
@@ -211,7 +234,7 @@ impl Console {
     }
 
     pub fn table_on(&self, stream: Stream, rows: &[Vec<Span>]) {
-        let width = |(_, text): &Span| self.with_shown_names(text, str::to_owned).chars().count();
+        let width = |(_, text): &Span| plain(&self.with_shown_names(text, str::to_owned)).width();
         let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len))
             .map(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0).min(60))
             .collect();

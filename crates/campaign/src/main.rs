@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod exit;
+mod help;
 mod meter;
 mod operator;
 mod progress;
@@ -15,7 +16,7 @@ mod zips;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use crate::args::Cli;
 use crate::console::{Console, Style};
@@ -23,7 +24,8 @@ use crate::exit::Exit;
 
 fn main() -> ExitCode {
     let console = Console::new();
-    let exit = match Cli::try_parse() {
+    let matches = help::with_grouped_commands(Cli::command()).try_get_matches();
+    let exit = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => commands::dispatch(cli.command, &console).unwrap_or_else(|error| {
             console.complain(Style::Bad, "error:", &format!("{error:#}"));
             Exit::of_error(&error)

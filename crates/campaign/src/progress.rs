@@ -62,7 +62,7 @@ pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Hos
         last_line: Instant::now(),
         trials: HashMap::new(),
         rounds: None,
- sealing: None,
+        sealing: None,
     });
     Host {
         listener: Arc::new(Display { console: console.clone(), prefix, state }),
@@ -95,7 +95,8 @@ impl Display {
         let has_room = state.lines < MAX_CASE_LINES;
         let Some(meter) = &mut state.rounds else { return };
         let heartbeat = meter.advance(is_passed);
-        let (done, total) = (meter.done, meter.total);
+        let done = meter.done;
+        let total = meter.total;
         if total <= MAX_CASE_LINES || !is_passed && has_room {
             let count = Style::Dim.of(format!("[{done:>width$}/{total}] ", width = total.to_string().len()));
             let status = Style::from(summary.status).of(format!("{:<8}", summary.status));
@@ -180,7 +181,8 @@ impl Listener for Display {
                     &format!("{} into {}", counted(cases, "case"), folder.display()),
                 );
                 let mut state = self.state();
-                (state.total, state.bar) = (cases, self.console.bar(&format!("{}cases", self.prefix), cases));
+                state.total = cases;
+                state.bar = self.console.bar(&format!("{}cases", self.prefix), cases);
             }
             Event::ServerUp(catalog) => {
                 let tools = catalog["schemas"].as_array().map_or(0, Vec::len);

@@ -16,7 +16,8 @@ const TELLING_KEYS: [&str; 5] = ["experiment", "extends", "server", "cases", "ga
 
 /// The files among `paths`, and the protocols below the folders, in name order.
 pub fn find(paths: &[PathBuf], console: &Console) -> Result<Vec<PathBuf>> {
-    let (mut found, mut in_folders) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
+    let mut in_folders = HashSet::new();
     for path in paths {
         if !path.is_dir() {
             found.push(path.clone());

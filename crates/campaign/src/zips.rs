@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use campaign_evidence::archive::{Limits, is_zip, unpack};
+use campaign_evidence::archive::{Limits, has_zip_name, is_zip, unpack};
 use campaign_evidence::layout;
 use tempfile::TempDir;
 
@@ -54,6 +54,15 @@ impl<'c> Zips<'c> {
 
     pub fn trees(&mut self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         paths.iter().map(|path| self.tree(path)).collect()
+    }
+
+    /// As [`Zips::trees`], for a command that takes any file. An Office file starts as a zip does, so here the name decides.
+    pub fn files(&mut self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let place_of = |path: &PathBuf| match zip_of(path) {
+            Some(zip) if has_zip_name(zip) => self.tree(path),
+            _ => Ok(path.clone()),
+        };
+        paths.iter().map(place_of).collect()
     }
 
     /// As [`Zips::tree`], for a command that takes one run: the zip's only one, or else the one that its only pointer names.

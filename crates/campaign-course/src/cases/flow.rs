@@ -22,10 +22,10 @@ use crate::order::Order;
 use crate::receipt::{self, Cutoff, Draft};
 use crate::render;
 use crate::secrets::WithSecrets;
-use crate::session::{Ending, Exchange, Ticket};
+use crate::session::{Exchange, ExchangeEnd, Ticket};
 use crate::timers::Timers;
 
-type Heard = Result<(), Contradiction>;
+type Accepted = Result<(), Contradiction>;
 
 #[derive(Default)]
 pub struct Cases {
@@ -122,7 +122,7 @@ impl Cases {
             match attempt.waiting {
                 Waiting::Reply(ticket) => {
                     let now = run.now;
-                    run.server_of(id.case).session.give_up(ticket, Ending::GivenUp, now);
+                    run.server_of(id.case).session.give_up(ticket, ExchangeEnd::GivenUp, now);
                 }
                 Waiting::LocalStart | Waiting::LocalEnd { .. } => {
                     attempt.cut_off.get_or_insert((cutoff, run.now));
@@ -163,14 +163,14 @@ impl Cases {
         self.running.insert(attempt.id, attempt);
     }
 
-    pub fn on_rendered(&mut self, id: CallId, call: WithSecrets<RenderedCall>, run: &mut Context<'_>) -> Heard {
+    pub fn on_rendered(&mut self, id: CallId, call: WithSecrets<RenderedCall>, run: &mut Context<'_>) -> Accepted {
         let mut attempt = self.take(id, |waiting| *waiting == Waiting::Rendering)?;
         attempt.call = Some(call);
         self.advance(attempt, run);
         Ok(())
     }
 
-    pub fn on_unusable(&mut self, id: CallId, why: &str, run: &mut Context<'_>) -> Heard {
+    pub fn on_unusable(&mut self, id: CallId, why: &str, run: &mut Context<'_>) -> Accepted {
         let attempt = self.take(id, |waiting| *waiting == Waiting::Rendering)?;
         // A case that needs data from an `unsupported` or `denied` one is `unsupported` too.
         match run.protocol.cases[id.case].spec.inputs().find_map(|input| run.scorer.unavailable_input(input)) {
@@ -184,7 +184,7 @@ impl Cases {
         Ok(())
     }
 
-    pub fn on_missing(&mut self, id: CallId, more: Vec<String>, run: &mut Context<'_>) -> Heard {
+    pub fn on_missing(&mut self, id: CallId, more: Vec<String>, run: &mut Context<'_>) -> Accepted {
         let mut attempt = self.take(id, |waiting| matches!(waiting, Waiting::Surroundings(_)))?;
         let Waiting::Surroundings(mut missing) = std::mem::take(&mut attempt.waiting) else { return Ok(()) };
         missing.extend(more);
@@ -197,7 +197,7 @@ impl Cases {
         Ok(())
     }
 
-    pub fn on_decided(&mut self, decision: Decision, run: &mut Context<'_>) -> Heard {
+    pub fn on_decided(&mut self, decision: Decision, run: &mut Context<'_>) -> Accepted {
         let id = self.with_operator.take().ok_or(Contradiction::Unprompted)?;
         let mut attempt = self.take(id, |waiting| matches!(waiting, Waiting::Approval { .. }))?;
         let Waiting::Approval { scope } = std::mem::take(&mut attempt.waiting) else { return Ok(()) };
@@ -212,7 +212,7 @@ impl Cases {
         Ok(())
     }
 
-    pub fn on_began(&mut self, id: CallId, time: Duration) -> Heard {
+    pub fn on_began(&mut self, id: CallId, time: Duration) -> Accepted {
         let mut attempt = self.take(id, |waiting| *waiting == Waiting::LocalStart)?;
         attempt.waiting = Waiting::LocalEnd { began: time };
         attempt.has_departed = true;
@@ -227,7 +227,7 @@ impl Cases {
         ending: WithSecrets<LocalEnding>,
         time: Duration,
         run: &mut Context<'_>,
-    ) -> Heard {
+    ) -> Accepted {
         let attempt = self.take(id, |waiting| matches!(waiting, Waiting::LocalStart | Waiting::LocalEnd { .. }))?;
         self.timers.cancel(id);
         self.finish_local(attempt, ending, time, run);
@@ -254,23 +254,23 @@ impl Cases {
             return;
         };
         let cutoff = match exchange.ending {
-            Ending::TimedOut => Cutoff::Timeout(attempt.timeout()),
+            ExchangeEnd::TimedOut => Cutoff::Timeout(attempt.timeout()),
             _ => run.stopped_by.unwrap_or(Cutoff::Signal),
         };
         if matches!(
             exchange.ending,
-            Ending::TimedOut
-                | Ending::GivenUp
-                | Ending::BadReply(_)
-                | Ending::Http(HttpFailure::Unreached { .. } | HttpFailure::Lost { .. })
+            ExchangeEnd::TimedOut
+                | ExchangeEnd::GivenUp
+                | ExchangeEnd::BadReply(_)
+                | ExchangeEnd::Http(HttpFailure::Unreached { .. } | HttpFailure::Lost { .. })
         ) {
             run.servers[server].suspect();
         }
         if exchange.ids.is_empty() {
             return match exchange.ending {
                 // The server never saw it, so it can go to the next one.
-                Ending::Gone(_) if run.stopped_by.is_none() => self.advance(attempt, run),
-                Ending::TimedOut => {
+                ExchangeEnd::Gone(_) if run.stopped_by.is_none() => self.advance(attempt, run),
+                ExchangeEnd::TimedOut => {
                     self.refuse(attempt, Outcome::NotSent, "the server has stopped reading its input", run)
                 }
                 _ => self.refuse(attempt, Outcome::NotSent, &cutoff.reason(), run),

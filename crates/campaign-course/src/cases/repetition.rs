@@ -79,7 +79,8 @@ impl Repetition {
     /// Returns whether the repetition has paused.
     pub fn end_trial(&mut self, receipt: WithSecrets<Arc<FullReceipt>>) -> bool {
         self.in_flight -= 1;
-        let (outcome, is_met) = (receipt.redacted.outcome, receipt.redacted.is_met_trial());
+        let outcome = receipt.redacted.outcome;
+        let is_met = receipt.redacted.is_met_trial();
         self.is_given_up |= outcome.is_unavailable() && !is_met;
         let is_better_exemplar = self.exemplar.as_ref().is_none_or(|kept| {
             let is_later = receipt.redacted.trial() > kept.redacted.trial();

@@ -146,8 +146,8 @@ impl Observer {
         }
         self.calls += 1;
         let mut call = OpenCall::new(self.calls, method, params, time);
-        let (action, target) =
-            (call.receipt.action, call.receipt.tool.clone().map_or(call.receipt.target.clone(), Value::from));
+        let action = call.receipt.action;
+        let target = call.receipt.tool.clone().map_or(call.receipt.target.clone(), Value::from);
         let flaw = tool_call(action, &target, &call.receipt.arguments)
             .and_then(|(tool, arguments)| self.catalog.tools.as_mut()?.call_flaw(tool, arguments));
         let flaw = flaw.map(|flaw| format!("the case {} {flaw}", call.receipt.case));
@@ -222,7 +222,11 @@ impl Observer {
         let left = |why: &str| (Outcome::Timeout, json!({"message": why}));
         match event {
             Event::Warning { .. } | Event::Redacted(_) | Event::Started { process: 1 } => {}
-            Event::Killed | Event::InputsChanged { .. } | Event::LeftOut { .. } | Event::Finished(_) | Event::Sealed { .. }
+            Event::Killed
+            | Event::InputsChanged { .. }
+            | Event::LeftOut { .. }
+            | Event::Finished(_)
+            | Event::Sealed { .. }
                 if self.has_ended => {}
             _ if self.has_ended => return Err(Contradiction::Unprompted),
             Event::Killed => self.end(left(&Cutoff::Kill.reason()), time),

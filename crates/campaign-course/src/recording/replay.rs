@@ -35,10 +35,10 @@ pub fn replay(mut record: RecordReader, mut take: impl FnMut(Derived) -> Result<
         replayed.wording_sha256 = None;
         match item {
             Item::Line(..) if replayed.observer.has_ended => return Err(record.invalid(Contradiction::Unprompted)),
-            Item::Line(passage, bytes) => {
-                replayed.last_seen = passage.time;
+            Item::Line(info, bytes) => {
+                replayed.last_seen = info.time;
                 replayed.lines_with_finding_markers += u64::from(has_finding_marker(&bytes));
-                replayed.observer.on_messages(passage.direction, messages_in(&bytes), passage.time);
+                replayed.observer.on_messages(info.direction, messages_in(&bytes), info.time);
             }
             Item::Event(time, event) => {
                 replayed.last_seen = time;

@@ -38,7 +38,7 @@ impl Request {
 }
 
 #[derive(Clone, Debug)]
-pub enum Ending {
+pub enum ExchangeEnd {
     Result(WithSecrets<Value>),
     Error(WithSecrets<Value>),
     BadReply(String),
@@ -49,14 +49,14 @@ pub enum Ending {
     Http(HttpFailure),
 }
 
-impl Ending {
+impl ExchangeEnd {
     pub fn is_answer(&self) -> bool {
-        matches!(self, Ending::Result(_) | Ending::Error(_))
+        matches!(self, ExchangeEnd::Result(_) | ExchangeEnd::Error(_))
     }
 }
 
 pub struct Exchange {
-    pub ending: Ending,
+    pub ending: ExchangeEnd,
     /// The parameters as they went out, less what the session added.
     pub params: WithSecrets<Value>,
     /// The `_meta` of the first round, as it went out.

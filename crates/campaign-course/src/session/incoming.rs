@@ -6,7 +6,7 @@ use crate::secrets::WithSecrets;
 
 /// How much a line matters, which decides whether a flood of its kind may be left out of the record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
+pub enum Importance {
     /// Something derived depends on it.
     Essential,
     /// A request that needs an answer and leaves no other trace.

@@ -10,9 +10,9 @@ mod script;
 mod state;
 
 pub use client::{Client, MODERN, VERSION_KEY};
-pub use exchange::{Ending, Exchange, Request, Ticket, describe_exit, describe_failure};
-pub use incoming::{Incoming, Weight};
-pub use outgoing::Likeness;
+pub use exchange::{Exchange, ExchangeEnd, Request, Ticket, describe_exit, describe_failure};
+pub use incoming::{Importance, Incoming};
+pub use outgoing::LineMatch;
 pub use rounds::{MISSING_CAPABILITY, UNSUPPORTED_VERSION, flaw_of, offers, refusal_of_capabilities};
 pub use routing::{Carrier, Headers, Routing, VERSION_HEADER, mirrored_arguments, mirrors};
 pub use script::{Answer, ELICITATION, MAX_UNSCRIPTED_KEPT, SAMPLING, Script, refusal};

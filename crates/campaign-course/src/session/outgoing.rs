@@ -19,22 +19,22 @@ pub struct Outgoing {
 }
 
 /// How a line in the transcript compares with the one that was due.
-pub enum Likeness {
+pub enum LineMatch {
     Same,
     /// The same but for redacted or unknown parts. With the line, parsed.
     Plausible(Value),
 }
 
 impl Outgoing {
-    pub fn compare(&self, sent: &[u8]) -> Result<Likeness, Contradiction> {
+    pub fn compare(&self, sent: &[u8]) -> Result<LineMatch, Contradiction> {
         if sent == self.line.redacted {
-            return Ok(Likeness::Same);
+            return Ok(LineMatch::Same);
         }
         let parse = |line| campaign_json::parse(&String::from_utf8_lossy(line), Limits::STORED).ok();
         match (parse(&self.line.redacted), parse(sent)) {
-            (Some(expected), Some(sent)) if could_be_same(&expected, &sent) => Ok(Likeness::Plausible(sent)),
+            (Some(expected), Some(sent)) if could_be_same(&expected, &sent) => Ok(LineMatch::Plausible(sent)),
             // A pattern of the protocol's can match across the structure of a message.
-            (_, None) if has_marker(sent) => Ok(Likeness::Plausible(Value::Null)),
+            (_, None) if has_marker(sent) => Ok(LineMatch::Plausible(Value::Null)),
             _ => {
                 let expected = shorten(&String::from_utf8_lossy(&self.line.redacted), 300).into_owned();
                 Err(Contradiction::OtherMessage { expected })

@@ -7,7 +7,7 @@ use campaign_wire::Reply;
 use serde_json::{Map, Value};
 
 use super::client::{Client, MODERN, VERSION_KEY};
-use super::exchange::{Ending, Exchange, Request};
+use super::exchange::{Exchange, ExchangeEnd, Request};
 use super::outgoing::request_line;
 use super::routing::{Headers, standard_headers};
 use super::script::Script;
@@ -35,7 +35,7 @@ pub enum Stage {
 }
 
 pub enum Next {
-    End(Ending),
+    End(ExchangeEnd),
     RoundAfter(Duration),
 }
 
@@ -186,7 +186,7 @@ impl Call {
         if may_retry && !std::mem::replace(&mut self.was_retried, true) {
             return Next::RoundAfter(Duration::ZERO);
         }
-        Next::End(Ending::Error(error))
+        Next::End(ExchangeEnd::Error(error))
     }
 
     pub fn on_result(
@@ -196,12 +196,12 @@ impl Call {
         is_modern: bool,
         warnings: &mut Vec<String>,
     ) -> Next {
-        let bad_reply = |why: &str| Next::End(Ending::BadReply(why.to_owned()));
+        let bad_reply = |why: &str| Next::End(ExchangeEnd::BadReply(why.to_owned()));
         if let Some(flaw) = flaw_of(&self.request.method.redacted, &result.redacted, is_modern) {
             return bad_reply(flaw);
         }
         if result.redacted["resultType"] != "input_required" {
-            return Next::End(Ending::Result(result));
+            return Next::End(ExchangeEnd::Result(result));
         }
         let questions = result.redacted["inputRequests"].as_object().map_or(0, Map::len);
         if questions == 0 && result.redacted["requestState"].is_null() {
@@ -269,7 +269,7 @@ impl Call {
         Some(responses)
     }
 
-    pub fn into_exchange(self, ending: Ending, ended: Duration) -> Exchange {
+    pub fn into_exchange(self, ending: ExchangeEnd, ended: Duration) -> Exchange {
         Exchange {
             ending,
             params: self.request.params,

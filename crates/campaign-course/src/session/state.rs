@@ -10,9 +10,9 @@ use campaign_wire::{Message, Reply};
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use super::exchange::{Ending, Exchange, Request, Ticket};
-use super::incoming::{Incoming, Weight};
-use super::outgoing::{Likeness, Outgoing, notification_line, response_line};
+use super::exchange::{Exchange, ExchangeEnd, Request, Ticket};
+use super::incoming::{Importance, Incoming};
+use super::outgoing::{LineMatch, Outgoing, notification_line, response_line};
 use super::rounds::{Call, Next, Stage, warning_of_unscripted};
 use super::routing::{Carrier, Routing};
 use super::script::{Script, refusal};
@@ -154,7 +154,7 @@ impl Session {
         self.calls.insert(ticket, Call::new(request, now));
         match self.end.clone() {
             None => self.queue_round(ticket),
-            Some(end) => self.finish(ticket, Ending::Gone(end), now),
+            Some(end) => self.finish(ticket, ExchangeEnd::Gone(end), now),
         }
         ticket
     }
@@ -165,7 +165,7 @@ impl Session {
     }
 
     /// Ends a call, and tells the server so.
-    pub fn give_up(&mut self, ticket: Ticket, ending: Ending, now: Duration) {
+    pub fn give_up(&mut self, ticket: Ticket, ending: ExchangeEnd, now: Duration) {
         // From 2026-07-28 on, closing the stream of a request is what cancels it.
         let closes_to_cancel = self.carrier == Carrier::Http && self.is_modern();
         if let Some(id) = self.awaited_id(ticket).filter(|_| !closes_to_cancel) {
@@ -195,17 +195,17 @@ impl Session {
     }
 
     /// The line from [`Session::outgoing`] has been written, and the transcript has it as `line`.
-    pub fn on_sent(&mut self, line: &[u8], time: Duration) -> Result<Likeness, Contradiction> {
+    pub fn on_sent(&mut self, line: &[u8], time: Duration) -> Result<LineMatch, Contradiction> {
         let outgoing = self.outbox.pop_front().filter(|_| self.takes_input).ok_or(Contradiction::Unprompted)?;
-        let mut likeness = outgoing.compare(line);
-        let Some((ticket, id)) = outgoing.round else { return likeness };
-        let Some(call) = self.calls.get_mut(&ticket) else { return likeness };
+        let mut line_match = outgoing.compare(line);
+        let Some((ticket, id)) = outgoing.round else { return line_match };
+        let Some(call) = self.calls.get_mut(&ticket) else { return line_match };
         if call.ids.is_empty() {
             call.began = time;
             if let Some(timeout) = call.request.timeout {
                 self.timers.set((ticket, Alarm::Timeout), time + timeout);
             }
-            if let Ok(Likeness::Plausible(message)) = &mut likeness {
+            if let Ok(LineMatch::Plausible(message)) = &mut line_match {
                 call.take_as_sent(message.get_mut("params").map(Value::take).unwrap_or_default());
             }
             self.reports.push_back(SessionReport::Sent(ticket));
@@ -213,36 +213,38 @@ impl Session {
         call.ids.push(id);
         call.stage = Stage::Awaited;
         self.awaited.insert(id, ticket);
-        likeness
+        line_match
     }
 
-    pub fn weigh(&self, line: &Incoming) -> Weight {
-        let weigh = |message: &WithSecrets<Message>| match &message.redacted {
+    pub fn importance_of(&self, line: &Incoming) -> Importance {
+        let importance_of = |message: &WithSecrets<Message>| match &message.redacted {
             Message::Reply { id, .. } if self.awaited.contains_key(id) || self.abandoned.contains(id) => {
-                Weight::Essential
+                Importance::Essential
             }
-            Message::Broken { id, .. } if self.suspect(*id).is_some() => Weight::Essential,
-            Message::Request { method, .. } if self.client.routine_answer(method).is_some() => Weight::Routine,
+            Message::Broken { id, .. } if self.suspect(*id).is_some() => Importance::Essential,
+            Message::Request { method, .. } if self.client.routine_answer(method).is_some() => Importance::Routine,
             Message::Request { method, params, .. } => {
                 let script =
                     self.addressee(method, params).and_then(|ticket| self.calls[&ticket].request.script.as_ref());
                 let leaves_trace =
                     script.is_some_and(|script| script.keeps_unscripted() || script.can_answer(method, params));
-                if leaves_trace { Weight::Essential } else { Weight::Routine }
+                if leaves_trace { Importance::Essential } else { Importance::Routine }
             }
-            Message::Notification { method, .. } if method == TOOLS_CHANGED && !self.tools_changed => Weight::Essential,
+            Message::Notification { method, .. } if method == TOOLS_CHANGED && !self.tools_changed => {
+                Importance::Essential
+            }
             // If nothing reads them, they count towards the run's limit on noise.
             Message::Notification { method, params }
                 if self.calls.values().any(|call| call.wants_logs() && call.takes_notification(method, params)) =>
             {
-                Weight::Essential
+                Importance::Essential
             }
-            _ => Weight::Chatter,
+            _ => Importance::Chatter,
         };
-        line.messages.iter().map(weigh).min().unwrap_or(Weight::Chatter)
+        line.messages.iter().map(importance_of).min().unwrap_or(Importance::Chatter)
     }
 
-    /// The answers to a [`Weight::Routine`] line that is left out of the record. They change nothing here.
+    /// The answers to a [`Importance::Routine`] line that is left out of the record. They change nothing here.
     pub fn answer_off_the_record(&self, line: &Incoming) -> Vec<Vec<u8>> {
         let answer = |message: &WithSecrets<Message>| {
             let Message::Request { id, method, .. } = message.real() else { return None };
@@ -301,7 +303,7 @@ impl Session {
         self.takes_input = false;
         self.end.get_or_insert_with(|| end.clone());
         while let Some(&ticket) = self.calls.keys().next() {
-            self.finish(ticket, Ending::Gone(end.clone()), time);
+            self.finish(ticket, ExchangeEnd::Gone(end.clone()), time);
         }
     }
 
@@ -313,8 +315,8 @@ impl Session {
     pub fn on_timer(&mut self, now: Duration) {
         let Some((ticket, alarm)) = self.timers.pop() else { return };
         match (alarm, self.calls.get(&ticket).map(|call| call.stage.clone())) {
-            (Alarm::Timeout, _) => self.give_up(ticket, Ending::TimedOut, now),
-            (Alarm::EndOfDoubt, Some(Stage::Doubted(why))) => self.finish(ticket, Ending::BadReply(why), now),
+            (Alarm::Timeout, _) => self.give_up(ticket, ExchangeEnd::TimedOut, now),
+            (Alarm::EndOfDoubt, Some(Stage::Doubted(why))) => self.finish(ticket, ExchangeEnd::BadReply(why), now),
             (Alarm::EndOfDoubt, _) => {}
             (Alarm::EndOfPause, _) => self.queue_round(ticket),
         }
@@ -423,7 +425,7 @@ impl Session {
         self.calls.remove(&ticket)
     }
 
-    fn finish(&mut self, ticket: Ticket, ending: Ending, time: Duration) {
+    fn finish(&mut self, ticket: Ticket, ending: ExchangeEnd, time: Duration) {
         if let Some(call) = self.remove(ticket) {
             self.reports.push_back(SessionReport::Finished(ticket, Box::new(call.into_exchange(ending, time))));
         }

@@ -79,7 +79,9 @@ pub fn safe_path(name: &str) -> Result<String, Unfit> {
 pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits) -> Result<Vec<Entry>, Unfit> {
     let mut entries = Vec::new();
     let mut headers = archive.entries(buffer);
-    let (mut count, mut bytes, mut bytes_of_names) = (0, 0u64, 0);
+    let mut count = 0;
+    let mut bytes = 0u64;
+    let mut bytes_of_names = 0;
     while let Some(header) = headers.next_entry()? {
         let name = header.file_path().as_bytes();
         count += 1;

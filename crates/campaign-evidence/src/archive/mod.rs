@@ -6,4 +6,4 @@ mod unpack;
 
 pub use entries::Limits;
 pub use pack::pack;
-pub use unpack::{is_zip, unpack};
+pub use unpack::{has_zip_name, is_zip, unpack};

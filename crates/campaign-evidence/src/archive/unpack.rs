@@ -23,7 +23,11 @@ pub fn is_zip(path: &Path) -> bool {
         let mut start = [0; 4];
         File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"PK\x03\x04"
     };
-    path.is_file() && (path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip")) || starts_as_one())
+    path.is_file() && (has_zip_name(path) || starts_as_one())
+}
+
+pub fn has_zip_name(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"))
 }
 
 /// Unpacks `zip` in the empty folder `into`. It writes nothing outside that, and follows no link.

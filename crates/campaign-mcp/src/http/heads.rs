@@ -23,7 +23,8 @@ const NAMED: [&str; 3] = [SESSION_ID, "location", "set-cookie"];
 fn describe(headers: &HeaderMap, is_named: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
     let mut described = BTreeMap::new();
     for (name, value) in headers {
-        let (name, value) = (name.as_str(), value.to_str().unwrap_or(WITHHELD));
+        let name = name.as_str();
+        let value = value.to_str().unwrap_or(WITHHELD);
         // The redactor could not look into base64.
         if (SHOWN.contains(&name) || name.starts_with("mcp-param-")) && !value.starts_with("=?base64?") {
             described.insert(name.to_owned(), value.to_owned());

@@ -37,6 +37,14 @@ pub fn session_headers(link: &Link) -> HeaderMap {
     headers
 }
 
+#[derive(Debug, thiserror::Error)]
+enum StreamEnd {
+    #[error("the stream ended without a reply")]
+    Closed,
+    #[error("{0}")]
+    Broken(String),
+}
+
 struct Stream {
     response: Response,
     reader: SseReader,
@@ -49,21 +57,21 @@ impl Stream {
         Stream { response, reader, ready: VecDeque::new() }
     }
 
-    /// The error says how the stream ended.
-    async fn next(&mut self) -> Result<(Instant, SseEvent), String> {
+    async fn next(&mut self) -> Result<(Instant, SseEvent), StreamEnd> {
         loop {
             if let Some(event) = self.ready.pop_front() {
                 return Ok(event);
             }
-            let bytes = self.response.chunk().await.map_err(cause_of)?.ok_or("the stream ended without a reply")?;
+            let bytes = self.response.chunk().await.map_err(|error| StreamEnd::Broken(cause_of(error)))?;
+            let bytes = bytes.ok_or(StreamEnd::Closed)?;
             let time = Instant::now();
             self.ready.extend(self.reader.push(&bytes).into_iter().map(|event| (time, event)));
             tokio::task::yield_now().await;
         }
     }
 
-    /// Passes messages on until the reply to `request` has been among them. The error says how the stream ended first.
-    async fn pass_on(&mut self, link: &Link, request: Option<u64>) -> Result<Passed, String> {
+    /// Passes messages on until the reply to `request` has been among them.
+    async fn pass_on(&mut self, link: &Link, request: Option<u64>) -> Result<Passed, StreamEnd> {
         loop {
             let (time, SseEvent { name, data, is_cut, .. }) = self.next().await?;
             if name == "endpoint" {
@@ -118,7 +126,9 @@ pub async fn await_reply(link: &Link, response: Response, request: u64, can_resu
                 let _ = timeout(AFTER_REPLY, stream.pass_on(link, None)).await;
                 return Ok(());
             }
-            Err(why) if !can_resume || stream.reader.last_id.is_none() => return Err(HttpFailure::Lost { why }),
+            Err(end) if !can_resume || stream.reader.last_id.is_none() => {
+                return Err(HttpFailure::Lost { why: end.to_string() });
+            }
             Err(why) => why,
         };
         let reopened = stream.reopen(link, Some(request)).await;

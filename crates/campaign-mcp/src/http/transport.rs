@@ -111,7 +111,9 @@ impl Transport for Http {
             return None;
         }
         let began = Instant::now();
-        let (link, body, owned_routing) = (self.link.clone(), line.to_vec(), routing.clone());
+        let link = self.link.clone();
+        let body = line.to_vec();
+        let owned_routing = routing.clone();
         let posting = self.link.spawn(async move { post(&link, body, &owned_routing).await });
         match routing.id {
             Some(request) => {

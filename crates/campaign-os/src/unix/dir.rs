@@ -158,7 +158,8 @@ impl Dir {
 
     /// The length of what is at `path`.
     pub fn size(&self, path: impl AsRef<Path>) -> io::Result<u64> {
-        let stat = self.at(path.as_ref(), false, |dir, name| Ok(fs::statat(&dir.0, name, AtFlags::SYMLINK_NOFOLLOW)?))?;
+        let stat =
+            self.at(path.as_ref(), false, |dir, name| Ok(fs::statat(&dir.0, name, AtFlags::SYMLINK_NOFOLLOW)?))?;
         Ok(stat.st_size.unsigned_abs())
     }
 
@@ -248,7 +249,8 @@ mod tests {
 
     #[test]
     fn nothing_is_reached_through_a_link_or_dot_dot() {
-        let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let inside = tempfile::tempdir().unwrap();
+        let outside = tempfile::tempdir().unwrap();
         std::fs::write(outside.path().join("secret"), "x").unwrap();
         let dir = Dir::open(inside.path()).unwrap();
         dir.create_link("out", outside.path().as_os_str()).unwrap();

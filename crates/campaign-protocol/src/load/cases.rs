@@ -74,7 +74,8 @@ impl Loader<'_> {
         choices: &[&str],
     ) -> Option<(usize, Field<'n>)> {
         let mut given = choices.iter().enumerate().filter_map(|(index, key)| Some((index, members.get(key)?)));
-        let (first, start) = (given.next(), entry.span().start);
+        let first = given.next();
+        let start = entry.span().start;
         let help = || format!("give exactly one of {}", choices.join(", "));
         let already_reported = self.diagnostics.last().is_some_and(|last| entry.span().contains(&last.span.start));
         match (first, given.next()) {
@@ -127,7 +128,8 @@ impl Loader<'_> {
         self.is_in_trial = repeat.is_some();
         // A repeated case has no `cases.NAME` until its last trial has ended.
         let own = name.as_deref().filter(|_| repeat.is_none()).unwrap_or_default();
-        let (input, reply) = (Place::Input { item }, Place::Reply { item, own });
+        let input = Place::Input { item };
+        let reply = Place::Reply { item, own };
         let call = self.call(entry, members, &Action::NAMES, input);
         let answers = self.answers(members.get("answers"), item);
         let (golden, golden_path) = self.golden(members.get("golden"), input, reply).unzip();

@@ -88,7 +88,8 @@ impl Loader<'_> {
         place: Place<'_>,
         read: impl FnOnce(&Value) -> Checked<T>,
     ) -> Option<Template> {
-        let (field, errors) = (field?, self.diagnostics.len());
+        let field = field?;
+        let errors = self.diagnostics.len();
         let template = self.template(field.node, place);
         if let Some(Err(why)) = template.literal().filter(|_| errors == self.diagnostics.len()).map(read) {
             self.error(field.span(), format!("`{}` {why}", field.key), "");

@@ -109,7 +109,8 @@ fn load(file: &str, text: &str, origin: Origin<'_>) -> Result<(Protocol, String)
 
 /// Reads the files as the items of one list, the protocol's own first, so that every node has a place in one text.
 fn load_merged(sources: &[Source], dir: &Path, needs_server: bool) -> Result<(Protocol, String), Refusal> {
-    let (mut text, mut files) = ("[".to_owned(), Vec::new());
+    let mut text = "[".to_owned();
+    let mut files = Vec::new();
     for source in sources.iter().rev() {
         files.push((source.path.display().to_string(), text.len()));
         text += &source.text;
@@ -125,7 +126,8 @@ fn load_merged(sources: &[Source], dir: &Path, needs_server: bool) -> Result<(Pr
 }
 
 fn read(file: &str, mut loader: Loader<'_>, root: Option<Node<'_>>) -> Result<(Protocol, String), Refusal> {
-    let (text, origin) = (loader.text, loader.origin);
+    let text = loader.text;
+    let origin = loader.origin;
     let mut json = String::new();
     if let Some(root) = root {
         if matches!(origin, Origin::Folder(_)) {

@@ -129,7 +129,8 @@ fn has_extension(path: &str, wanted: &str) -> bool {
 
 /// The value of `column` in each row, with `_` for whatever a name cannot hold.
 fn suffixes_by(column: &str, rows: &[Value]) -> settings::Checked<Vec<String>> {
-    let (mut suffixes, mut taken) = (Vec::new(), HashSet::new());
+    let mut suffixes = Vec::new();
+    let mut taken = HashSet::new();
     for (row, number) in rows.iter().zip(1..) {
         let columns = || row.as_object().into_iter().flat_map(|members| members.keys()).map(String::as_str);
         let value = row

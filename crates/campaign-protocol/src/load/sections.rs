@@ -205,10 +205,8 @@ impl Loader<'_> {
             let to = self.run_path(&to, at.clone()).inspect(|to| self.check_free(to, at)).unwrap_or_default();
             let parse = self.setting(members.get("parse"), |value| settings::choice(value, &["json", "jsonl", "text"]));
             let parse = parse.map(|index| [Parse::Json, Parse::Lines, Parse::Text][index]);
-            let (from, default) = (
-                from.unwrap_or(Template::Literal(Value::Null)),
-                members.get("default").map(|field| to_value(field.node)),
-            );
+            let from = from.unwrap_or(Template::Literal(Value::Null));
+            let default = members.get("default").map(|field| to_value(field.node));
             self.protocol.artifacts.insert(artifact.key.to_owned(), Artifact { from, to, parse, default });
         }
     }

@@ -27,7 +27,8 @@ impl<'a> Loader<'a> {
             Ok(Some(root)) => return self.check_tree(&root, 0).then_some(root),
             Ok(None) => self.error(0..0, "the protocol is empty", "`campaign init` writes one to start from"),
             Err(error) => {
-                let (at, cause) = (error.range().start..error.range().end, error.kind().to_string());
+                let at = error.range().start..error.range().end;
+                let cause = error.kind().to_string();
                 let curly = self.text.get(at.start..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’']));
                 let help = if curly {
                     "use straight double quotes"
@@ -76,13 +77,17 @@ fn passed_limit(text: &str) -> Option<&'static str> {
         return None;
     }
     let mut scanner = jsonc_parser::Scanner::new(text, &Default::default());
-    let (mut depth, mut values, mut cases, mut in_cases) = (0usize, 0, 0, false);
+    let mut depth = 0usize;
+    let mut values = 0;
+    let mut cases = 0;
+    let mut in_cases = false;
     while let Ok(Some(token)) = scanner.scan() {
         match token {
             Token::String(key) if depth == 1 => in_cases = key == "cases" || key == "teardown",
             Token::OpenBrace | Token::OpenBracket => {
                 cases += usize::from(in_cases && depth == 2);
-                (depth, values) = (depth + 1, values + 1);
+                depth += 1;
+                values += 1;
             }
             Token::CloseBrace | Token::CloseBracket => depth = depth.saturating_sub(1),
             Token::Comma => values += 1,

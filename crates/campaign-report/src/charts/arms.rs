@@ -44,7 +44,9 @@ fn chart_of(quantity: &Quantity, figures: &RoundFigures) -> Option<Chart> {
             as_number(value).into_iter().for_each(|value| chart.dot(class, axis.place(value), height));
         }
         if let Some(mean) = means[row] {
-            let (low, high, y) = (axis.place(mean.low), axis.place(mean.high), y + 10.0);
+            let low = axis.place(mean.low);
+            let high = axis.place(mean.high);
+            let y = y + 10.0;
             chart.line("interval", &[(low, y), (high, y)]);
             [low, high].into_iter().for_each(|end| chart.line("interval", &[(end, y - 4.0), (end, y + 4.0)]));
             chart.dot("mean", axis.place(mean.value), y);

@@ -86,7 +86,8 @@ impl Checks {
     }
 
     fn case(&mut self, protocol: &Protocol, case: CaseId) -> Value {
-        let (spec, more) = (&protocol.cases[case].spec, protocol.more_options(case));
+        let spec = &protocol.cases[case].spec;
+        let more = protocol.more_options(case);
         let mut checks = json!({
             "expect": self.texts(&spec.expect),
             "outcome": spec.outcome.map_or("ok", |outcome| outcome.name()),

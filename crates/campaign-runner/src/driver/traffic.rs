@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use campaign_course::session::{Incoming, Routing, Weight};
+use campaign_course::session::{Importance, Incoming, Routing};
 use campaign_evidence::events::{Event, ProcessEnd};
-use campaign_evidence::record::Passage;
+use campaign_evidence::record::LineInfo;
 use campaign_evidence::{Direction, Result};
 use campaign_mcp::{Arrival, Exit, News};
 use campaign_protocol::ServerId;
@@ -28,16 +28,16 @@ impl Driver<'_, '_> {
                 continue;
             };
             let Some(began) = transport.try_send(line, routing) else { continue };
-            let passage = Passage {
+            let info = LineInfo {
                 time: self.mailbox.clock.at(began),
                 process: *process,
                 direction: Direction::Sent,
                 cut: false,
             };
             let line = line.to_vec();
-            self.pass_on_stderr(server, passage.time)?;
-            let clean = self.record_line(server, passage, &line)?;
-            expect_agreement(self.course.on_sent(passage.process, &clean, passage.time));
+            self.pass_on_stderr(server, info.time)?;
+            let clean = self.record_line(server, info, &line)?;
+            expect_agreement(self.course.on_sent(info.process, &clean, info.time));
             return Ok(true);
         }
         Ok(false)
@@ -55,7 +55,7 @@ impl Driver<'_, '_> {
             News::Line { bytes, is_cut } => {
                 return self.receive(
                     server,
-                    Passage { time, process, direction: Direction::Received, cut: is_cut },
+                    LineInfo { time, process, direction: Direction::Received, cut: is_cut },
                     bytes,
                 );
             }
@@ -65,7 +65,7 @@ impl Driver<'_, '_> {
             }
             News::Writable => return Ok(()),
             // A server can make a client open streams without end.
-            News::Heads(heads) if heads.method == "GET" && !self.journal.admits(Weight::Chatter, HEADS_BYTES) => {
+            News::Heads(heads) if heads.method == "GET" && !self.journal.admits(Importance::Chatter, HEADS_BYTES) => {
                 return Ok(());
             }
             News::Heads(heads) => Event::Http { process, heads },
@@ -86,38 +86,38 @@ impl Driver<'_, '_> {
         self.observe(time, event)
     }
 
-    fn receive(&mut self, server: ServerId, passage: Passage, bytes: Vec<u8>) -> Result<()> {
+    fn receive(&mut self, server: ServerId, info: LineInfo, bytes: Vec<u8>) -> Result<()> {
         let limit = self.lines[server].plan.setup.max_message_bytes;
-        let cut_at = passage.cut.then_some(limit);
+        let cut_at = info.cut.then_some(limit);
         let real = Incoming::parse(&bytes, cut_at);
-        let weight = self.course.session(server).weigh(&real);
-        if passage.cut {
+        let importance = self.course.session(server).importance_of(&real);
+        if info.cut {
             self.warn(&format!(
                 "a line is longer than the limit of {limit} bytes (server.max_message_bytes); only its start is kept"
             ));
         }
-        if !self.journal.admits(weight, bytes.len()) {
-            self.leave_out(server, weight, &real);
+        if !self.journal.admits(importance, bytes.len()) {
+            self.leave_out(server, importance, &real);
             return Ok(());
         }
-        self.pass_on_stderr(server, passage.time)?;
-        let line = match self.record_line(server, passage, &bytes)?.into_inner() {
+        self.pass_on_stderr(server, info.time)?;
+        let line = match self.record_line(server, info, &bytes)?.into_inner() {
             Cow::Borrowed(_) => real,
             Cow::Owned(clean) => Incoming::parse(&clean, cut_at).with_real(real),
         };
         drop(bytes);
-        expect_agreement(self.course.on_received(passage.process, line, passage.time));
+        expect_agreement(self.course.on_received(info.process, line, info.time));
         Ok(())
     }
 
     /// A line that is not in the record must not reach the course, or a replay would go otherwise.
-    fn leave_out(&mut self, server: ServerId, weight: Weight, line: &Incoming) {
+    fn leave_out(&mut self, server: ServerId, importance: Importance, line: &Incoming) {
         if self.journal.dropped_lines == 1 {
             self.warn("notifications and noise passed the limit of 10,000 lines or 8 MiB; run.json counts those that were dropped");
         }
         // A server that asks without reading the answers gets none. Nor does one over HTTP, where each would be recorded.
         let plan = self.lines[server].plan;
-        if weight == Weight::Routine && plan.endpoint.is_none() {
+        if importance == Importance::Routine && plan.endpoint.is_none() {
             for answer in self.course.session(server).answer_off_the_record(line) {
                 self.lines[server].if_open(|transport| _ = transport.try_send(&answer, &Routing::default()));
             }
@@ -137,15 +137,10 @@ impl Driver<'_, '_> {
         }
     }
 
-    fn record_line<'l>(
-        &mut self,
-        server: ServerId,
-        passage: Passage,
-        line: &'l [u8],
-    ) -> Result<Redacted<Cow<'l, [u8]>>> {
+    fn record_line<'l>(&mut self, server: ServerId, info: LineInfo, line: &'l [u8]) -> Result<Redacted<Cow<'l, [u8]>>> {
         let clean = self.journal.redact_line(line, self.course.session(server).next_id());
-        self.record_redactions(passage.time)?;
-        self.journal.write_line(passage, &clean)?;
+        self.record_redactions(info.time)?;
+        self.journal.write_line(info, &clean)?;
         Ok(clean)
     }
 }

@@ -10,11 +10,11 @@ use campaign_evidence::{Distrust, PointerUpdate, Result, RunWriter, StoredRun, l
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 
-use super::desk::Desk;
+use super::recorder::Recorder;
 use crate::error::Error;
 use crate::inputs::Survey;
-use crate::recover::{self, Orphan, Restorer};
-use crate::sealer::{Sealed, Sealer, Terms};
+use crate::recover::{self, KilledRun, Restorer};
+use crate::sealer::{SealOptions, Sealed, Sealer};
 
 /// Puts every derived file in place that is not there as it should be.
 fn restore(restorer: &mut Restorer<'_>) -> Result<ReplayedRecording> {
@@ -26,15 +26,16 @@ fn stored_protocol(writer: &RunWriter) -> Result<Protocol> {
     campaign_protocol::load_stored(&run).map_err(|why| run.invalid(layout::PROTOCOL, why))
 }
 
-/// `desk` has seen the end of the server.
-pub fn seal(desk: Desk, executable_sha256: Option<String>, survey: &Survey) -> Result<Sealed> {
-    let Desk { clock, mut journal, stderr, observer, writer, .. } = desk;
+/// `recorder` has seen the end of the server.
+pub fn seal(recorder: Recorder, executable_sha256: Option<String>, survey: &Survey) -> Result<Sealed> {
+    let Recorder { clock, mut journal, stderr, observer, writer, .. } = recorder;
     let mut record = observer.record().clone();
     record.server.executable_sha256 = executable_sha256;
     record.dropped_lines = journal.dropped_lines;
     record.lines_quoting_markers = journal.lines_quoting_markers;
     let protocol = stored_protocol(&writer)?;
-    let (redactor, events) = (&journal.redactor, journal.record.take());
+    let redactor = &journal.redactor;
+    let events = journal.record.take();
     let mut sealer = Sealer {
         protocol: &protocol,
         redactor,
@@ -51,19 +52,19 @@ pub fn seal(desk: Desk, executable_sha256: Option<String>, survey: &Survey) -> R
     }
     sealer.report_changed_inputs(survey)?;
     // A signal is how many clients end a session, so it fails nothing.
-    let terms = Terms {
+    let how_to_seal = SealOptions {
         scorer: None,
         distrust: Distrust::FilesWithCredentials,
         host: None,
         key: None,
         pointer: PointerUpdate::Move,
     };
-    sealer.seal(terms, 0)
+    sealer.seal(how_to_seal, 0)
 }
 
 /// Seals what a killed recording left behind, as failed.
 pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
-    let Orphan { protocol, stored, mut writer } = Orphan::adopt(run)?;
+    let KilledRun { protocol, stored, mut writer } = KilledRun::adopt(run)?;
     let mut events = RecordWriter::open(writer.dir())?;
     let mut restorer = Restorer::new(&mut writer)?;
     let ReplayedRecording { mut observer, last_seen, .. } = restore(&mut restorer)?;
@@ -75,8 +76,9 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
     let record = observer.record().clone();
     let redactor = Redactor::resuming(protocol.secrets.in_environment(), record.credentials.clone());
     let pointer = recover::pointer_update(&writer, &stored);
-    let terms = Terms { scorer: None, distrust: Distrust::Everything, host: None, key: None, pointer };
-    let (protocol, clock) = (stored_protocol(&writer)?, recover::clock_after(&record, last_seen));
+    let how_to_seal = SealOptions { scorer: None, distrust: Distrust::Everything, host: None, key: None, pointer };
+    let protocol = stored_protocol(&writer)?;
+    let clock = recover::clock_after(&record, last_seen);
     let mut sealer = Sealer {
         protocol: &protocol,
         redactor: &redactor,
@@ -87,7 +89,7 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
         clock,
     };
     sealer.find_tampering()?;
-    let mut sealed = sealer.seal(terms, 0)?;
+    let mut sealed = sealer.seal(how_to_seal, 0)?;
     sealed.folder = run.path().to_owned();
     Ok(sealed)
 }

@@ -1,8 +1,8 @@
 //! `record`: stands between a client on this process's stdin and stdout and a server, and seals what they say.
 
 mod closing;
-mod desk;
 mod pumps;
+mod recorder;
 mod relay;
 
 pub use closing::seal_orphan;

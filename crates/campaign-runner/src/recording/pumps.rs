@@ -10,29 +10,29 @@ use campaign_evidence::events::ServerSetup;
 use campaign_redact::Pieces;
 use campaign_wire::{Frame, LineReader};
 
-use super::desk::Desk;
+use super::recorder::Recorder;
 
-/// The desk is gone once the run is being sealed.
+/// The recorder is gone once the run is being sealed.
 #[derive(Clone)]
-pub struct SharedDesk(Arc<Mutex<Option<Desk>>>);
+pub struct SharedRecorder(Arc<Mutex<Option<Recorder>>>);
 
-impl SharedDesk {
-    pub fn new(desk: Desk) -> SharedDesk {
-        SharedDesk(Arc::new(Mutex::new(Some(desk))))
+impl SharedRecorder {
+    pub fn new(recorder: Recorder) -> SharedRecorder {
+        SharedRecorder(Arc::new(Mutex::new(Some(recorder))))
     }
 
-    pub fn with<T>(&self, work: impl FnOnce(&mut Option<Desk>) -> T) -> T {
+    pub fn with<T>(&self, work: impl FnOnce(&mut Option<Recorder>) -> T) -> T {
         work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn write(&self, write: impl FnOnce(&mut Desk) -> campaign_evidence::Result<()>) {
-        self.with(|desk| desk.as_mut().map(|desk| desk.attempt(write)));
+    fn write(&self, write: impl FnOnce(&mut Recorder) -> campaign_evidence::Result<()>) {
+        self.with(|recorder| recorder.as_mut().map(|recorder| recorder.attempt(write)));
     }
 }
 
 /// What can end a recording, or must before it is sealed.
 #[derive(PartialEq)]
-pub enum Turn {
+pub enum Milestone {
     ClientLeft,
     Signal,
     Exited,
@@ -41,33 +41,38 @@ pub enum Turn {
 }
 
 /// Takes the server's stdin, stdout and stderr.
-pub fn start_pumps(desk: &SharedDesk, [mut input, output, log]: [File; 3], tell: &Sender<Turn>) -> io::Result<()> {
-    let start = |pump: Box<dyn FnOnce(SharedDesk, Sender<Turn>) + Send>| {
-        let (desk, tell) = (desk.clone(), tell.clone());
-        std::thread::Builder::new().stack_size(8 << 20).spawn(move || pump(desk, tell)).map(drop)
+pub fn start_pumps(
+    recorder: &SharedRecorder,
+    [mut input, output, log]: [File; 3],
+    tell: &Sender<Milestone>,
+) -> io::Result<()> {
+    let start = |pump: Box<dyn FnOnce(SharedRecorder, Sender<Milestone>) + Send>| {
+        let recorder = recorder.clone();
+        let tell = tell.clone();
+        std::thread::Builder::new().stack_size(8 << 20).spawn(move || pump(recorder, tell)).map(drop)
     };
-    start(Box::new(move |desk, tell| {
-        pump(io::stdin(), &mut input, Direction::Sent, &desk);
+    start(Box::new(move |recorder, tell| {
+        pump(io::stdin(), &mut input, Direction::Sent, &recorder);
         // This comes before the server's input ends, so that its exit is not taken for its own doing.
-        let _ = tell.send(Turn::ClientLeft);
+        let _ = tell.send(Milestone::ClientLeft);
         drop(input);
     }))?;
-    start(Box::new(move |desk, tell| {
-        pump(output, &mut io::stdout(), Direction::Received, &desk);
-        let _ = tell.send(Turn::OutputEnded);
+    start(Box::new(move |recorder, tell| {
+        pump(output, &mut io::stdout(), Direction::Received, &recorder);
+        let _ = tell.send(Milestone::OutputEnded);
     }))?;
-    start(Box::new(move |desk, tell| {
-        pump_log(log, &desk);
-        let _ = tell.send(Turn::LogEnded);
+    start(Box::new(move |recorder, tell| {
+        pump_log(log, &recorder);
+        let _ = tell.send(Milestone::LogEnded);
     }))
 }
 
 /// Until `source` ends. A line is in the record before its last byte is passed on, so that a kill loses none that the
 /// other side has seen. What cannot be passed on any more is still recorded.
-fn pump(mut source: impl Read, target: &mut impl Write, direction: Direction, desk: &SharedDesk) {
+fn pump(mut source: impl Read, target: &mut impl Write, direction: Direction, recorder: &SharedRecorder) {
     let mut lines = LineReader::new(ServerSetup::default().max_message_bytes);
     let mut buffer = vec![0; 64 << 10];
-    let take = |frame| desk.write(|desk| desk.take_line(direction, frame, desk.clock.now()));
+    let take = |frame| recorder.write(|recorder| recorder.take_line(direction, frame, recorder.clock.now()));
     while let Ok(read @ 1..) = source.read(&mut buffer) {
         lines.push(&buffer[..read], take);
         let _ = target.write_all(&buffer[..read]).and_then(|()| target.flush());
@@ -76,12 +81,15 @@ fn pump(mut source: impl Read, target: &mut impl Write, direction: Direction, de
 }
 
 /// The client gets the server's stderr as the log has it: redacted.
-fn pump_log(mut log: File, desk: &SharedDesk) {
-    let Some(redactor) = desk.with(|desk| desk.as_ref().map(|desk| desk.journal.redactor.clone())) else { return };
+fn pump_log(mut log: File, recorder: &SharedRecorder) {
+    let Some(redactor) = recorder.with(|recorder| recorder.as_ref().map(|recorder| recorder.journal.redactor.clone()))
+    else {
+        return;
+    };
     let mut pieces = Pieces::default();
     let mut buffer = vec![0; 64 << 10];
     while let Ok(read @ 1..) = log.read(&mut buffer) {
-        desk.write(|desk| desk.stderr.append(&buffer[..read]));
+        recorder.write(|recorder| recorder.stderr.append(&buffer[..read]));
         let _ = io::stderr().write_all(&redactor.quiet().bytes(pieces.push(&buffer[..read], redactor.finder())));
     }
     let _ = io::stderr().write_all(&redactor.quiet().bytes(&pieces.finish()));

@@ -17,8 +17,8 @@ use campaign_redact::{Redacted, Redactor, Secrets};
 use serde_json::{Value, json};
 
 use super::closing;
-use super::desk::Desk;
-use super::pumps::{SharedDesk, Turn, start_pumps};
+use super::pumps::{Milestone, SharedRecorder, start_pumps};
+use super::recorder::Recorder;
 use crate::error::Error;
 use crate::host::{self, Host};
 use crate::inputs::{self, Survey};
@@ -85,20 +85,20 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
     let redactor = Arc::new(Redactor::new(recorded.secrets.clone()));
     host.listener.hear(host::Event::Secrets(&redactor));
     let survey = Survey::take(inputs::on_command_line(&launch), &options.out, &host.interrupt)?;
-    let mut desk = open(recorded, options, &here, &redactor, &survey)?;
-    let folder = desk.writer.path().to_owned();
+    let mut recorder = open(recorded, options, &here, &redactor, &survey)?;
+    let folder = recorder.writer.path().to_owned();
     let hashing = provenance::hash_executable(&launch);
 
-    let mailbox = Mailbox::open(desk.clock)?;
+    let mailbox = Mailbox::open(recorder.clock)?;
     let spawned = {
         let _entered = mailbox.runtime.enter();
-        spawn(&launch, &desk.writer)
+        spawn(&launch, &recorder.writer)
     };
     let end = match spawned {
         Ok((process, pipes)) => {
-            desk.attempt(|desk| desk.observe(Event::Started { process: 1 }));
+            recorder.attempt(|recorder| recorder.observe(Event::Started { process: 1 }));
             let end;
-            (desk, end) = relay(desk, &process, pipes, &mailbox, host)?;
+            (recorder, end) = relay(recorder, &process, pipes, &mailbox, host)?;
             end
         }
         Err(why) => Event::NotStarted {
@@ -106,9 +106,9 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
             why: format!("cannot start `{}`: {why}", command.rsplit('/').next().unwrap_or_default()),
         },
     };
-    desk.attempt(|desk| desk.observe(end));
+    recorder.attempt(|recorder| recorder.observe(end));
     let executable_sha256 = hashing.and_then(|hashing| hashing.join().ok()?);
-    let sealed = desk.failure.take().map_or_else(|| closing::seal(desk, executable_sha256, &survey), Err);
+    let sealed = recorder.failure.take().map_or_else(|| closing::seal(recorder, executable_sha256, &survey), Err);
     sealed.map_err(|error| Error::from(error).leaving_unsealed(&folder))
 }
 
@@ -118,7 +118,7 @@ fn open(
     here: &Path,
     redactor: &Arc<Redactor>,
     survey: &Survey,
-) -> Result<Desk, Error> {
+) -> Result<Recorder, Error> {
     let protocol = redactor.quiet().record(recorded.protocol());
     let loaded = campaign_protocol::load_text("the recording", &format!("{:#}\n", *protocol), here);
     let loaded: Loaded = loaded.map_err(|refusal| Error::Usage(refusal.to_string()))?;
@@ -140,7 +140,7 @@ fn open(
         })?;
         let Some(writer) = writer else { continue };
         let stderr = Stderr::new(redactor.clone(), Some(writer.open_stderr_log(layout::STDERR)?));
-        return Ok(Desk {
+        return Ok(Recorder {
             clock,
             journal: Journal::new(redactor.clone(), record),
             stderr,
@@ -159,49 +159,55 @@ fn spawn(launch: &Launch, writer: &RunWriter) -> io::Result<(Process, [File; 3])
 
 /// Returns once the server is gone, with the event that says how.
 fn relay(
-    desk: Desk,
+    recorder: Recorder,
     process: &Process,
     pipes: [File; 3],
     mailbox: &Mailbox,
     host: &Host,
-) -> Result<(Desk, Event), Error> {
-    let desk = SharedDesk::new(desk);
-    let (tell, turns) = channel();
-    start_pumps(&desk, pipes, &tell).map_err(|error| Error::Unable(format!("cannot start a thread: {error}")))?;
-    let (of_signal, exited) = (tell.clone(), process.exited());
-    mailbox.runtime.spawn(host.interrupt.watch(move || drop(of_signal.send(Turn::Signal))));
+) -> Result<(Recorder, Event), Error> {
+    let recorder = SharedRecorder::new(recorder);
+    let (tell, milestones) = channel();
+    start_pumps(&recorder, pipes, &tell).map_err(|error| Error::Unable(format!("cannot start a thread: {error}")))?;
+    let of_signal = tell.clone();
+    let exited = process.exited();
+    mailbox.runtime.spawn(host.interrupt.watch(move || drop(of_signal.send(Milestone::Signal))));
     mailbox.runtime.spawn(async move {
         exited.await;
-        let _ = tell.send(Turn::Exited);
+        let _ = tell.send(Milestone::Exited);
     });
 
-    let mut turns =
-        Turns { receiver: turns, seen: Vec::from_iter(host.interrupt.first_signal().map(|_| Turn::Signal)) };
-    turns.wait_for(&[Turn::ClientLeft, Turn::Signal, Turn::Exited, Turn::OutputEnded], None);
-    let left_by_itself = !turns.seen.contains(&Turn::ClientLeft) && host.interrupt.first_signal().is_none();
-    let has_calls =
-        !left_by_itself && desk.with(|desk| desk.as_ref().is_some_and(|desk| desk.observer.has_open_calls()));
-    turns.wait_for(&[Turn::Signal, Turn::Exited], Some(if has_calls { GRACE_FOR_CALLS } else { GRACE }));
+    let mut milestones = Milestones {
+        receiver: milestones,
+        seen: Vec::from_iter(host.interrupt.first_signal().map(|_| Milestone::Signal)),
+    };
+    milestones.wait_for(&[Milestone::ClientLeft, Milestone::Signal, Milestone::Exited, Milestone::OutputEnded], None);
+    let left_by_itself = !milestones.seen.contains(&Milestone::ClientLeft) && host.interrupt.first_signal().is_none();
+    let has_calls = !left_by_itself
+        && recorder.with(|recorder| recorder.as_ref().is_some_and(|recorder| recorder.observer.has_open_calls()));
+    milestones.wait_for(&[Milestone::Signal, Milestone::Exited], Some(if has_calls { GRACE_FOR_CALLS } else { GRACE }));
     let Exit { code, signal } =
         mailbox.runtime.block_on(async { process.stop(Duration::ZERO, tokio::time::sleep(GRACE)).await });
-    turns.wait_for(&[Turn::OutputEnded], Some(if host.interrupt.first_signal().is_some() { GRACE / 4 } else { DRAIN }));
-    turns.wait_for(&[Turn::LogEnded], Some(GRACE / 4));
+    milestones.wait_for(
+        &[Milestone::OutputEnded],
+        Some(if host.interrupt.first_signal().is_some() { GRACE / 4 } else { DRAIN }),
+    );
+    milestones.wait_for(&[Milestone::LogEnded], Some(GRACE / 4));
 
-    let desk = desk.with(Option::take).ok_or_else(|| Error::Unable("the recording has been lost".into()))?;
-    let end = ProcessEnd { process: 1, code, signal, stderr: desk.stderr.ending() };
-    Ok((desk, if left_by_itself { Event::Ended(end) } else { Event::Stopped(end) }))
+    let recorder = recorder.with(Option::take).ok_or_else(|| Error::Unable("the recording has been lost".into()))?;
+    let end = ProcessEnd { process: 1, code, signal, stderr: recorder.stderr.ending() };
+    Ok((recorder, if left_by_itself { Event::Ended(end) } else { Event::Stopped(end) }))
 }
 
-struct Turns {
-    receiver: Receiver<Turn>,
-    seen: Vec<Turn>,
+struct Milestones {
+    receiver: Receiver<Milestone>,
+    seen: Vec<Milestone>,
 }
 
-impl Turns {
+impl Milestones {
     /// Returns at once if one of `wanted` has come before.
-    fn wait_for(&mut self, wanted: &[Turn], patience: Option<Duration>) {
+    fn wait_for(&mut self, wanted: &[Milestone], patience: Option<Duration>) {
         let deadline = patience.map(|patience| Instant::now() + patience);
-        while !self.seen.iter().any(|turn| wanted.contains(turn)) {
+        while !self.seen.iter().any(|seen| wanted.contains(seen)) {
             let next = match deadline {
                 Some(deadline) => self.receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok(),
                 None => self.receiver.recv().ok(),

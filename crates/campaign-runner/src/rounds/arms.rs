@@ -62,7 +62,8 @@ fn add_new(known: &mut Vec<String>, more: &[String]) {
 
 /// Those of `values` that do not depend on `run`, which each round has its own of.
 fn steady_params(loaded: &Loaded, arm: &Arm, options: &Options, values: &Value) -> Map<String, Value> {
-    let (mut steady, mut varying) = (Map::new(), Vec::new());
+    let mut steady = Map::new();
+    let mut varying = Vec::new();
     for (name, param) in &loaded.protocol.params {
         let is_given = options.set.iter().any(|(given, _)| given == name);
         let template = arm.params.get(name).or(param.default.as_ref().filter(|_| !is_given));

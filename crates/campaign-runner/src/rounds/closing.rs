@@ -6,7 +6,7 @@ use campaign_course::account;
 use campaign_evidence::events::Event;
 use campaign_evidence::record::RecordWriter;
 use campaign_evidence::rounds::RoundId;
-use campaign_evidence::{Distrust, IoContext, Result, Roll, RunWriter, StoredRun, layout, sha256_hex};
+use campaign_evidence::{Distrust, IoContext, Result, RoundLog, RunWriter, StoredRun, layout, sha256_hex};
 use campaign_os::Kind;
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
@@ -15,20 +15,20 @@ use crate::copies::Copies;
 use crate::error::Error;
 use crate::inputs::Survey;
 use crate::mailbox::Clock;
-use crate::recover::{self, Orphan};
-use crate::sealer::{Sealed, Sealer, Terms};
+use crate::recover::{self, KilledRun};
+use crate::sealer::{SealOptions, Sealed, Sealer};
 
 /// A run with rounds that is not sealed yet.
 pub struct OpenRun {
     pub writer: RunWriter,
     pub events: RecordWriter,
-    pub roll: Roll,
+    pub round_log: RoundLog,
     /// A clock, and how far into the run it started.
     pub clock: (Clock, Duration),
 }
 
-pub fn write_events(roll: &Roll, events: &mut RecordWriter) -> Result<()> {
-    roll.events.iter().try_for_each(|(time, event)| events.event(*time, &Redacted::derived(event)))
+pub fn write_events(round_log: &RoundLog, events: &mut RecordWriter) -> Result<()> {
+    round_log.events.iter().try_for_each(|(time, event)| events.event(*time, &Redacted::derived(event)))
 }
 
 impl OpenRun {
@@ -36,7 +36,7 @@ impl OpenRun {
         let (clock, head_start) = self.clock;
         let time = head_start + clock.now();
         self.events.event(time, &Redacted::derived(&*event))?;
-        self.roll.add(time, event.into_inner());
+        self.round_log.add(time, event.into_inner());
         Ok(())
     }
 
@@ -46,29 +46,29 @@ impl OpenRun {
         protocol: &Protocol,
         redactor: &Redactor,
         of_live_run: Option<(&Copies<'_>, &Survey)>,
-        terms: Terms<'_>,
+        how_to_seal: SealOptions<'_>,
     ) -> Result<Sealed> {
         self.writer.reserve(layout::ARMS);
-        let unfinished = self.roll.begun.iter().filter(|round| !self.roll.sealed.contains_key(round));
+        let unfinished = self.round_log.begun.iter().filter(|round| !self.round_log.sealed.contains_key(round));
         for round in Vec::from_iter(unfinished.cloned()) {
             self.seal_round(round)?;
         }
-        let OpenRun { mut writer, events, roll, clock } = self;
-        for (round, manifest_sha256) in &roll.sealed {
+        let OpenRun { mut writer, events, round_log, clock } = self;
+        for (round, manifest_sha256) in &round_log.sealed {
             writer.settle_round(&round.folder(), manifest_sha256)?;
         }
-        let record = account::of_rounds(protocol, &roll);
+        let record = account::of_rounds(protocol, &round_log);
         let mut sealer =
             Sealer { protocol, redactor, writer, events: Some(events), record, servers: Vec::new(), clock };
         sealer.find_tampering()?;
         if let Some(events) = sealer.events.as_mut().filter(|events| events.has_no_event()) {
-            write_events(&roll, events)?;
+            write_events(&round_log, events)?;
         }
         if let Some((copies, survey)) = of_live_run {
             copies.write_missing(&mut sealer.writer)?;
             sealer.report_changed_inputs(survey)?;
         }
-        sealer.seal(terms, 0)
+        sealer.seal(how_to_seal, 0)
     }
 
     /// Closes a round that was left open. If that cannot be done, what is there counts as tampered with.
@@ -100,10 +100,10 @@ fn remove_half_made_rounds(whole: &StoredRun, arm: &str) -> Result<()> {
 
 /// Seals what a killed run with rounds left behind, as failed.
 pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
-    let Orphan { protocol, stored, writer } = Orphan::adopt(run)?;
-    let roll = Roll::read(run).map_err(|error| Error::Usage(error.to_string()))?;
-    let record = account::of_rounds(&protocol, &roll);
-    let terms = Terms {
+    let KilledRun { protocol, stored, writer } = KilledRun::adopt(run)?;
+    let round_log = RoundLog::read(run).map_err(|error| Error::Usage(error.to_string()))?;
+    let record = account::of_rounds(&protocol, &round_log);
+    let how_to_seal = SealOptions {
         scorer: None,
         // Outside its rounds such a run has no file of a server's, and the secrets of its arms are not known here.
         distrust: Distrust::Everything,
@@ -111,11 +111,11 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
         key: None,
         pointer: recover::pointer_update(&writer, &stored),
     };
-    let clock = recover::clock_after(&record, roll.events.last().map_or(Duration::ZERO, |(time, _)| *time));
-    let mut open = OpenRun { events: RecordWriter::open(writer.dir())?, writer, roll, clock };
+    let clock = recover::clock_after(&record, round_log.events.last().map_or(Duration::ZERO, |(time, _)| *time));
+    let mut open = OpenRun { events: RecordWriter::open(writer.dir())?, writer, round_log, clock };
     open.note(Redacted::derived(Event::Killed))?;
     let redactor = Redactor::resuming(protocol.secrets.in_environment(), record.credentials);
-    let mut sealed = open.seal(&protocol, &redactor, None, terms)?;
+    let mut sealed = open.seal(&protocol, &redactor, None, how_to_seal)?;
     sealed.folder = run.path().to_owned();
     Ok(sealed)
 }

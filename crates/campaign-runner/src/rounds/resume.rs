@@ -7,7 +7,7 @@ use campaign_course::account;
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::record::events_of;
 use campaign_evidence::rounds::{Resumption, RoundId, TakenOver};
-use campaign_evidence::{InputFile, IoContext, Roll, RunWriter, StoredRun, layout};
+use campaign_evidence::{InputFile, IoContext, RoundLog, RunWriter, StoredRun, layout};
 use campaign_protocol::{Loaded, Rounds};
 use campaign_redact::could_be_same;
 use campaign_verify::{Conclusion, Target, Trust, audit};
@@ -20,7 +20,7 @@ use crate::{provenance, workspace};
 
 pub struct Earlier {
     run: StoredRun,
-    roll: Roll,
+    round_log: RoundLog,
     pub resumption: Resumption,
 }
 
@@ -55,28 +55,29 @@ impl Earlier {
         if !is_sealed && !run.dir().try_lock() {
             return Err(refusal(path, "it is still going; wait for it, or stop it with SIGTERM"));
         }
-        let roll = Roll::read(&run).map_err(|error| refusal(path, error))?;
-        let replaced = roll.schedule.resumed.iter().flat_map(|resumed| resumed.replaced.clone()).collect();
-        let mut resumption = Resumption { from: roll.opening.campaign_id.clone(), taken_over: Vec::new(), replaced };
+        let round_log = RoundLog::read(&run).map_err(|error| refusal(path, error))?;
+        let replaced = round_log.schedule.resumed.iter().flat_map(|resumed| resumed.replaced.clone()).collect();
+        let mut resumption =
+            Resumption { from: round_log.opening.campaign_id.clone(), taken_over: Vec::new(), replaced };
         let tampered = run.record().map_err(|error| refusal(path, error))?.tampered;
-        for round in &roll.begun {
+        for round in &round_log.begun {
             let finished =
-                if tampered.contains(&round.folder()) { None } else { finished(&run, &roll, round, is_sealed)? };
+                if tampered.contains(&round.folder()) { None } else { finished(&run, &round_log, round, is_sealed)? };
             match finished {
                 Some(finished) => resumption.taken_over.push(finished),
-                None => resumption.replaced.push(roll.campaign_id_of(round)),
+                None => resumption.replaced.push(round_log.campaign_id_of(round)),
             }
         }
-        Ok(Earlier { run, roll, resumption })
+        Ok(Earlier { run, round_log, resumption })
     }
 
     pub fn seed(&self) -> u32 {
-        self.roll.schedule.seed
+        self.round_log.schedule.seed
     }
 
     /// Refuses to go on with anything but what the earlier run began with. `params` are by arm, and redacted.
     pub fn check_sameness(&self, opening: &Opening, params: &Value) -> Result<(), Error> {
-        let before = &self.roll.opening;
+        let before = &self.round_log.opening;
         if before.protocol_sha256 != opening.protocol_sha256 {
             return Err(self.differs("the protocol is not the one in its protocol.json"));
         }
@@ -84,7 +85,7 @@ impl Earlier {
             return Err(self.differs("it had another --only or --tag"));
         }
         for (arm, now) in params.as_object().into_iter().flatten() {
-            let before = &self.roll.schedule.params.0[arm];
+            let before = &self.round_log.schedule.params.0[arm];
             let names = [now, before].into_iter().filter_map(Value::as_object).flat_map(|params| params.keys());
             if let Some(name) = names.into_iter().find(|name| !could_be_same(&now[name], &before[name])) {
                 return Err(self.differs(&format!("the param {name} was {}", campaign_json::preview(&before[name]))));
@@ -120,7 +121,7 @@ impl Earlier {
 
     /// As [`Earlier::check_sameness`], for the files that were hashed. An older run has no such hashes to go by.
     pub fn check_inputs(&self, opening: &Opening) -> Result<(), Error> {
-        let (Some(before), Some(now)) = (&self.roll.opening.inputs, &opening.inputs) else { return Ok(()) };
+        let (Some(before), Some(now)) = (&self.round_log.opening.inputs, &opening.inputs) else { return Ok(()) };
         // An input can have changed between two rounds, and been put back since.
         let mut used: BTreeSet<InputFile> = before.files.iter().cloned().collect();
         for taken in &self.resumption.taken_over {
@@ -159,9 +160,9 @@ impl Earlier {
 }
 
 /// `None` if the round did not reach its end. `is_audited` says that the whole run has been found intact.
-fn finished(run: &StoredRun, roll: &Roll, id: &RoundId, is_audited: bool) -> Result<Option<TakenOver>, Error> {
+fn finished(run: &StoredRun, round_log: &RoundLog, id: &RoundId, is_audited: bool) -> Result<Option<TakenOver>, Error> {
     let damaged = || refusal(run.path(), format!("its round {} is missing or damaged", id.folder()));
-    let recorded = roll.sealed.get(id);
+    let recorded = round_log.sealed.get(id);
     // A kill can come between the seal of a round and the event that says so.
     let round = match run.round(&id.folder()) {
         Ok(round) if round.has(layout::MANIFEST) => round,
@@ -173,9 +174,9 @@ fn finished(run: &StoredRun, roll: &Roll, id: &RoundId, is_audited: bool) -> Res
         manifest_sha256.filter(|found| recorded.is_none_or(|recorded| recorded == found)).ok_or_else(damaged)?;
     let made_here = || TakenOver {
         round: id.clone(),
-        made_by: roll.opening.campaign_id.clone(),
-        jobs: roll.schedule.jobs,
+        made_by: round_log.opening.campaign_id.clone(),
+        jobs: round_log.schedule.jobs,
         manifest_sha256,
     };
-    Ok((!account::was_cut_short(&round.record()?)).then(|| roll.taken_over(id).cloned().unwrap_or_else(made_here)))
+    Ok((!account::was_cut_short(&round.record()?)).then(|| round_log.taken_over(id).cloned().unwrap_or_else(made_here)))
 }

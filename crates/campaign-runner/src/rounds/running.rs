@@ -10,7 +10,7 @@ use campaign_course::account;
 use campaign_evidence::events::{Event, Json, Opening, Schedule};
 use campaign_evidence::record::RecordWriter;
 use campaign_evidence::rounds::{RoundId, order_of_rounds};
-use campaign_evidence::{Distrust, PointerUpdate, Roll, RunWriter, layout, parallel_map};
+use campaign_evidence::{Distrust, PointerUpdate, RoundLog, RunWriter, layout, parallel_map};
 use campaign_protocol::{Loaded, Rounds};
 use campaign_redact::{Redacted, Redactor};
 
@@ -26,7 +26,7 @@ use crate::options::{Options, RoundOptions};
 use crate::plan::{Snapshots, free_folder, read_snapshots, select};
 use crate::provenance;
 use crate::run::run_round;
-use crate::sealer::{Sealed, Terms};
+use crate::sealer::{SealOptions, Sealed};
 
 pub fn run(
     loaded: &Loaded,
@@ -49,7 +49,8 @@ pub fn run(
         }
         let survey = Survey::take(found, &options.out, &host.interrupt)?;
         let jobs = how.jobs.get();
-        let whole = Whole { loaded, rounds, options, host, jobs, snapshots: &snapshots, redactor, folder, survey };
+        let whole =
+            RunOfRounds { loaded, rounds, options, host, jobs, snapshots: &snapshots, redactor, folder, survey };
         let copies = Copies::new(loaded, whole.snapshots, &whole.redactor);
         // If another run took the id meanwhile, everything is worked out again.
         let Some(open) = whole.open(&arms, &copies, earlier.as_ref())? else { continue };
@@ -57,7 +58,7 @@ pub fn run(
     }
 }
 
-struct Whole<'a> {
+struct RunOfRounds<'a> {
     loaded: &'a Loaded,
     rounds: &'a Rounds,
     options: &'a Options,
@@ -79,7 +80,7 @@ struct Queue {
     is_able: bool,
 }
 
-impl Whole<'_> {
+impl RunOfRounds<'_> {
     /// `None` if the folder has been taken.
     fn open(&self, arms: &ArmPlans, copies: &Copies<'_>, earlier: Option<&Earlier>) -> Result<Option<OpenRun>, Error> {
         let clock = Clock::start();
@@ -103,41 +104,46 @@ impl Whole<'_> {
             params: Json(params),
             resumed: earlier.map(|earlier| earlier.resumption.clone()),
         };
-        let roll = Roll::new(opening, schedule);
+        let round_log = RoundLog::new(opening, schedule);
         let mut events = None;
         let writer = RunWriter::create(&self.folder, |writer| {
             copies.write_missing(writer)?;
             earlier.iter().try_for_each(|earlier| earlier.copy_rounds(writer))?;
-            write_events(&roll, events.insert(RecordWriter::open(writer.dir())?))?;
-            writer.write_json(layout::RUN, &Redacted::derived(account::of_rounds(&self.loaded.protocol, &roll)))
+            write_events(&round_log, events.insert(RecordWriter::open(writer.dir())?))?;
+            writer.write_json(layout::RUN, &Redacted::derived(account::of_rounds(&self.loaded.protocol, &round_log)))
         })?;
-        Ok(writer.zip(events).map(|(writer, events)| OpenRun { writer, events, roll, clock: (clock, Duration::ZERO) }))
+        Ok(writer.zip(events).map(|(writer, events)| OpenRun {
+            writer,
+            events,
+            round_log,
+            clock: (clock, Duration::ZERO),
+        }))
     }
 
     fn carry_out(&self, open: OpenRun, copies: &Copies<'_>) -> Result<Sealed, Error> {
-        let schedule = &open.roll.schedule;
+        let schedule = &open.round_log.schedule;
         let mut waiting = VecDeque::from(order_of_rounds(self.rounds.arms.keys(), self.rounds.count, schedule.seed));
         self.host.listener.hear_progress(Progress::RoundsBegan {
             folder: &self.folder,
             total: waiting.len(),
-            taken_over: open.roll.sealed.len(),
+            taken_over: open.round_log.sealed.len(),
             replaced: schedule.resumed.as_ref().map_or(&[], |resumed| &resumed.replaced),
         });
-        waiting.retain(|round| !open.roll.sealed.contains_key(round));
+        waiting.retain(|round| !open.round_log.sealed.contains_key(round));
         let jobs = vec![(); self.jobs.min(waiting.len())];
         let queue = Mutex::new(Queue { open, waiting, is_able: true });
         let ended = parallel_map(&jobs, Some(self.jobs), |(): &mut (), ()| self.work_off(&queue));
         ended.into_iter().collect::<campaign_evidence::Result<()>>()?;
 
         let Queue { open, is_able, .. } = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let terms = Terms {
+        let how_to_seal = SealOptions {
             scorer: None,
             distrust: Distrust::FilesWithCredentials,
             host: Some(self.host),
             key: self.options.sign.as_deref(),
             pointer: if self.options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
-        let mut sealed = open.seal(&self.loaded.protocol, &self.redactor, Some((copies, &self.survey)), terms)?;
+        let mut sealed = open.seal(&self.loaded.protocol, &self.redactor, Some((copies, &self.survey)), how_to_seal)?;
         sealed.server_came_up = is_able;
         Ok(sealed)
     }

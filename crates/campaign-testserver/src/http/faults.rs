@@ -17,7 +17,8 @@ pub enum Aftermath {
 }
 
 pub fn misbehave(socket: &mut Socket) -> io::Result<Aftermath> {
-    let (id, params) = (socket.message["id"].clone(), socket.message["params"].clone());
+    let id = socket.message["id"].clone();
+    let params = socket.message["params"].clone();
     let text = |name: &str| params["arguments"][name].as_str().unwrap_or_default();
     let reply =
         |payload: Value| json!({"jsonrpc": "2.0", "id": id, "result": {"content": [], "structuredContent": payload}});

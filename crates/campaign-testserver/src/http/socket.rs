@@ -27,7 +27,8 @@ impl Socket {
             pairs.map(|(name, value)| (name.to_lowercase(), value.trim().to_owned())).collect();
         let mut body = vec![0; headers.get("content-length").and_then(|length| length.parse().ok()).unwrap_or(0)];
         reader.read_exact(&mut body)?;
-        let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let method = words.next().unwrap_or_default();
+        let path = words.next().unwrap_or_default();
         Ok(Socket { method, path, headers, message: serde_json::from_slice(&body).unwrap_or_default(), stream })
     }
 

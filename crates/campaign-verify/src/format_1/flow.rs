@@ -35,7 +35,8 @@ impl<'a> Flow<'a> {
     /// Whether the protocol calls for this receipt at this point.
     pub fn check_turn(&mut self, id: CaseId, receipt: &Receipt, scorer: &Scorer<'_>) -> Checked {
         let spec = &self.protocol.cases[id].spec;
-        let (options, before) = (&spec.options, self.progress[id]);
+        let options = &spec.options;
+        let before = self.progress[id];
         let next_rung_is_due = options
             .escalate
             .get(receipt.rung)

@@ -88,7 +88,8 @@ impl Server {
                 unsent.entry(tool).or_default().push(argument);
             }
         }
-        let (tools, called) = (self.offered.len(), self.offered.len() - uncalled.len());
+        let tools = self.offered.len();
+        let called = self.offered.len() - uncalled.len();
         if json {
             return console.json(&json!({"server": name, "tools": tools, "called": called, "uncalled_tools": uncalled, "unsent_arguments": unsent}));
         }

@@ -16,7 +16,8 @@ type Found = (Match, Option<(usize, usize)>);
 pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
     let redactor = Redactor::new(Secrets::from_environment());
     let finder = redactor.finder();
-    let (mut entries, mut exit) = (Vec::new(), Exit::Success);
+    let mut entries = Vec::new();
+    let mut exit = Exit::Success;
     let mut unreadable = |why: String| {
         console.complain(Style::Bad, "error:", &why);
         exit = Exit::Usage;
@@ -42,7 +43,8 @@ pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
             result.map_err(|error| unreadable(format!("cannot read {path}: {error}"))).unwrap_or_default()
         {
             findings += 1;
-            let (rule, variable) = (found.rule, redactor.variable_of(&found));
+            let rule = found.rule;
+            let variable = redactor.variable_of(&found);
             let whose = variable.as_ref().map(|name| format!(" (the value of {name})")).unwrap_or_default();
             let place =
                 position.map_or(" (its name or link text)".to_owned(), |(line, column)| format!(":{line}:{column}"));
@@ -59,8 +61,10 @@ pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
 
 fn scan_file(path: &Path, redactor: &Redactor, block: &mut Vec<u8>, found: &mut Vec<Found>) -> io::Result<()> {
     let finder = redactor.finder();
-    let (mut file, mut pieces) = (std::fs::File::open(path)?, Pieces::default());
-    let (mut line, mut column) = (1, 1);
+    let mut file = std::fs::File::open(path)?;
+    let mut pieces = Pieces::default();
+    let mut line = 1;
+    let mut column = 1;
     let mut search = |piece: &[u8]| {
         let mut done = 0;
         for (at, matched) in

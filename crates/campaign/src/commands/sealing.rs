@@ -17,7 +17,8 @@ pub fn seal(path: &Path, console: &Console) -> Result<Exit> {
 }
 
 pub fn sign(path: &Path, key: &Path, console: &Console) -> Result<Exit> {
-    let (run, key) = (StoredRun::open(path)?, SigningKey::load(key)?);
+    let run = StoredRun::open(path)?;
+    let key = SigningKey::load(key)?;
     if run.is_round() {
         bail!("a signature in a round would break the manifest of the run around it; sign that run");
     }

@@ -27,7 +27,8 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
 
     console
         .out(&[Style::Bold.of(run.path().display()), Style::Dim.of(format!("  {}", describe_server(&run.catalog()?)))]);
-    let (mut rows, mut hidden) = (Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut hidden = 0;
     for receipt in receipts {
         let receipt = receipt?;
         match rows.len() < MAX_ROWS || receipt.outcome.is_error() && rows.len() < 2 * MAX_ROWS {
@@ -82,7 +83,8 @@ fn show_case(
     receipts: impl Iterator<Item = campaign_evidence::Result<Receipt>>,
     console: &Console,
 ) -> Result<Exit> {
-    let (mut others, mut paths) = (Vec::new(), Vec::new());
+    let mut others = Vec::new();
+    let mut paths = Vec::new();
     for receipt in receipts {
         let receipt = receipt?;
         if receipt.case != case {
@@ -90,10 +92,8 @@ fn show_case(
             continue;
         }
         console.table(&[receipt_row(&receipt)]);
-        let (approval, asked) = (
-            json!(receipt.approval),
-            Some(Value::from(receipt.interactions.clone())).filter(|_| !receipt.interactions.is_empty()),
-        );
+        let approval = json!(receipt.approval);
+        let asked = Some(Value::from(receipt.interactions.clone())).filter(|_| !receipt.interactions.is_empty());
         let parts = [
             ("arguments", &receipt.arguments),
             ("approval", &approval),

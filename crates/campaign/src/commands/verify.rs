@@ -23,7 +23,8 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
     if let Some(dir) = args.inputs.iter().find(|dir| !dir.is_dir()) {
         bail!("--inputs {} is no folder; give the one that stands for the protocol's", dir.display());
     }
-    let (mut targets, mut exit) = (Vec::new(), Exit::Success);
+    let mut targets = Vec::new();
+    let mut exit = Exit::Success;
     for path in &args.paths {
         match zips.tree(path).and_then(|path| Ok(discover(&path)?)) {
             Ok(found) => targets.extend(found),
@@ -76,11 +77,19 @@ pub fn exit_of(audit: &Audit) -> Exit {
 }
 
 fn conclusion_style(conclusion: Conclusion) -> Style {
-    [Style::Good, Style::Warn, Style::Warn, Style::Bad, Style::Bad][conclusion as usize]
+    match conclusion {
+        Conclusion::Intact => Style::Good,
+        Conclusion::HashesOnly | Conclusion::Unsupported => Style::Warn,
+        Conclusion::Unsealed | Conclusion::Damaged => Style::Bad,
+    }
 }
 
 fn state_style(state: State) -> Style {
-    [Style::Good, Style::Bad, Style::Dim][state as usize]
+    match state {
+        State::Holds => Style::Good,
+        State::Broken => Style::Bad,
+        State::NotChecked => Style::Dim,
+    }
 }
 
 pub fn print_audit(audit: &FullAudit, console: &Console) {

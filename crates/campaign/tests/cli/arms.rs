@@ -25,7 +25,7 @@ fn each_round_is_a_run_of_its_own_and_the_arms_take_turns() {
                     "own": ["gates.fresh", "arms.x.measures.n.sum() == 54 && arms.z.measures.n.sum() == 18 && params.shared == 'x'"]}});
     let sandbox = Sandbox::new();
     let run = sandbox.run(&two_arms(more), &["--set", "n=9"]);
-    run.passed().says("one at a time");
+    run.passed().on_stderr("one at a time");
     assert_eq!(run.summary["gates"], json!({"arm:x": true, "arm:y": true, "arm:z": true, "fresh": true, "own": true}));
     assert_eq!((&run.summary["jobs"], &run.summary["official_complete"]), (&json!(1), &json!(true)));
     let order: Vec<&str> =
@@ -36,22 +36,22 @@ fn each_round_is_a_run_of_its_own_and_the_arms_take_turns() {
         assert_eq!(arms.concat(), "xxyyzz");
     }
     let round = format!("{}/arms/y/6", run.path());
-    sandbox.campaign(&["verify", &round]).exits(0).says("this is a single round");
+    sandbox.campaign(&["verify", &round]).exits(0).on_stdout("this is a single round");
     assert_eq!(read_json(format!("{round}/summary.json"))["official_complete"], false);
     assert_eq!(files_below(&sandbox.path("validation")).iter().filter(|file| file.ends_with("latest.json")).count(), 1);
     assert_eq!(sandbox.campaign(&["eval", run.path(), "mean(arms.y.measures.n)"]).json(), 2.0);
     assert_eq!(sandbox.campaign(&["score", run.path(), "--json"]).json()["arms"], run.summary["arms"]);
     assert_eq!(sandbox.campaign(&["list", "--json"]).stdout.lines().count(), 1);
-    sandbox.campaign(&["prune", &format!("{}/arms", run.path()), "--keep", "0"]).says("deleted 0 runs");
-    sandbox.campaign(&["coverage", "validation"]).exits(0).says("tools called");
-    sandbox.campaign(&["report", run.path(), "--format", "in-toto"]).says("PASSED");
+    sandbox.campaign(&["prune", &format!("{}/arms", run.path()), "--keep", "0"]).on_stderr("deleted 0 runs");
+    sandbox.campaign(&["coverage", "validation"]).exits(0).on_stdout("tools called");
+    sandbox.campaign(&["report", run.path(), "--format", "in-toto"]).on_stdout("PASSED");
 }
 
 #[test]
 fn an_arm_fails_with_its_worst_round_unless_a_clause_judges_it() {
     let sandbox = Sandbox::new();
     let run = sandbox.run(&two_arms(json!({"compare": {"g": "arms.high.measures.n == [7, 7]"}})), &[]);
-    run.has("failed", &["arm:high"]).says("payload.n is 7").says("arms/high/1/receipts/01_a.json").exits(1);
+    run.has("failed", &["arm:high"]).on_stderr("payload.n is 7").on_stderr("arms/high/1/receipts/01_a.json").exits(1);
     for clause in ["arms.high.status == ['failed', 'failed']", "!arms.high.gates['case:a'].exists(met, met)"] {
         sandbox.run(&two_arms(json!({"compare": {"g": clause}})), &[]).passed();
     }
@@ -71,7 +71,7 @@ fn a_failed_run_gate_in_a_round_fails_the_whole() {
         .never_says(&fake_token());
     let mut never_up = two_arms(json!({}));
     never_up["server"]["command"] = "no-such-program".into();
-    Sandbox::new().run(&never_up, &[]).says("never came up").exits(4);
+    Sandbox::new().run(&never_up, &[]).on_stderr("never came up").exits(4);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_measure_that_fails_in_one_round_leaves_no_shorter_list() {
                       "compare": {"g": "arms.low.status != [] && arms.low.measures.?m.orValue([]).all(m, m == 1.0)"}});
     let sandbox = Sandbox::new();
     let run = sandbox.run(&two_arms(more), &[]);
-    run.has("failed", &["g"]).says("arms/low/2 has no value for m").says("no value in 1 of 2");
+    run.has("failed", &["g"]).on_stderr("arms/low/2 has no value for m").on_stderr("no value in 1 of 2");
     sandbox.campaign(&["eval", run.path(), "arms.low.measures.m"]).exits(1);
 }
 
@@ -92,7 +92,7 @@ fn rounds_alone_make_one_arm_and_jobs_run_them_at_once() {
         "touch ${{ protocol.dir }}/met.$$; until [ $(ls ${{ protocol.dir }}/met.* | wc -l) = 2 ]; do sleep 0.01; done",
     );
     let run = Sandbox::new().run(&protocol(&[], json!({"cases": [meet], "rounds": 2})), &["--jobs", "2"]);
-    run.passed().says("up to 2 at once");
+    run.passed().on_stderr("up to 2 at once");
     assert_eq!((&run.summary["gates"], &run.summary["jobs"]), (&json!({"arm:default": true}), &json!(2)));
 }
 
@@ -117,7 +117,7 @@ fn a_withheld_swapped_or_added_round_is_caught() {
         copy_folder(&run.folder, &copy);
         Finished::of(sandbox.program("sh").current_dir(&copy).args(["-ec", forgery])).exits(0);
         rehash(&copy);
-        sandbox.campaign(&["verify", copy.to_str().unwrap()]).exits(1).says(cause);
+        sandbox.campaign(&["verify", copy.to_str().unwrap()]).exits(1).on_stdout(cause);
     }
 }
 
@@ -168,14 +168,14 @@ fn mistakes_are_refused_with_their_cause() {
         (json!({"compare": {"g": "params.n == 1"}}), "is set by an arm"),
         (json!({"gates": {"g": "arms.low.status == []"}}), "only in `compare`"),
     ] {
-        Sandbox::new().write("p.json", two_arms(more)).campaign(&["check", "p.json"]).exits(2).says(cause);
+        Sandbox::new().write("p.json", two_arms(more)).campaign(&["check", "p.json"]).exits(2).on_stderr(cause);
     }
     let sandbox = Sandbox::new();
     sandbox
         .write("p.json", two_arms(json!({"arms": {"low": {"n": 1}}})))
         .campaign(&["run", "p.json", "--set", "n=2"])
         .exits(2)
-        .says("every arm sets it");
+        .on_stderr("every arm sets it");
     sandbox
         .write("p.json", protocol(&[], json!({"cases": [echo("a")], "compare": {"g": "true"}})))
         .campaign(&["check", "p.json"])
@@ -213,7 +213,7 @@ fn the_example_runs_and_every_report_has_its_arms() {
         &["report", run.path(), "--format", "markdown"],
         &["report", run.path(), "--format", "html"],
     ] {
-        sandbox.campaign(command).exits(0).says("crowded - alone").says("median_ms").says("echo:p95");
+        sandbox.campaign(command).exits(0).on_stdout("crowded - alone").on_stdout("median_ms").on_stdout("echo:p95");
     }
     let csv = sandbox.campaign(&["report", run.path(), "--format", "csv"]).stdout;
     assert!(
@@ -226,5 +226,5 @@ fn the_example_runs_and_every_report_has_its_arms() {
 #[test]
 #[ignore = "needs scripts/install-servers"]
 fn two_versions_of_the_python_sdk_are_compared() {
-    Sandbox::new().run_file("protocols/experiments/python_versions.json", &[]).passed().says("v2 - v1");
+    Sandbox::new().run_file("protocols/experiments/python_versions.json", &[]).passed().on_stderr("v2 - v1");
 }

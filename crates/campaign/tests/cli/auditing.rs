@@ -28,17 +28,17 @@ fn claim_a_pass(sandbox: &Sandbox, run: &Run) {
 fn a_moved_run_verifies_and_each_damaged_file_is_named() {
     let sandbox = Sandbox::new();
     fs::rename(failed_run(&sandbox).folder, sandbox.path("moved")).unwrap();
-    sandbox.campaign(&["verify", "moved/manifest.json"]).exits(0).says("the origin was not checked");
+    sandbox.campaign(&["verify", "moved/manifest.json"]).exits(0).on_stdout("the origin was not checked");
     let crlf = fs::read_to_string(sandbox.path("moved/catalog.json")).unwrap().replace('\n', "\r\n");
     sandbox.write("moved/catalog.json", crlf).write("moved/server-stderr.log", "x").write("moved/workspace/new", "");
     fs::remove_file(sandbox.path("moved").join(RECEIPT)).unwrap();
     let verified = sandbox.campaign(&["verify", "moved"]);
     verified
         .exits(1)
-        .says("changed: server-stderr.log")
-        .says(&format!("missing: {RECEIPT}"))
-        .says("added: workspace/new")
-        .says(".gitattributes");
+        .on_stdout("changed: server-stderr.log")
+        .on_stdout(&format!("missing: {RECEIPT}"))
+        .on_stdout("added: workspace/new")
+        .on_stdout(".gitattributes");
     assert_eq!(sandbox.campaign(&["verify", "moved", "--json"]).json()["files"]["state"], "broken");
 }
 
@@ -82,8 +82,8 @@ fn a_forged_pass_is_caught_with_every_hash_redone() {
         let run = failed_run(&sandbox);
         forge(&run.folder);
         claim_a_pass(&sandbox, &run);
-        sandbox.campaign(&["verify", run.path()]).exits(1).says("files      holds").says(problem);
-        sandbox.campaign(&["verify", "validation"]).exits(1).says("manifest_sha256 in latest.json");
+        sandbox.campaign(&["verify", run.path()]).exits(1).on_stdout("files      holds").on_stdout(problem);
+        sandbox.campaign(&["verify", "validation"]).exits(1).on_stdout("manifest_sha256 in latest.json");
         sandbox.campaign(&["report", run.path(), "--format", "in-toto"]).exits(1).never_says("PASSED");
     }
 }
@@ -118,12 +118,12 @@ fn nothing_outside_the_folder_is_read() {
     let verified = sandbox.campaign(&["verify", "run"]);
     verified
         .exits(1)
-        .says("not read: ../x")
-        .says("not read: /")
-        .says("not read: fifo")
-        .says("link is a link")
-        .says("missing: up/x")
-        .says("listed twice: a");
+        .on_stdout("not read: ../x")
+        .on_stdout("not read: /")
+        .on_stdout("not read: fifo")
+        .on_stdout("link is a link")
+        .on_stdout("missing: up/x")
+        .on_stdout("listed twice: a");
     // Another tool's paths that lead outside are its inputs.
     let verified = sandbox.write("run/manifest.json", json!({"files": files})).campaign(&["verify", "run", "--json"]);
     let states =
@@ -133,7 +133,7 @@ fn nothing_outside_the_folder_is_read() {
         .write("p/latest.json", json!({"campaign_id": "../run"}))
         .campaign(&["verify", "p"])
         .exits(1)
-        .says("not the name of a folder");
+        .on_stdout("not the name of a folder");
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn a_tree_is_checked_to_its_end() {
     let sandbox = Sandbox::new();
     let runs = [failed_run(&sandbox), failed_run(&sandbox), failed_run(&sandbox)];
     fs::write(runs[0].folder.join("manifest.json"), "{").unwrap();
-    sandbox.campaign(&["verify", "."]).exits(1).says("3 runs: 2 intact; 1 damaged");
+    sandbox.campaign(&["verify", "."]).exits(1).on_stdout("3 runs: 2 intact; 1 damaged");
 }
 
 proptest! {

@@ -15,7 +15,7 @@ fn tools() -> Value {
 fn bare_init_writes_the_quickstart_and_overwrites_nothing() {
     let sandbox = Sandbox::new();
     sandbox.campaign(&["init"]).exits(0);
-    sandbox.campaign(&["init"]).exits(2).says("already exists");
+    sandbox.campaign(&["init"]).exits(2).on_stderr("already exists");
     sandbox.sealed(sandbox.campaign(&["run", "."])).passed();
     assert!(sandbox.path(read_json(sandbox.path("protocol.json"))["$schema"].as_str().unwrap()).exists());
 }
@@ -39,9 +39,9 @@ fn init_from_a_config_copies_no_secret() {
     let server = json!({"command": testserver(), "args": ["--api-key", "hunter2hunter2", "--name", fake_token()], "env": {"DB": "s3cr3t-v4lue", "LOG": "debug"}});
     let sandbox = Sandbox::new();
     sandbox.write("mcp.json", json!({"mcpServers": {"one": server, "web": {"url": "x"}}}));
-    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "on"]).exits(2).says("did you mean `one`");
-    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "web"]).exits(2).says("must start with http://");
-    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "one"]).exits(0).says("set DB");
+    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "on"]).exits(2).on_stderr("did you mean `one`");
+    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "web"]).exits(2).on_stderr("must start with http://");
+    sandbox.campaign(&["init", "--from", "mcp.json", "--server", "one"]).exits(0).on_stderr("set DB");
     let written = read_json(sandbox.path("protocol.json"));
     assert_eq!(written["server"]["env"], json!({"DB": "${{ env['DB'] }}", "LOG": "debug"}));
     assert!(!["hunter2", "s3cr3t", &fake_token()].iter().any(|secret| written.to_string().contains(secret)));
@@ -55,12 +55,12 @@ fn schemas_give_warnings_and_no_failures() {
     sandbox
         .run(&protocol(&["--tools", &tools().to_string()], json!({"cases": cases})), &[])
         .passed()
-        .says("breaks the outputSchema of erase");
+        .on_stderr("breaks the outputSchema of erase");
     sandbox
         .campaign(&["check", "--live", "p.json"])
         .exits(0)
-        .says("did you mean `erase`")
-        .says("/n: ")
+        .on_stderr("did you mean `erase`")
+        .on_stderr("/n: ")
         .never_says("/mode");
 }
 
@@ -75,7 +75,7 @@ fn a_snapshot_is_stable_and_drift_fails_the_run() {
     };
     assert_eq!(save(&tools(), "a.json"), save(&json!([tools()[1], tools()[0]]), "b.json"));
     sandbox.campaign(&["snapshot", "diff", "a.json", "b.json"]).exits(0);
-    sandbox.campaign(&["snapshot", "show", "a.json"]).exits(0).says("2 tools, 1 prompt, 1 resource");
+    sandbox.campaign(&["snapshot", "show", "a.json"]).exits(0).on_stdout("2 tools, 1 prompt, 1 resource");
     sandbox.run(&pinned(&tools()), &[]).passed();
 
     let mut changed = json!([tools()[0], {"name": "new"}]);
@@ -86,13 +86,13 @@ fn a_snapshot_is_stable_and_drift_fails_the_run() {
     save(&changed, "b.json");
     let diff = sandbox.campaign(&["snapshot", "diff", "a.json", "b.json"]);
     diff.exits(1)
-        .says("removed tool erase (breaking)")
-        .says("added tool new\n")
-        .says("new required argument must (breaking)")
-        .says("\"Looks\" to \"Obeys\"\n");
-    diff.says("to [\"a\"] (breaking)").says("from \"integer\" to \"number\"\n");
-    sandbox.campaign(&["snapshot", "diff", "b.json", "a.json"]).says("to \"integer\" (breaking)");
-    sandbox.run(&pinned(&changed), &[]).has("failed", &["run:snapshot"]).says("removed tool erase");
+        .on_stdout("removed tool erase (breaking)")
+        .on_stdout("added tool new\n")
+        .on_stdout("new required argument must (breaking)")
+        .on_stdout("\"Looks\" to \"Obeys\"\n");
+    diff.on_stdout("to [\"a\"] (breaking)").on_stdout("from \"integer\" to \"number\"\n");
+    sandbox.campaign(&["snapshot", "diff", "b.json", "a.json"]).on_stdout("to \"integer\" (breaking)");
+    sandbox.run(&pinned(&changed), &[]).has("failed", &["run:snapshot"]).on_stderr("removed tool erase");
 
     let before = std::fs::read(sandbox.path("a.json")).unwrap();
     Finished::of(sandbox.program("sh").args([
@@ -130,14 +130,14 @@ fn snapshots_and_harness_files_load_strictly() {
         (package(json!({"a.py": "x".repeat(200_001)})), "200,000"),
         (package((0..33).map(|n| (format!("m{n}.py"), "x")).collect()), "at most 32"),
     ] {
-        sandbox.write("s.json", file).campaign(&["snapshot", "show", "s.json"]).exits(2).says(message);
+        sandbox.write("s.json", file).campaign(&["snapshot", "show", "s.json"]).exits(2).on_stderr(message);
     }
     let mut unloaded = package(json!({"pkg/__init__.py": "x"}));
-    sandbox.write("a.json", &unloaded).campaign(&["snapshot", "show", "a.json"]).exits(0).says("python tool");
+    sandbox.write("a.json", &unloaded).campaign(&["snapshot", "show", "a.json"]).exits(0).on_stdout("python tool");
     unloaded["unloaded_tools"] = json!(["t"]);
     sandbox
         .write("b.json", unloaded)
         .campaign(&["snapshot", "diff", "a.json", "b.json"])
         .exits(1)
-        .says("is now unloaded (breaking)");
+        .on_stdout("is now unloaded (breaking)");
 }

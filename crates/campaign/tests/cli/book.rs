@@ -61,17 +61,20 @@ fn changing_one_value_flips_only_the_gate_that_reads_it() {
 fn the_other_commands_read_the_published_runs() {
     let (sandbox, book) = (Sandbox::new(), book());
     let book = book.to_str().unwrap();
-    sandbox.campaign(&["verify", book]).exits(0).says("2 hashes only");
+    sandbox.campaign(&["verify", book]).exits(0).on_stdout("2 hashes only");
     sandbox.campaign(&["scan", book]).exits(0);
     sandbox
         .campaign(&["check", &format!("{book}/experiment_protocol.json")])
         .exits(2)
-        .says("it lacks `server.command`, and `cases` or `gates`");
+        .on_stderr("it lacks `server.command`, and `cases` or `gates`");
     sandbox
         .campaign(&["diff", &published(RUNS[0]), &published("latest.json")])
         .exits(1)
-        .says("real_excel_formula_and_screenshot: unmet -> met");
-    sandbox.campaign(&["report", &published("latest.json"), "--format", "html"]).exits(0).says("workspace/invoice.png");
+        .on_stdout("real_excel_formula_and_screenshot: unmet -> met");
+    sandbox
+        .campaign(&["report", &published("latest.json"), "--format", "html"])
+        .exits(0)
+        .on_stdout("workspace/invoice.png");
     let catalog = read_json(format!("{}/catalog.json", published(RUNS[0])));
     assert_eq!(catalog["schema_sha256"], campaign_evidence::Catalog::schema_hash(&catalog["schemas"]));
 }
@@ -100,12 +103,15 @@ fn the_runs_of_4_1_and_4_4_get_their_published_gates_and_are_read_by_every_comma
         let gates = published.get("gates").unwrap_or(&published["acceptance"]["gates"]);
         assert_eq!((&scored["status"], &scored["gates"]), (&published["status"], gates), "{run}");
     }
-    sandbox.campaign(&["verify", "."]).exits(0).says("3 hashes only");
-    sandbox.campaign(&["list", "."]).exits(0).says("8 of 11").says("10 of 11").says("6 of 9");
-    sandbox.campaign(&["show", LAST_4_1]).exits(0).says("perception-tools 1.26.0").never_says(" 0.0 ms");
-    sandbox.campaign(&["show", LAST_4_4, "async_status"]).exits(0).says("completed");
+    sandbox.campaign(&["verify", "."]).exits(0).on_stdout("3 hashes only");
+    sandbox.campaign(&["list", "."]).exits(0).on_stdout("8 of 11").on_stdout("10 of 11").on_stdout("6 of 9");
+    sandbox.campaign(&["show", LAST_4_1]).exits(0).on_stdout("perception-tools 1.26.0").never_says(" 0.0 ms");
+    sandbox.campaign(&["show", LAST_4_4, "async_status"]).exits(0).on_stdout("completed");
     let compared = sandbox.campaign(&["diff", FIRST_4_1, LAST_4_1]);
-    compared.exits(1).says("search_category_passed: unmet -> met").says("web_search: Search operation failed");
+    compared
+        .exits(1)
+        .on_stdout("search_category_passed: unmet -> met")
+        .on_stdout("web_search: Search operation failed");
     sandbox.campaign(&["pack", LAST_4_1, "--output", "run.zip"]).exits(0);
     sandbox.campaign(&["diff", "run.zip", LAST_4_1]).exits(0);
 }

@@ -35,16 +35,17 @@ fn every_poll_has_a_receipt() {
 #[test]
 fn background_calls_go_out_in_order_and_are_numbered_as_they_finish() {
     let cases = json!([
-        {"name": "slow", "tool": "later", "arguments": {"seconds": 0.5}, "background": true},
-        {"name": "lost", "tool": "hang", "background": true, "timeout": 2},
+        {"name": "slow", "tool": "hold", "background": true},
+        {"name": "lost", "tool": "hang", "background": true, "timeout": 0.05},
         {"name": "quick", "tool": "state", "expect": "payload.calls == 3"},
+        {"name": "release", "tool": "release"},
         {"await": "slow"},
         {"name": "after", "tool": "echo", "arguments": "${{ cases.slow.payload }}"},
     ]);
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(cases), &[]);
     run.has("failed", &["case:lost"]).ended("lost", "timeout");
-    assert_eq!(["quick", "slow", "after"].map(|case| run.receipt(case)["seq"].clone()), [json!(1), json!(2), json!(3)]);
+    assert!(["quick", "slow", "release", "after"].map(|case| run.receipt(case)["seq"].as_u64().unwrap()).is_sorted());
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn ask_reads_a_line_and_is_denied_without_one() {
         .ended("second", "denied")
         .ended("needs_it", "unsupported")
         .has("blocked", &["case:second", "case:needs_it"])
-        .says("Well?");
+        .on_stderr("Well?");
 }
 
 #[test]
@@ -121,7 +122,7 @@ fn answers_work_in_both_eras_and_only_what_is_scripted_is_declared() {
         assert_eq!(scripted.receipt("state")["payload"]["capabilities"], json!({"elicitation": {}, "sampling": {}}));
 
         let unscripted = run(ask("a", json!([sample]), json!({})));
-        assert_eq!(unscripted.says("declined").code, i32::from(era == "modern"));
+        assert_eq!(unscripted.on_stderr("declined").code, i32::from(era == "modern"));
         assert_eq!(unscripted.receipt("a")["interactions"][0]["scripted"], false);
         assert_eq!(unscripted.receipt("state")["payload"]["capabilities"], json!({}));
     }
@@ -137,5 +138,21 @@ fn only_runs_what_is_needed_and_leaves_the_pointer() {
     assert_eq!(run.passed().summary["gates"], json!({"case:a": true, "case:clean": true, "covered": true}));
     assert_eq!((&run.summary["partial"], &run.summary["official_complete"]), (&json!(true), &json!(false)));
     assert!(!sandbox.path("validation/experiment_t/latest.json").exists());
-    sandbox.campaign(&["run", "p.json", "--only", "z"]).exits(2).says("matches no case");
+    sandbox.campaign(&["run", "p.json", "--only", "z"]).exits(2).on_stderr("matches no case");
+}
+
+#[test]
+fn in_a_long_run_too_each_receipt_is_in_place_before_the_next_call() {
+    let rows: Vec<usize> = (0..120).collect();
+    let count = "[ $(cat receipts/*.json | grep -c '^}') = ${{ item }} ]";
+    let looking = merged(script("row", count), &json!({"for_each": rows}));
+    let by_exec =
+        json!({"name": "local", "exec": ["sh", "-c", "test -s \"$0\"/receipts/121_big.json", "${{ run.dir }}"]});
+    let big = json!({"name": "big", "tool": "big", "arguments": {"bytes": 100_000}});
+    let sandbox = Sandbox::new();
+    sandbox.run(&of_cases(json!([looking, big, by_exec])), &[]).passed();
+
+    let rest = merged(echo("row"), &json!({"for_each": rows}));
+    let run = sandbox.run(&of_cases(json!([echo("first"), script("wipe", "rm -r receipts"), rest])), &[]);
+    run.has("failed", &["run:tampered"]).ended("first", "ok").ended("row_120", "ok");
 }

@@ -21,10 +21,10 @@ fn a_run_taken_from_the_midst_is_a_gap() {
         read_json(runs[2].folder.join("manifest.json"))["previous"],
         json!({"campaign_id": "two", "manifest_sha256": hash})
     );
-    verify(&sandbox).exits(0).says("The chain is whole");
+    verify(&sandbox).exits(0).on_stdout("The chain is whole");
 
     fs::remove_dir_all(&runs[1].folder).unwrap();
-    sandbox.campaign(&["verify", "validation"]).exits(0).says("gap: three follows two, which is not here");
+    sandbox.campaign(&["verify", "validation"]).exits(0).on_stdout("gap: three follows two, which is not here");
     verify(&sandbox).exits(1).never_says("whole");
     let lines = sandbox.campaign(&["verify", "validation", "--json"]).stdout;
     let states: Vec<Value> =
@@ -32,7 +32,7 @@ fn a_run_taken_from_the_midst_is_a_gap() {
     assert_eq!(states, ["holds", "broken"]);
 
     fs::remove_dir_all(&runs[0].folder).unwrap();
-    verify(&sandbox).exits(0).says("the oldest run here follows two");
+    verify(&sandbox).exits(0).on_stdout("the oldest run here follows two");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn a_run_put_in_the_place_of_another_is_a_changed_link() {
     let (sandbox, other) = (Sandbox::new(), Sandbox::new());
     let runs = ["one", "two"].map(|id| run_as(&sandbox, id, &[]));
     copy_folder(&run_as(&other, "one", &[]).folder, &runs[0].folder);
-    verify(&sandbox).exits(1).says("2 intact").says("changed link: two follows one");
+    verify(&sandbox).exits(1).on_stdout("2 intact").on_stdout("changed link: two follows one");
 }
 
 #[test]
@@ -49,12 +49,12 @@ fn starting_anew_or_cutting_the_link_is_a_gap() {
     run_as(&sandbox, "one", &[]);
     fs::remove_file(sandbox.path("validation/experiment_t/latest.json")).unwrap();
     let second = run_as(&sandbox, "two", &[]);
-    verify(&sandbox).exits(1).says("gap: two names no run before it");
+    verify(&sandbox).exits(1).on_stdout("gap: two names no run before it");
     fs::remove_file(sandbox.path("validation/experiment_t/latest.json")).unwrap();
     edit_json(second.folder.join("manifest.json"), |manifest| {
         drop(manifest.as_object_mut().unwrap().remove("previous"))
     });
-    verify(&sandbox).exits(1).says("gap: two names no run before it");
+    verify(&sandbox).exits(1).on_stdout("gap: two names no run before it");
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_new_run_follows_one_of_an_older_release() {
     pointer["manifest_sha256"] = sha256(&fs::read(old.join("manifest.json")).unwrap()).into();
     sandbox.write("validation/experiment_quickstart/latest.json", pointer);
     sandbox.run_file("protocols/quickstart.json", &[]);
-    verify(&sandbox).exits(0).says("an older release sealed it").says("The chain is whole");
+    verify(&sandbox).exits(0).on_stdout("an older release sealed it").on_stdout("The chain is whole");
 }
 
 #[test]

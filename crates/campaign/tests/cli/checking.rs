@@ -15,7 +15,7 @@ fn all_mistakes_are_reported_in_one_pass_with_their_places() {
 }"#;
     let sandbox = Sandbox::new();
     let checked = sandbox.write("p.json", text).campaign(&["check", "p.json"]);
-    checked.exits(2).says("8 errors");
+    checked.exits(2).on_stderr("8 errors");
     let errors: Vec<&str> = checked.stderr.split("error: ").skip(1).collect();
     for (error, (place, message)) in errors.iter().zip([
         ("2:22", "did you mean `title`?"),
@@ -73,7 +73,7 @@ fn each_kind_of_mistake_is_named() {
             .write("p.json", protocol(&[], rest))
             .campaign(&["check", "p.json"])
             .exits(2)
-            .says(message)
+            .on_stderr(message)
             .never_says(&fake_token()[..12]);
     }
 }
@@ -93,5 +93,5 @@ fn a_file_as_editors_save_it_runs_like_the_clean_one() {
     }
     let sandbox = Sandbox::new();
     std::fs::write(sandbox.path("p.json"), b"{\n\"experiment\": \"caf\xe9\"}").unwrap();
-    sandbox.campaign(&["check", "p.json"]).exits(2).says("line 2 is not valid UTF-8");
+    sandbox.campaign(&["check", "p.json"]).exits(2).on_stderr("line 2 is not valid UTF-8");
 }

@@ -73,7 +73,7 @@ fn each_client_is_understood() {
 fn a_reference_stays_one_and_nothing_is_dropped_in_silence() {
     let sandbox = Sandbox::new().with_env("MINE", &sha256(b"mine"));
     let config = r#"{"mcpServers": {"s": {"command": "sh", "args": ["SERVER"], "env": {"X_TOKEN": "${MINE}"}, "autoApprove": ["a"]}}}"#;
-    started(&sandbox, "project/.mcp.json", config).1.says("`autoApprove` has no place");
+    started(&sandbox, "project/.mcp.json", config).1.on_stderr("`autoApprove` has no place");
     let written = read_json(sandbox.path("suite/made.json"));
     assert_eq!(written["server"]["env"], json!({"X_TOKEN": "${{ env['MINE'] }}"}));
     assert_eq!(written["secrets"], json!({"env": ["MINE"]}));
@@ -84,8 +84,12 @@ fn a_credential_beside_a_reference_is_not_copied() {
     let (sandbox, token) = (Sandbox::new(), fake_token());
     let env = json!({"A": format!("${{A:-{token}}}"), "B": format!("${{HOME}} {token}"), "C_KEY": "${input:the-key}"});
     sandbox.write("c.json", json!({"servers": {"s": {"command": testserver(), "env": env}}}));
-    sandbox.campaign(&["init", "--from", "c.json"]).exits(0).says("set THE_KEY").never_says(&token);
+    sandbox.campaign(&["init", "--from", "c.json"]).exits(0).on_stderr("set THE_KEY").never_says(&token);
     assert!(!read_json(sandbox.path("protocol.json")).to_string().contains(&token));
     sandbox.write("c.toml", format!("[mcp_servers.s]\nkey = {token}\n"));
-    sandbox.campaign(&["init", "--from", "c.toml", "--output", "q.json"]).exits(2).says("line 2").never_says(&token);
+    sandbox
+        .campaign(&["init", "--from", "c.toml", "--output", "q.json"])
+        .exits(2)
+        .on_stderr("line 2")
+        .never_says(&token);
 }

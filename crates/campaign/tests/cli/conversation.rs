@@ -16,7 +16,7 @@ fn a_call_that_was_never_written_is_not_sent() {
     let behind = json!({"name": "behind", "tool": "unseen", "timeout": 0.1, "outcome": "timeout"});
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(json!([{"name": "a", "tool": "deafen"}, big, behind])), &[]);
-    run.ended("behind", "not_sent").exits(1).says("stopped reading its input");
+    run.ended("behind", "not_sent").exits(1).on_stderr("stopped reading its input");
     assert!(!run.text("transcript.jsonl").contains("unseen"));
 }
 
@@ -89,7 +89,7 @@ fn a_modern_error_never_leads_to_initialize() {
         run.finished
     };
     run("fickle", json!({})).exits(0);
-    run("needy", json!({})).exits(4).says(r#"{"sampling":{}}; add them to `server.capabilities`"#);
+    run("needy", json!({})).exits(4).on_stderr(r#"{"sampling":{}}; add them to `server.capabilities`"#);
     run("needy", json!({"capabilities": {"sampling": {}}})).exits(0);
 }
 
@@ -103,7 +103,7 @@ fn a_call_is_repeated_only_if_the_server_offers_our_version() {
     ]);
     let sandbox = Sandbox::new();
     let run = sandbox.run(&protocol(&MODERN, json!({"cases": cases})), &[]);
-    run.passed().says("server.capabilities");
+    run.passed().on_stderr("server.capabilities");
     assert_eq!(
         ["ours", "other", "needy"].map(|case| run.receipt(case)["request_ids"].as_array().unwrap().len()),
         [2, 1, 1]
@@ -187,7 +187,7 @@ fn a_declared_list_that_is_refused_is_empty() {
     Sandbox::new()
         .run(&protocol(&["--no-list", "prompts/list"], json!({"gates": gates})), &[])
         .passed()
-        .says("has no prompts/list");
+        .on_stderr("has no prompts/list");
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn a_recursive_output_schema_takes_little_time_and_memory() {
     Sandbox::capped()
         .run(&protocol(&["--tools", &tools.to_string()], json!({"cases": cases})), &[])
         .passed()
-        .says("breaks the outputSchema");
+        .on_stderr("breaks the outputSchema");
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn honest_runs_with_odd_data_verify() {
     let run = sandbox.run(&protocol(&[], json!({"secrets": {"env": ["PIN"]}, "cases": cases})), &[]);
     sandbox
         .campaign(&["verify", run.passed().path()])
-        .says("what glued, python asked is partly made from the environment");
+        .on_stdout("what glued, python asked is partly made from the environment");
     assert!(files_below(&run.folder).iter().all(|file| !std::fs::read_to_string(file).unwrap().contains(&pin)));
 }
 
@@ -232,6 +232,6 @@ fn a_credential_made_of_harmless_parts_reaches_no_receipt() {
     let params = json!({"head": {"default": token[..3]}, "tail": {"default": token[3..]}});
     let sandbox = Sandbox::new();
     let run = sandbox.run(&protocol(&[], json!({"params": params, "server": {"restarts": 0}, "cases": cases})), &[]);
-    run.ended("no_server", "not_sent").says("run:credentials");
+    run.ended("no_server", "not_sent").on_stderr("run:credentials");
     sandbox.campaign(&["scan", run.path()]).exits(0);
 }

@@ -14,7 +14,10 @@ fn a_run_survives_a_clone_or_says_why_it_will_not() {
     let clone = "git init -q && git add -A && git -c user.name=n -c user.email=n@example.invalid commit -qm x && git clone -q . clone";
     Finished::of(sandbox.program("sh").args(["-c", clone])).exits(0);
     sandbox.campaign(&["verify", "clone/validation"]).exits(0);
-    sandbox.run(&of_cases(json!([script("a", "git init -q workspace/repo")])), &[]).passed().says("workspace/repo");
+    sandbox
+        .run(&of_cases(json!([script("a", "git init -q workspace/repo")])), &[])
+        .passed()
+        .on_stderr("workspace/repo");
 }
 
 #[test]
@@ -24,13 +27,13 @@ fn what_a_mac_does_to_a_copy_is_named() {
     for litter in [".DS_Store", "receipts/._01_a.json"] {
         let run = sandbox.run(&protocol, &[]);
         fs::write(run.folder.join(litter), b"\0\x05\x16\x07\xff").unwrap();
-        sandbox.campaign(&["verify", run.path()]).exits(1).says("macOS");
-        sandbox.campaign(&["show", run.path(), "a"]).exits(0).says("echo");
+        sandbox.campaign(&["verify", run.path()]).exits(1).on_stdout("macOS");
+        sandbox.campaign(&["show", run.path(), "a"]).exits(0).on_stdout("echo");
     }
     let run = sandbox.run(&protocol, &[]);
     fs::rename(run.folder.join("workspace/r\u{e9}sum\u{e9}"), run.folder.join("workspace/re\u{301}sume\u{301}"))
         .unwrap();
-    sandbox.campaign(&["verify", run.path()]).exits(1).says("NFD");
+    sandbox.campaign(&["verify", run.path()]).exits(1).on_stdout("NFD");
 }
 
 #[test]

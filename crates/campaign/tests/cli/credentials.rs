@@ -45,7 +45,7 @@ fn an_undeclared_token_fails_the_run_and_is_nowhere() {
     let original = files_below(&sandbox.path("home/.local/state/campaign/quarantine")).remove(0);
     assert!(std::fs::read_to_string(&original).unwrap().contains(&fake_token()));
     assert_eq!(original.ancestors().nth(2).unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o700);
-    assert_eq!(run.says("quarantine").code, 1);
+    assert_eq!(run.on_stderr("quarantine").code, 1);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_secret_param_stays_out_of_arguments_errors_and_messages() {
         protocol(&["--name", "${{ params.key }}"], json!({"params": {"key": {"secret": true}}, "cases": cases}));
     let sandbox = Sandbox::new();
     assert_absent(sandbox.run(&protocol, &["--set", &format!("key={secret}")]).ended("a", "not_sent"), &secret);
-    sandbox.campaign(&["run", "p.json", "--set", "key=abc"]).exits(2).says("under 6 characters");
+    sandbox.campaign(&["run", "p.json", "--set", "key=abc"]).exits(2).on_stderr("under 6 characters");
     sandbox.campaign(&["run", "p.json", &format!("--{}", fake_token())]).exits(2).never_says(&fake_token());
 }
 
@@ -101,8 +101,8 @@ fn scan_names_the_place_and_the_rule_but_not_the_value() {
     sandbox
         .campaign(&["scan", "tree"])
         .exits(1)
-        .says("tree/log:100001:3: github-token")
-        .says("its name")
+        .on_stdout("tree/log:100001:3: github-token")
+        .on_stdout("its name")
         .never_says(&token[..12]);
     sandbox.campaign(&["scan", "clean"]).exits(0);
     sandbox.campaign(&["scan", "absent"]).exits(2);

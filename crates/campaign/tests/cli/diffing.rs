@@ -11,10 +11,10 @@ fn forged_evidence_is_not_compared() {
     let sandbox = Sandbox::new();
     let protocol = of_cases(json!([echo("a")]));
     let [a, b] = [(); 2].map(|()| sandbox.run(&protocol, &[]));
-    diff(&sandbox, &a, &b, &[]).exits(0).says("reproduced: status passed -> passed");
+    diff(&sandbox, &a, &b, &[]).exits(0).on_stdout("reproduced: status passed -> passed");
     edit_json(b.folder.join("summary.json"), |summary| summary["receipt_count"] = 9.into());
     rehash(&b.folder);
-    diff(&sandbox, &a, &b, &[]).exits(1).says("the evidence of B is damaged").never_says("reproduced");
+    diff(&sandbox, &a, &b, &[]).exits(1).on_stdout("the evidence of B is damaged").never_says("reproduced");
     let answer = diff(&sandbox, &b, &a, &["--json"]).exits(1).json();
     assert_eq!((&answer["reproduced"], &answer["evidence"]), (&json!(false), &json!(["damaged", "intact"])));
 }
@@ -25,7 +25,11 @@ fn runs_that_are_not_complete_reproduce_nothing() {
     let never_up = json!({"experiment": "t", "server": {"command": "false"}, "cases": [echo("a")]});
     for (protocol, flags) in [(never_up, &[][..]), (of_cases(json!([echo("a"), echo("b")])), &["--only", "a"])] {
         let [a, b] = [(); 2].map(|()| sandbox.run(&protocol, flags));
-        diff(&sandbox, &a, &b, &[]).exits(1).says("not reproduced").says("A is not complete").says("B is not complete");
+        diff(&sandbox, &a, &b, &[])
+            .exits(1)
+            .on_stdout("not reproduced")
+            .on_stdout("A is not complete")
+            .on_stdout("B is not complete");
     }
 }
 
@@ -64,10 +68,10 @@ fn a_weakened_check_of_any_kind_is_no_reproduction() {
         ("/server", "lenient", json!(true), "lenient[0]"),
         ("", "format_version", json!(1), "format_version"),
     ] {
-        with(pointer, key, value).exits(1).says("judged by different checks").says(&format!("\n  {place}"));
+        with(pointer, key, value).exits(1).on_stdout("judged by different checks").on_stdout(&format!("\n  {place}"));
     }
     with("/gates", "few", json!({"check": ["measures.n < params.limit"], "description": "the same"})).exits(0);
-    with("/params/unread", "default", json!(2)).exits(0).says("params.unread: 1 -> 2");
+    with("/params/unread", "default", json!(2)).exits(0).on_stdout("params.unread: 1 -> 2");
 }
 
 #[test]
@@ -106,5 +110,5 @@ fn polls_the_own_folder_and_ignored_paths_are_no_difference() {
     };
     assert_eq!(payloads(&[]), json!([{"name": "where.payload.rows[0].id", "a": "1", "b": "2"}]));
     assert_eq!(payloads(&["--ignore", "$..id"]), json!([]));
-    diff(&here, &a, &b, &["--ignore", "id"]).exits(2).says("--ignore").says("JSONPath");
+    diff(&here, &a, &b, &["--ignore", "id"]).exits(2).on_stderr("--ignore").on_stderr("JSONPath");
 }

@@ -23,7 +23,7 @@ fn every_output_has_the_cause() {
     });
     let sandbox = Sandbox::new();
     let run = sandbox.run(&protocol(&[], rest), &[]);
-    run.says("] unmet large").never_says("] ok");
+    run.on_stderr("] unmet large").never_says("] ok");
     let reports = ["junit", "markdown", "html"]
         .map(|format| sandbox.campaign(&["report", run.path(), "--format", format]).stdout);
     let causes = [

@@ -7,8 +7,8 @@ use crate::support::*;
 #[test]
 fn a_timeout_is_cancelled_and_its_late_reply_goes_to_nobody() {
     let cases = json!([
-        {"name": "slow", "tool": "later", "arguments": {"seconds": 0.8, "v": "slow"}, "timeout": 0.1, "outcome": "timeout"},
-        {"name": "next", "tool": "later", "arguments": {"seconds": 1.2, "v": "next"}, "expect": "payload.v == 'next'"},
+        {"name": "slow", "tool": "hold", "arguments": {"v": "slow"}, "timeout": 0.1, "outcome": "timeout"},
+        {"name": "next", "tool": "release", "arguments": {"v": "next"}, "expect": "payload.v == 'next'"},
     ]);
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(cases), &[]);
@@ -46,7 +46,7 @@ fn a_dead_server_is_restarted_until_the_restarts_are_used_up() {
     run.ended("first", "server_exit")
         .ended("rest", "not_sent")
         .has("failed", &["case:first", "case:second", "case:rest"]);
-    run.exits(1).says("exited with status 3").says("| last words").says("server.restarts");
+    run.exits(1).on_stderr("exited with status 3").on_stderr("| last words").on_stderr("server.restarts");
     assert_eq!(run.receipt("state")["server_generation"], 2);
     let tools: Value = run.sent("tools/call").iter().map(|call| call["params"]["name"].clone()).collect();
     assert_eq!(tools, json!(["hello", "sh", "exit", "hello", "state", "exit"]));
@@ -66,7 +66,7 @@ fn a_server_that_never_comes_up_leaves_a_sealed_failed_run() {
     ] {
         let sandbox = Sandbox::new();
         let run = sandbox.run(&json!({"experiment": "t", "server": server, "cases": [echo("a")]}), &[]);
-        run.ended("a", "not_sent").has("failed", &["case:a", "run:complete"]).exits(4).says(cause);
+        run.ended("a", "not_sent").has("failed", &["case:a", "run:complete"]).exits(4).on_stderr(cause);
     }
 }
 
@@ -127,7 +127,7 @@ fn tampering_fails_the_run_and_names_the_file() {
         let sandbox = Sandbox::new();
         fs::create_dir(sandbox.path("elsewhere")).unwrap();
         let run = sandbox.run(&of_cases(json!([echo("a"), script("mischief", mischief), echo("b")])), &[]);
-        run.exits(1).says("run:tampered").says(&format!("something else changed {file};"));
+        run.exits(1).on_stderr("run:tampered").on_stderr(&format!("something else changed {file};"));
         assert!(files_below(&sandbox.path("elsewhere")).is_empty());
     }
 }
@@ -145,8 +145,8 @@ fn a_disk_that_takes_no_more_exits_4_and_keeps_the_pointer() {
         CAMPAIGN,
     ]))
     .exits(4)
-    .says("File too large");
-    sandbox.campaign(&["run", "p.json", "--out", "p.json/below"]).exits(4).says("Not a directory");
+    .on_stderr("File too large");
+    sandbox.campaign(&["run", "p.json", "--out", "p.json/below"]).exits(4).on_stderr("Not a directory");
     assert_eq!(pointer(), before);
     sandbox.sealed(sandbox.campaign(&["seal", "validation/experiment_t/full"]));
 }
@@ -157,8 +157,8 @@ fn sixteen_runs_share_one_folder() {
     sandbox.write("p.json", of_cases(json!([{"name": "a", "tool": "echo", "arguments": {"id": "${{ run.id }}"}, "expect": "payload.id == run.id"}])));
     let children: Vec<_> = (0..16).map(|_| sandbox.command(&["run", "p.json"]).spawn().unwrap()).collect();
     children.into_iter().for_each(|child| assert_eq!(sandbox.finish(child).code, 0));
-    sandbox.campaign(&["verify", "validation"]).exits(0).says("16 runs: 16 intact");
-    sandbox.campaign(&["verify", "validation/experiment_t/latest.json"]).exits(0).says("latest.json agree");
+    sandbox.campaign(&["verify", "validation"]).exits(0).on_stdout("16 runs: 16 intact");
+    sandbox.campaign(&["verify", "validation/experiment_t/latest.json"]).exits(0).on_stdout("latest.json agree");
 }
 
 #[test]

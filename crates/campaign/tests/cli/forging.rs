@@ -118,7 +118,7 @@ fn no_edit_of_a_derived_file_goes_unnoticed() {
     let sandbox = Sandbox::new().with_env("SECRET", &sha256(b"secret"));
     sandbox.write("input", "x");
     let suite = json!({
-        "inputs": ["input"],
+        "inputs": ["input"], "max_workspace_bytes": 1,
         "setup": [{"name": "ready", "exec": ["sh", "-c", "echo >> input"]}],
         "teardown": [
             {"name": "gold", "tool": "echo", "golden": true, "known_failure": "why"},

@@ -12,16 +12,16 @@ fn a_golden_file_is_written_compared_and_kept_with_the_run() {
     let with = |id: u8, price: u8| {
         echoing(json!({"z": 1, "rows": [{"id": id, "price": price}]}), json!({"ignore": ["$..id"]}))
     };
-    sandbox.run(&with(1, 5), &[]).has("failed", &["case:a"]).says("golden/t/a.json is missing");
+    sandbox.run(&with(1, 5), &[]).has("failed", &["case:a"]).on_stderr("golden/t/a.json is missing");
     let update = sandbox.run(&with(1, 5), &["--update"]);
-    update.passed().says("created golden/t/a.json");
+    update.passed().on_stderr("created golden/t/a.json");
     assert_eq!((&update.summary["partial"], &update.summary["official_complete"]), (&json!(true), &json!(false)));
     assert_eq!(read_json(sandbox.path("validation/experiment_t/latest.json"))["status"], "failed");
     assert_eq!(read_json(sandbox.path("golden/t/a.json")).to_string(), r#"{"rows":[{"price":5}],"z":1}"#);
     let kept = sandbox.run(&with(2, 5), &[]);
-    sandbox.run(&with(2, 6), &[]).has("failed", &["case:a"]).says("payload.rows[0].price is 6, expected 5");
-    sandbox.run(&with(2, 6), &["--update"]).says("updated golden/t/a.json").says("$.rows[0].price");
-    sandbox.write("golden/t/gone.json", "1").run(&with(2, 6), &[]).passed().says("golden/t/gone.json is stale");
+    sandbox.run(&with(2, 6), &[]).has("failed", &["case:a"]).on_stderr("payload.rows[0].price is 6, expected 5");
+    sandbox.run(&with(2, 6), &["--update"]).on_stderr("updated golden/t/a.json").on_stderr("$.rows[0].price");
+    sandbox.write("golden/t/gone.json", "1").run(&with(2, 6), &[]).passed().on_stderr("golden/t/gone.json is stale");
     std::fs::remove_dir_all(sandbox.path("golden")).unwrap();
     sandbox.campaign(&["score", kept.passed().path()]).exits(0);
     edit_json(kept.folder.join("protocol-inputs/golden/a.json"), |golden| golden["z"] = 2.into());
@@ -48,7 +48,7 @@ fn a_golden_file_holds_no_credential_and_no_path_of_the_machine() {
         .write("expected.json", json!(fake_token()))
         .campaign(&["run", "p.json"])
         .exits(2)
-        .says("holds a credential")
+        .on_stderr("holds a credential")
         .never_says(&fake_token());
 }
 
@@ -63,7 +63,11 @@ fn update_writes_nothing_for_a_case_that_is_unmet_otherwise() {
         {"name": "rows", "tool": "echo", "for_each": [1, 2], "arguments": {"v": "${{ item }}"}, "golden": "golden/t/shared.json"},
         {"name": "fine", "tool": "echo", "for_each": [1], "golden": "golden/t/${{ item }}.json"},
     ]);
-    sandbox.write("golden/t/1.json", "<<<<<<< HEAD").run(&of_cases(cases), &["--update"]).exits(1).says("not written");
+    sandbox
+        .write("golden/t/1.json", "<<<<<<< HEAD")
+        .run(&of_cases(cases), &["--update"])
+        .exits(1)
+        .on_stderr("not written");
     assert_eq!(files_below(&sandbox.path("golden")), [sandbox.path("golden/t/1.json")]);
     assert_eq!(read_json(sandbox.path("golden/t/1.json")), json!({}));
 }

@@ -182,7 +182,11 @@ fn a_token_is_asked_for_and_never_kept() {
     let server = Standing::start(&["--token", &token]);
     let sandbox = Sandbox::new().with_env("PLAIN", &token).with_env("OTHER", &key);
     let cases = json!([{"name": "a", "tool": "headers"}]);
-    sandbox.run(&remote(json!({"url": server.url()}), cases.clone()), &[]).exits(4).says("401").says("`headers`");
+    sandbox
+        .run(&remote(json!({"url": server.url()}), cases.clone()), &[])
+        .exits(4)
+        .on_stderr("401")
+        .on_stderr("`headers`");
     let url = server.url() + "?api_key=${{ env.OTHER }}";
     let run =
         sandbox.run(&remote(json!({"url": url, "headers": {"Authorization": "Bearer ${{ env.PLAIN }}"}}), cases), &[]);
@@ -216,7 +220,11 @@ fn proxy_variables_are_obeyed() {
 fn a_server_that_is_not_there_gets_no_call() {
     let url = Standing::start(&[]).url();
     let sandbox = Sandbox::new();
-    sandbox.run(&remote(json!({"url": url}), json!([echo("a")])), &[]).ended("a", "not_sent").exits(4).says("refused");
+    sandbox
+        .run(&remote(json!({"url": url}), json!([echo("a")])), &[])
+        .ended("a", "not_sent")
+        .exits(4)
+        .on_stderr("refused");
 }
 
 #[test]
@@ -225,7 +233,7 @@ fn commands_take_a_url() {
     let server = Standing::start(&["--token", &token]);
     let (sandbox, url, header) = (Sandbox::new(), server.url(), format!("Authorization: Bearer {token}"));
     let with_header = |args: &[&str]| sandbox.campaign(&[args, &["--header", &header]].concat());
-    with_header(&["call", &url, "echo", "v=hello"]).exits(0).says("hello").never_says(&token);
+    with_header(&["call", &url, "echo", "v=hello"]).exits(0).on_stdout("hello").never_says(&token);
     with_header(&["check", "--live", &url]).exits(0);
     with_header(&["snapshot", "save", &url, "--output", "s.json"]).exits(0);
     assert!(std::fs::read_to_string(sandbox.path("s.json")).unwrap().contains("echo"));

@@ -34,9 +34,9 @@ fn globs_and_the_command_line_are_hashed_and_can_be_checked_elsewhere() {
     run.never_holds(sandbox.path("").to_str().unwrap());
 
     let verify = || sandbox.campaign(&["verify", run.path(), "--inputs", "."]);
-    verify().exits(0).says("4 inputs match");
+    verify().exits(0).on_stdout("4 inputs match");
     fs::remove_file(sandbox.write("src/a.py", "x").path("src/deep/b.py")).unwrap();
-    verify().exits(1).says("changed: src/a.py").says("missing: src/deep/b.py");
+    verify().exits(1).on_stdout("changed: src/a.py").on_stdout("missing: src/deep/b.py");
     sandbox.campaign(&["verify", run.path()]).exits(0);
 }
 
@@ -52,11 +52,14 @@ fn a_file_from_elsewhere_is_recorded_without_its_folder() {
     assert_eq!(paths_of(&run), ["server.sh", "settings.toml"]);
     let far = elsewhere.path("");
     run.never_holds(far.file_name().unwrap().to_str().unwrap());
-    sandbox.campaign(&["verify", run.path(), "--inputs", "."]).exits(0).says("1 lay elsewhere, and are not checked");
+    sandbox
+        .campaign(&["verify", run.path(), "--inputs", "."])
+        .exits(0)
+        .on_stdout("1 lay elsewhere, and are not checked");
     let both = ["verify", run.path(), "--inputs", ".", "--inputs", far.to_str().unwrap()];
-    sandbox.campaign(&both).exits(0).says("2 inputs match");
+    sandbox.campaign(&both).exits(0).on_stdout("2 inputs match");
     elsewhere.write("settings.toml", "y");
-    sandbox.campaign(&both).exits(1).says("changed: settings.toml");
+    sandbox.campaign(&both).exits(1).on_stdout("changed: settings.toml");
 }
 
 #[test]
@@ -64,12 +67,12 @@ fn a_glob_without_a_match_is_refused_before_anything_starts() {
     let sandbox = Sandbox::new();
     for glob in ["src/*.py", "absent.py", "${{ protocol.dir }}/*.py", "[a"] {
         sandbox.write("p.json", with_script(&sandbox, json!({"inputs": [glob]})));
-        sandbox.campaign(&["run", "p.json"]).exits(2).says("`inputs` has `");
+        sandbox.campaign(&["run", "p.json"]).exits(2).on_stderr("`inputs` has `");
         assert!(!sandbox.path("validation").exists());
     }
-    sandbox.campaign(&["check", "p.json"]).exits(2).says("is no glob");
+    sandbox.campaign(&["check", "p.json"]).exits(2).on_stderr("is no glob");
     let run = sandbox.run(&of_cases(json!([echo("a")])), &[]);
-    sandbox.campaign(&["verify", run.path(), "--inputs", "."]).exits(2).says("--inputs checked nothing");
+    sandbox.campaign(&["verify", run.path(), "--inputs", "."]).exits(2).on_stderr("--inputs checked nothing");
 }
 
 #[test]
@@ -78,12 +81,12 @@ fn an_input_that_changes_during_the_run_is_reported() {
     ["edited", "gone", "kept", "restored"].iter().for_each(|name| _ = sandbox.write(&format!("data/{name}"), "x"));
     let meddle = json!({"name": "a", "exec": ["sh", "-c", "cd data; sleep 0.02; printf y > edited; rm gone; printf y > restored; printf x > restored"]});
     let run = sandbox.run(&with_script(&sandbox, json!({"inputs": ["data/*"], "cases": [meddle]})), &[]);
-    run.says("the input data/edited changed during the run")
-        .says("data/gone was removed")
-        .says("data/restored was touched");
+    run.on_stderr("the input data/edited changed during the run")
+        .on_stderr("data/gone was removed")
+        .on_stderr("data/restored was touched");
     assert_eq!(inputs_of(&run)["changed"], json!(["data/edited", "data/gone", "data/restored"]));
     assert_eq!(inputs_of(&run)["files"][0]["sha256"], sha256(b"x"));
-    sandbox.campaign(&["verify", run.path()]).says("3 input(s) changed during the run");
+    sandbox.campaign(&["verify", run.path()]).on_stdout("3 input(s) changed during the run");
 }
 
 #[test]
@@ -114,5 +117,5 @@ fn a_base_adds_its_inputs_and_resume_refuses_changed_ones() {
     assert_eq!(paths_of(&run), ["b.txt", "base/a.txt", "server.sh"]);
     sandbox.run(&protocol, &["--resume", run.path()]).passed();
     sandbox.write("b.txt", "other");
-    sandbox.campaign(&["run", "p.json", "--resume", run.path()]).exits(2).says("the input b.txt is not as it was");
+    sandbox.campaign(&["run", "p.json", "--resume", run.path()]).exits(2).on_stderr("the input b.txt is not as it was");
 }

@@ -48,7 +48,7 @@ fn verdicts_arrive_unchanged_and_decide_the_rung() {
 fn a_rung_that_the_catalog_lacks_is_not_sent_and_not_downgraded() {
     let sandbox = Sandbox::new();
     let run = sandbox.run(&ladder(r#"[{"name": "click"}]"#, no_op()), &[]);
-    run.ended("click", "unsupported").has("blocked", &["case:click"]).says("the capability input.delivery_mode");
+    run.ended("click", "unsupported").has("blocked", &["case:click"]).on_stderr("the capability input.delivery_mode");
     assert_eq!(modes(&run), json!(["absent"]));
 }
 
@@ -101,7 +101,12 @@ fn on_a_terminal(sandbox: &Sandbox, protocol: &Value, typed: &str) -> Run {
         .unwrap();
     let mut shown = Vec::new();
     // Linux ends the reading with an error once the other side is closed.
-    let _ = master.read_to_end(&mut shown);
+    let mut block = [0; 4096];
+    while let Ok(read @ 1..) = master.read(&mut block) {
+        shown.extend(&block[..read]);
+        // A case can wait for what the terminal shows.
+        std::fs::write(sandbox.path("screen"), &shown).unwrap();
+    }
     sandbox.sealed(Finished {
         stderr: String::from_utf8_lossy(&shown).into_owned(),
         ..child.wait_with_output().unwrap().into()
@@ -130,12 +135,12 @@ fn the_prompt_shows_the_warning_and_asks_once_for_each_scope() {
 #[test]
 fn a_terminal_gets_a_bar_and_colour_but_no_escapes_from_the_server() {
     let result = json!({"isError": true, "content": [{"type": "text", "text": "\u{1b}]0;title\u{7}"}]});
-    let protocol =
-        of_cases(json!([{"name": "a", "tool": "reply", "arguments": {"result": result}}, {"sleep": 0.4}, echo("b")]));
+    let await_bar = json!({"name": "b", "exec": ["sh", "-c", "until grep -q '] 1/2' screen; do sleep 0.01; done"]});
+    let protocol = of_cases(json!([{"name": "a", "tool": "reply", "arguments": {"result": result}}, await_bar]));
     on_a_terminal(&Sandbox::new().with_env("TERM", "xterm"), &protocol, "")
-        .says("\x1b[1;31m")
-        .says("] 1/2")
+        .on_stderr("\x1b[31m")
+        .on_stderr("] 1/2")
         .never_says("\x1b]");
     on_a_terminal(&Sandbox::new().with_env("TERM", "xterm").with_env("NO_COLOR", "1"), &protocol, "")
-        .never_says("\x1b[1;3");
+        .never_says("\x1b[31m");
 }

@@ -15,7 +15,7 @@ fn stderr_keeps_its_head_and_tail() {
     ]);
     let sandbox = Sandbox::capped();
     let run = sandbox.run(&of_cases(cases), &[]);
-    run.passed().says("limit of 8 MiB");
+    run.passed().on_stderr("limit of 8 MiB");
     let log = run.text("server-stderr.log");
     assert!(log.len() <= 8 << 20 && log.starts_with("FIRST") && log.ends_with("LAST\n"));
 }
@@ -29,7 +29,7 @@ fn a_flood_of_notifications_requests_or_stray_replies_is_capped() {
     ] {
         let sandbox = Sandbox::capped();
         let run = sandbox.run(&of_cases(json!([flood("stdout", &format!("{line}\n"), 1_000_000), echo("b")])), &[]);
-        run.passed().says("limit of 10,000 lines");
+        run.passed().on_stderr("limit of 10,000 lines");
         assert!(run.text("transcript.jsonl").lines().count() < 10_100);
         assert!(read_json(run.folder.join("run.json"))["dropped_lines"].as_u64() > Some(5000));
     }
@@ -39,7 +39,7 @@ fn a_flood_of_notifications_requests_or_stray_replies_is_capped() {
 fn a_gibibyte_without_a_newline_is_a_bad_reply() {
     let sandbox = Sandbox::capped();
     let run = sandbox.run(&of_cases(json!([flood("stdout", "x", 1 << 30), echo("b")])), &[]);
-    run.ended("a", "bad_reply").ended("b", "ok").says("server.max_message_bytes");
+    run.ended("a", "bad_reply").ended("b", "ok").on_stderr("server.max_message_bytes");
     assert!(run.text("transcript.jsonl").len() < 1 << 20);
 }
 
@@ -65,7 +65,7 @@ fn an_oversized_protocol_is_refused() {
             "limit of 1,000,000",
         ),
     ] {
-        Sandbox::capped().write("p.json", text).campaign(&["check", "p.json"]).exits(2).says(limit);
+        Sandbox::capped().write("p.json", text).campaign(&["check", "p.json"]).exits(2).on_stderr(limit);
     }
 }
 
@@ -78,6 +78,41 @@ fn an_expression_that_runs_or_grows_without_end_is_unmet() {
     Sandbox::capped()
         .run(&protocol(&[], json!({"gates": gates})), &[])
         .has("failed", &["looping", "growing"])
-        .says("steps")
-        .says("memory budget");
+        .on_stderr("steps")
+        .on_stderr("memory budget");
+}
+
+#[test]
+fn a_deep_reply_makes_evidence_near_its_own_size() {
+    let deep = format!("{}{}0{}", "[".repeat(90), "0,".repeat(200_000), "]".repeat(90));
+    let line = format!(r#"{{"jsonrpc":"2.0","id":ID,"result":{{"content":[],"structuredContent":{{"v":{deep}}}}}}}"#);
+    let sandbox = Sandbox::capped();
+    let run =
+        sandbox.run(&of_cases(json!([{"name": "a", "tool": "raw", "arguments": {"line": line, "after": "0a"}}])), &[]);
+    assert!(run.passed().text("receipts/01_a.json").len() < 4 * deep.len() + (1 << 20));
+}
+
+#[test]
+fn what_is_past_the_limit_of_the_workspace_is_moved_out_and_fails_the_run() {
+    let sandbox = Sandbox::new();
+    let rest = json!({
+        "files": {"workspace/huge": "small at first"}, "artifacts": {"copy": {"from": "${{ run.workspace }}/huge"}},
+        "cases": [script("a", "truncate -s 20G workspace/huge; echo kept > workspace/small")],
+    });
+    let run = sandbox.run(&protocol(&[], rest), &[]);
+    run.has("failed", &["run:complete"])
+        .on_stderr("`max_workspace_bytes` raises; workspace/huge went to the quarantine");
+    assert_eq!(
+        (run.text("workspace/small").as_str(), &run.summary["artifacts"]["copy"]["found"]),
+        ("kept\n", &json!(false))
+    );
+    let moved = files_below(&sandbox.path("home")).pop().unwrap();
+    assert_eq!(moved.metadata().unwrap().len(), 20 << 30);
+
+    let with_limit = |bytes: u64| {
+        let rest = json!({"max_workspace_bytes": bytes, "cases": [script("a", "printf 12345 > workspace/a; printf 12345 > b")]});
+        sandbox.run(&protocol(&[], rest), &[])
+    };
+    with_limit(9).has("failed", &["run:complete"]);
+    with_limit(10).passed();
 }

@@ -62,8 +62,8 @@ fn the_reference_names_every_key() {
 
 #[test]
 fn help_has_examples_and_completions_know_the_flags() {
-    Sandbox::new().campaign(&["run", "--help"]).exits(0).says("Examples:");
-    Sandbox::new().campaign(&["completions", "bash"]).exits(0).says("--manifest-sha256");
+    Sandbox::new().campaign(&["run", "--help"]).exits(0).on_stdout("Examples:");
+    Sandbox::new().campaign(&["completions", "bash"]).exits(0).on_stdout("--manifest-sha256");
 }
 
 /// A key that the schema lists but the loader forgets would take any value.
@@ -99,7 +99,7 @@ fn every_key_is_read() {
             let base = json!({"experiment": "t", "server": {"command": "x"}, "gates": {"g": "true"}});
             let sandbox = Sandbox::new();
             sandbox.write("p.json", format!("{:#}", merged(base, &around(record, json!({key: null})))));
-            sandbox.campaign(&["check", "p.json"]).exits(2).says(&format!("\"{key}\": null"));
+            sandbox.campaign(&["check", "p.json"]).exits(2).on_stderr(&format!("\"{key}\": null"));
         }
     }
 }

@@ -16,7 +16,7 @@ fn measures_are_kept_in_order_and_take_the_place_of_their_cases() {
     let rest = json!({"measures": {"n": "cases.fine.payload.n", "twice": "measures.n * 2"},
                       "gates": {"six": "measures.twice == 6", "both": "gates.six && measures.n == 3"}, "summary": {"own": "gates.both"}});
     let whole = run(rest.clone(), &[]);
-    whole.passed().says("twice");
+    whole.passed().on_stderr("twice");
     assert_eq!((&whole.summary["measures"], &whole.summary["own"]), (&json!({"n": 3, "twice": 6}), &json!(true)));
     assert!(whole.summary["gates"].get("case:fine").is_none());
     assert_eq!(run(rest.clone(), &["--only", "fine"]).summary["gates"], json!({"six": true, "both": true}));
@@ -27,7 +27,9 @@ fn measures_are_kept_in_order_and_take_the_place_of_their_cases() {
 #[test]
 fn a_gate_is_judged_by_the_cases_behind_its_measure() {
     let rest = |case: Value| json!({"cases": [case], "measures": {"t": "cases.a.latency_seconds"}, "gates": {"g": "measures.t < 60"}});
-    run(rest(json!({"name": "a", "tool": "refuse"})), &[]).has("failed", &["g"]).says("the case a ended rpc_error");
+    run(rest(json!({"name": "a", "tool": "refuse"})), &[])
+        .has("failed", &["g"])
+        .on_stderr("the case a ended rpc_error");
     let blocked = run(rest(json!({"name": "a", "tool": "echo", "requires": {"env": ["ABSENT"]}})), &[]);
     assert_eq!(blocked.has("blocked", &["g"]).summary["measures"], json!({}));
 }
@@ -42,7 +44,7 @@ fn an_error_never_becomes_a_value() {
     {
         run(json!({"measures": measures, "gates": {"g": clause}}), &[])
             .has("failed", &["g"])
-            .says("needs at least 2 value");
+            .on_stderr("needs at least 2 value");
     }
 }
 
@@ -66,5 +68,5 @@ fn a_forged_measure_is_caught_even_with_a_new_hash_of_the_wording() {
     std::fs::write(run.folder.join("run-events.jsonl"), run.text("run-events.jsonl").replace(&before, &wording()))
         .unwrap();
     rehash(&run.folder);
-    sandbox.campaign(&["verify", run.path()]).exits(1).says("measures in the summary does not follow");
+    sandbox.campaign(&["verify", run.path()]).exits(1).on_stdout("measures in the summary does not follow");
 }

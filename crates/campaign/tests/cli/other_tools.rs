@@ -27,7 +27,11 @@ fn any_pair_of_path_and_hash_is_checked() {
         let sandbox = Sandbox::new();
         let states = |code| sandbox.campaign(&["verify", "run", "--json"]).exits(code).json()["file_states"].clone();
         sandbox.write("run/manifest.json", &manifest).write("run/d/a.txt", "x");
-        sandbox.campaign(&["verify", "run"]).exits(0).says("hashes only, verdict not checked").says("1 files match");
+        sandbox
+            .campaign(&["verify", "run"])
+            .exits(0)
+            .on_stdout("hashes only, verdict not checked")
+            .on_stdout("1 files match");
         sandbox.write("run/d/a.txt", "y");
         assert_eq!(states(1)["changed"], json!(["d/a.txt"]), "{manifest}");
         fs::rename(sandbox.path("run/d/a.txt"), sandbox.path("run/d/b.txt")).unwrap();
@@ -46,8 +50,8 @@ fn the_table_keeps_changed_missing_and_unlisted_apart() {
     sandbox
         .campaign(&["verify", "."])
         .exits(1)
-        .says("2 checked, 1 changed  ")
-        .says("1 checked, 1 missing, 1 unlisted  ./two");
+        .on_stdout("2 checked, 1 changed  ")
+        .on_stdout("1 checked, 1 missing, 1 unlisted  ./two");
 }
 
 #[test]
@@ -61,19 +65,19 @@ fn a_manifest_of_which_nothing_was_checked_is_no_pass() {
         (json!({"format_version": 3, "files": []}), "newer"),
         (json!({"inputs": [{"path": "/home/somebody/project/src/main.py", "sha256": hash}]}), "only 1 inputs"),
     ] {
-        sandbox.write("run/manifest.json", manifest).campaign(&["verify", "run"]).exits(2).says(message);
+        sandbox.write("run/manifest.json", manifest).campaign(&["verify", "run"]).exits(2).on_stdout(message);
     }
     sandbox
         .write("mine/src/main.py", "x")
         .campaign(&["verify", "run", "--inputs", "mine"])
         .exits(0)
-        .says("1 inputs match");
+        .on_stdout("1 inputs match");
     sandbox
         .write("mine/src/main.py", "y")
         .campaign(&["verify", "run", "--inputs", "mine"])
         .exits(1)
-        .says("changed: /home");
-    sandbox.write("empty/file", "").campaign(&["verify", "empty"]).exits(2).says("no run was found");
+        .on_stdout("changed: /home");
+    sandbox.write("empty/file", "").campaign(&["verify", "empty"]).exits(2).on_stderr("no run was found");
 }
 
 #[test]
@@ -104,10 +108,10 @@ fn a_pointer_without_a_campaign_id_is_checked() {
         sandbox.write("p/validation/runs/r/a", "x");
         for (text, code) in [(manifest.clone(), 0), (format!("{manifest} "), 1)] {
             sandbox.write("p/validation/runs/r/manifest.json", text);
-            sandbox.campaign(&["verify", "p"]).exits(code).says("latest.json");
-            sandbox.campaign(&["verify", pointer]).exits(code).says("latest.json");
+            sandbox.campaign(&["verify", "p"]).exits(code).on_stdout("latest.json");
+            sandbox.campaign(&["verify", pointer]).exits(code).on_stdout("latest.json");
         }
         fs::remove_dir_all(sandbox.path("p/validation/runs")).unwrap();
-        sandbox.campaign(&["verify", "p"]).exits(1).says("the run that it names is not there");
+        sandbox.campaign(&["verify", "p"]).exits(1).on_stdout("the run that it names is not there");
     }
 }

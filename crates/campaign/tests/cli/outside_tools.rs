@@ -27,20 +27,20 @@ fn signatures_work_both_ways_with_ssh_keygen() {
         let mut theirs = sandbox.program("ssh-keygen");
         theirs.args(["-Y", "verify", "-f", "key.signers", "-I", "ada", "-n", "campaign", "-s", &signature]);
         Finished::of(theirs.stdin(File::open(&manifest).unwrap())).exits(0);
-        verify("other.signers").exits(1).says("not an allowed signer");
+        verify("other.signers").exits(1).on_stdout("not an allowed signer");
         verify("key.unfit").exits(1);
 
         for (namespace, code) in [("file", 1), ("campaign", 0)] {
             fs::remove_file(&signature).unwrap();
-            verify("key.signers").exits(1).says("there is no manifest.json.sig");
+            verify("key.signers").exits(1).on_stdout("there is no manifest.json.sig");
             keygen(&["-Y", "sign", "-f", "key", "-n", namespace, &manifest]).exits(0);
             verify("key.signers").exits(code);
         }
-        sandbox.campaign(&["sign", run.path(), "--key", "other"]).exits(2).says("passphrase");
+        sandbox.campaign(&["sign", run.path(), "--key", "other"]).exits(2).on_stderr("passphrase");
         sandbox.campaign(&["sign", run.path(), "--key", "key"]).exits(0);
-        verify("key.signers").exits(0).says("signed by ada");
+        verify("key.signers").exits(0).on_stdout("signed by ada");
         fs::write(run.folder.join("added"), "").unwrap();
-        sandbox.campaign(&["sign", run.path(), "--key", "key"]).exits(1).says("not signed");
+        sandbox.campaign(&["sign", run.path(), "--key", "key"]).exits(1).on_stderr("not signed");
     }
 }
 
@@ -61,7 +61,7 @@ fn sha256sum_checks_a_run() {
             sandbox.program("sha256sum").args(["--strict", "-c"]).arg(sandbox.path("sums")).current_dir(&run.folder),
         )
     };
-    check().exits(0).says("workspace/a");
+    check().exits(0).on_stdout("workspace/a");
     fs::write(run.folder.join("summary.json"), "").unwrap();
     check().exits(1);
 }
@@ -78,7 +78,7 @@ fn a_junit_parser_reads_the_report() {
         hostile_run(&sandbox, args);
         Finished::of(sandbox.program(repository(".tools/checks/bin/python")).args(["-c", count]))
             .exits(0)
-            .says(expected);
+            .on_stdout(expected);
     }
 }
 
@@ -124,7 +124,12 @@ fn a_full_or_read_only_disk_exits_4_and_keeps_the_pointer() {
         mount -o remount,ro out; $0 run small.json --out out; echo read-only=$?
         cmp before out/*/latest.json && $0 verify out/*/latest.json";
     let finished = Finished::of(sandbox.program("unshare").args(["--mount", "sh", "-c", steps, CAMPAIGN]));
-    finished.exits(0).says("full=4").says("No space left").says("read-only=4").says("Read-only file system");
+    finished
+        .exits(0)
+        .on_stdout("full=4")
+        .on_stderr("No space left")
+        .on_stdout("read-only=4")
+        .on_stderr("Read-only file system");
 }
 
 #[test]

@@ -150,6 +150,8 @@ fn any_protocol() -> impl Strategy<Value = Value> {
         json!({"measures": {"n": "size(receipts)", "word": "params.word"}, "arms": {"x": {}, "y": {"word": "${{ env.SECRET }}"}}, "rounds": 2,
                "compare": {"alike": "mean(arms.x.measures.n) == mean(arms.y.measures.n)", "quiet": "arms.y.gates.all != []"}}),
         json!({"inputs": ["rows.*", "golden.json"], "setup": [{"name": "s", "exec": ["sh", "-c", "echo >> rows.csv"]}]}),
+        json!({"max_workspace_bytes": 8, "files": {"workspace/large": "more than eight bytes"},
+               "setup": [{"name": "s", "tool": "echo", "for_each": vec![0; 100]}]}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),

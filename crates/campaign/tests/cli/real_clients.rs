@@ -7,7 +7,7 @@ fn gets_the_same_replies(client: [&str; 2], era: &str) {
     let [interpreter, script] = client.map(|word| if word.contains('/') { repository(word) } else { word.into() });
     let ask = |server: &[&str]| {
         let finished = Finished::of(sandbox.program(&interpreter).arg(&script).arg(era).args(server));
-        finished.exits(0).says("42");
+        finished.exits(0).on_stdout("42");
         finished
     };
     let (python, source) =

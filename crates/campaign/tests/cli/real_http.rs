@@ -62,7 +62,7 @@ fn conforms(scenario: &str, revisions: &[&str]) {
         suite.arg(modules.join("@modelcontextprotocol/conformance/dist/index.js"));
         suite.args(["client", "--command", "sh client.sh", "--scenario", scenario, "--spec-version", revision]);
         let finished = Finished::of(&mut suite);
-        finished.exits(0).says("0 failed, 0 warnings").never_says("Passed: 0/");
+        finished.exits(0).on_stderr("0 failed, 0 warnings").never_says("Passed: 0/");
         sandbox.sealed_in("validation/experiment_conformance/r", finished).passed();
     }
 }

@@ -110,5 +110,5 @@ fn a_crash_or_a_session_without_calls_is_no_pass() {
     assert_eq!(record(&sandbox, &[("exit", json!({}))]).summary["status"], "failed");
     record(&Sandbox::new(), &[]).has("failed", &["called"]).exits(0);
     let sandbox = Sandbox::new();
-    sandbox.sealed_in(FOLDER, sandbox.fed(&arguments("no-such-program"), "")).exits(4).says("no-such-program");
+    sandbox.sealed_in(FOLDER, sandbox.fed(&arguments("no-such-program"), "")).exits(4).on_stderr("no-such-program");
 }

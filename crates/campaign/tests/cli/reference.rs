@@ -46,7 +46,7 @@ fn the_reference_signature_still_holds() {
     Sandbox::new()
         .campaign(&["verify", run.to_str().unwrap(), "--signers", signers.to_str().unwrap()])
         .exits(0)
-        .says("signed by reference");
+        .on_stdout("signed by reference");
 }
 
 #[test]
@@ -65,5 +65,5 @@ fn the_reference_chain_is_whole_and_its_inputs_can_be_checked() {
     let runs = repository("validation/reference/experiment_chain");
     let verified =
         sandbox.write("data.txt", "x").campaign(&["verify", runs.to_str().unwrap(), "--chain", "--inputs", "."]);
-    verified.exits(0).says("The chain is whole").says("those of 2 match");
+    verified.exits(0).on_stdout("The chain is whole").on_stdout("those of 2 match");
 }

@@ -25,7 +25,7 @@ fn stopped_by(signal: Signal) -> Sandbox {
     wait_until("the third round hangs", || {
         fs::read_to_string(&transcript).is_ok_and(|text| text.contains(r#"name\":\"hang"#))
     });
-    sandbox.campaign(&["run", "p.json", "--resume", FIRST]).exits(2).says("still going");
+    sandbox.campaign(&["run", "p.json", "--resume", FIRST]).exits(2).on_stderr("still going");
     kill_process(Pid::from_child(&child), signal).unwrap();
     child.wait_with_output().unwrap();
     sandbox
@@ -43,7 +43,7 @@ fn finished_rounds_are_taken_over_passed_or_not_and_the_replaced_attempt_is_name
             );
         }
         let second = sandbox.run(&experiment(), &["--resume", FIRST, "--campaign-id", "second"]);
-        second.has("failed", &["arm:default"]).says("replacing first.default.3");
+        second.has("failed", &["arm:default"]).on_stderr("replacing first.default.3");
         let third = sandbox.run(&experiment(), &["--resume", "validation/experiment_t/latest.json"]);
         assert_eq!(
             (&third.summary["resumed"]["from"], &third.summary["resumed"]["replaced"]),
@@ -51,7 +51,7 @@ fn finished_rounds_are_taken_over_passed_or_not_and_the_replaced_attempt_is_name
         );
         let log = fs::read_to_string(sandbox.path("log")).unwrap();
         assert_eq!(log, "first.default.1\nfirst.default.2\nfirst.default.3\nsecond.default.3\nsecond.default.4\n");
-        sandbox.campaign(&["verify", third.path()]).says("4 round(s) are taken over").says("first.default.3");
+        sandbox.campaign(&["verify", third.path()]).on_stdout("4 round(s) are taken over").on_stdout("first.default.3");
     }
 }
 
@@ -59,7 +59,7 @@ fn finished_rounds_are_taken_over_passed_or_not_and_the_replaced_attempt_is_name
 fn it_refuses_anything_that_is_not_the_same_experiment() {
     let sandbox = stopped_by(Signal::KILL);
     let refuses = |args: &[&str], cause: &str| {
-        sandbox.campaign(&[&["run", "p.json", "--resume", FIRST], args].concat()).exits(2).says(cause);
+        sandbox.campaign(&[&["run", "p.json", "--resume", FIRST], args].concat()).exits(2).on_stderr(cause);
     };
     refuses(&["--set", "n=2"], "the param n was 1");
     refuses(&["--only", "log"], "another --only");

@@ -40,7 +40,7 @@ fn a_modern_server_may_take_15_seconds_to_start() {
 fn a_server_from_the_future_is_not_taken_for_an_old_one() {
     let sandbox = Sandbox::new();
     let run = sandbox.run(&protocol(&["--discover", "future"], json!({"cases": [echo("a")]})), &[]);
-    run.exits(4).says("2099-01-01");
+    run.exits(4).on_stderr("2099-01-01");
     assert!(run.sent("initialize").is_empty());
 }
 
@@ -149,6 +149,6 @@ fn pages_are_followed_to_their_end_or_to_a_clear_error() {
         )
     };
     paged("empty").passed();
-    paged("repeat").exits(4).says("repeats a cursor");
-    paged("endless").exits(4).says("limit of 1,000");
+    paged("repeat").exits(4).on_stderr("repeats a cursor");
+    paged("endless").exits(4).on_stderr("limit of 1,000");
 }

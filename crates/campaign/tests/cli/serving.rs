@@ -59,5 +59,5 @@ fn damaged_evidence_is_not_served() {
     edit_json(&files_below(&run.folder.join("receipts"))[0], |receipt| receipt["result"] = json!({}));
     rehash(&run.folder);
     let served = sandbox.fed(&["serve", run.path()], &request(json!(1), "ping", json!({})));
-    assert_eq!(served.exits(1).says("only an intact run").stdout, "");
+    assert_eq!(served.exits(1).on_stderr("only an intact run").stdout, "");
 }

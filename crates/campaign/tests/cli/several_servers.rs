@@ -27,8 +27,9 @@ fn each_has_its_own_catalog_and_the_first_is_the_default() {
 #[test]
 fn a_crash_or_a_restart_of_one_is_not_the_others() {
     let cases = json!([
-        {"name": "slow", "server": "far", "tool": "later", "arguments": {"seconds": 0.3}, "background": true},
+        {"name": "slow", "server": "far", "tool": "hold", "background": true},
         {"name": "dies", "tool": "exit", "arguments": {"stderr": "last words"}, "outcome": "server_exit"},
+        {"name": "release", "server": "far", "tool": "release"},
         {"await": "slow"}, state("near_1", "near"), state("far_1", "far"),
         {"restart": true, "server": "far"}, state("near_2", "near"), state("far_2", "far"),
     ]);
@@ -46,7 +47,7 @@ fn a_crash_or_a_restart_of_one_is_not_the_others() {
 fn an_approval_names_its_server() {
     let protocol = pair(json!({"approvals": [{"tool": "state"}], "cases": [state("a", "near"), state("b", "far")]}));
     let sandbox = Sandbox::new();
-    sandbox.run(&protocol, &["--approve", "far/state"]).ended("a", "denied").ended("b", "ok").says("near/state");
+    sandbox.run(&protocol, &["--approve", "far/state"]).ended("a", "denied").ended("b", "ok").on_stderr("near/state");
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn each_is_held_to_its_own_snapshot() {
     protocol["servers"]["far"]["snapshot"] = "far.json".into();
     sandbox.run(&protocol, &[]).passed();
     protocol["servers"]["far"]["args"].as_array_mut().unwrap().extend(["--tools".into(), "[]".into()]);
-    sandbox.run(&protocol, &[]).ended("a", "ok").exits(1).says("echo");
+    sandbox.run(&protocol, &[]).ended("a", "ok").exits(1).on_stderr("echo");
 }
 
 #[test]
@@ -70,5 +71,5 @@ fn an_unknown_server_is_refused_before_the_run() {
         .write("p.json", pair(json!({"cases": [state("a", "fra")]})))
         .campaign(&["run", "p.json"])
         .exits(2)
-        .says("far");
+        .on_stderr("far");
 }

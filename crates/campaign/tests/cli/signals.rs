@@ -26,7 +26,7 @@ fn a_signal_runs_the_teardown_and_seals() {
             protocol(&[], json!({"cases": [{"name": "a", "tool": "hang"}, echo("b")], "teardown": [echo("clean")]}));
         let child = sandbox.start(&protocol, &["--campaign-id", "r"]);
         wait_for_call(&sandbox, "hang");
-        sandbox.campaign(&["seal", RUN]).exits(2).says("still going");
+        sandbox.campaign(&["seal", RUN]).exits(2).on_stderr("still going");
         send(&child, signal);
         sandbox
             .finish(child)
@@ -34,7 +34,7 @@ fn a_signal_runs_the_teardown_and_seals() {
             .ended("clean", "ok")
             .has("failed", &["case:a", "case:b", "run:complete"])
             .exits(code);
-        sandbox.campaign(&["seal", RUN]).exits(2).says("already sealed");
+        sandbox.campaign(&["seal", RUN]).exits(2).on_stderr("already sealed");
     }
 }
 
@@ -96,7 +96,7 @@ fn a_kill_at_any_moment_leaves_what_seal_can_close() {
 
         sandbox.campaign(&["verify", "validation/experiment_t/latest.json"]).exits(0);
         if sandbox.path(&folder).exists() && !sandbox.path(&format!("{folder}/manifest.json")).exists() {
-            sandbox.campaign(&["verify", &folder]).exits(1).says("unsealed");
+            sandbox.campaign(&["verify", &folder]).exits(1).on_stdout("unsealed");
             let sealed = sandbox.sealed(sandbox.campaign(&["seal", &folder]));
             assert_eq!(
                 (&sealed.summary["status"], sealed.summary["gates"].get("run:tampered")),
@@ -162,4 +162,19 @@ fn a_killed_run_whose_record_was_tampered_with_is_sealed_too() {
     child.kill().unwrap();
     child.wait().unwrap();
     sandbox.sealed(sandbox.campaign(&["seal", RUN])).has("failed", &["case:a", "run:complete", "run:tampered"]);
+}
+
+#[test]
+fn a_long_seal_says_so_and_obeys_a_signal() {
+    let sandbox = Sandbox::new();
+    let rest = json!({"max_workspace_bytes": 1u64 << 41, "cases": [script("a", "truncate -s 1T workspace/huge")]});
+    let mut command = sandbox.write("p.json", protocol(&[], rest)).command(&["run", "p.json"]);
+    let child = command.stderr(std::fs::File::create(sandbox.path("log")).unwrap()).spawn().unwrap();
+    wait_until("the seal begins", || {
+        std::fs::read_to_string(sandbox.path("log")).unwrap().contains("sealing 1048576 MiB")
+    });
+    send(&child, Signal::TERM);
+    let run = sandbox.finish(child);
+    run.has("failed", &["run:complete"]).exits(143);
+    assert_eq!(read_json(run.folder.join("run.json"))["quarantined"], json!(["workspace/huge"]));
 }

@@ -23,8 +23,10 @@ fn saying(text: &str) -> Value {
 #[test]
 fn what_format_1_warns_of_fails_in_format_2_unless_it_is_meant() {
     let meant = |case: &Value| json!({"cases": [merged(case.clone(), &json!({"invalid": true}))]});
-    let lenient = |case: &Value| json!({"server": {"lenient": true}, "cases": [case, {"sleep": 0.5}]});
-    let crash = json!({"name": "a", "tool": "sh", "arguments": {"script": "p=$PPID; (sleep 0.1; kill -ABRT $p) >/dev/null 2>&1 &"}});
+    let lenient = |case: &Value| json!({"server": {"lenient": true}, "cases": [case]});
+    let crash = json!({"name": "a", "exec": ["sh", "-c", "kill -ABRT $0; while kill -0 $0; do sleep 0.01; done", "${{ cases.s.payload.pid }}"]});
+    let setup = json!({"setup": [{"name": "s", "tool": "state", "invalid": true}]});
+    let in_format = |format, rest: &Value| merged(in_format(format, rest), &setup);
     let situations: [(Value, &str, Excuse<'_>); 5] = [
         (json!({"name": "a", "tool": "ecko"}), "case:a", &meant),
         (json!({"name": "a", "tool": "echo", "arguments": {"v": "one"}}), "case:a", &meant),
@@ -33,8 +35,8 @@ fn what_format_1_warns_of_fails_in_format_2_unless_it_is_meant() {
         (crash, "run:complete", &lenient),
     ];
     for (case, gate, excused) in situations {
-        let (sandbox, rest) =
-            (Sandbox::new(), json!({"cases": [case, {"sleep": if gate == "run:complete" { 0.5 } else { 0.01 }}]}));
+        let sandbox = Sandbox::new();
+        let rest = json!({"cases": [case]});
         assert_ne!(sandbox.run(&in_format(1, &rest), &[]).passed().summary["warnings"], json!([]), "{case}");
         sandbox.run(&in_format(2, &rest), &[]).has("failed", &[gate]);
         sandbox.run(&in_format(2, &excused(&case)), &[]).passed();
@@ -134,7 +136,7 @@ fn a_name_that_cannot_exist_is_an_error() {
     for (gate, meant) in mistakes {
         let sandbox = Sandbox::new();
         sandbox.write("p.json", in_format(1, &json!({"cases": [echo("a")], "gates": {"g": gate}})));
-        sandbox.campaign(&["check", "p.json"]).exits(2).says(&format!("`{meant}`"));
+        sandbox.campaign(&["check", "p.json"]).exits(2).on_stderr(&format!("`{meant}`"));
     }
 }
 
@@ -180,14 +182,14 @@ fn a_variable_is_secret_by_the_words_of_its_name() {
     {
         let sandbox = Sandbox::new().with_env(name, value);
         let run = sandbox.run(&printing(name), &[]);
-        run.has("failed", &["run:credentials"]).says(name);
+        run.has("failed", &["run:credentials"]).on_stderr(name);
         assert!(!run.text("transcript.jsonl").contains(value));
     }
     for name in ["MONKEY", "COMPASS_ID", "KEYBOARD", "TOKENIZER"] {
         Sandbox::new().with_env(name, value).run(&printing(name), &[]).passed();
     }
     for (name, word) in [("POSTGRES_PASSWORD", "postgres"), ("SORT_KEY", "created_at")] {
-        Sandbox::new().with_env(name, word).run(&printing(name), &[]).passed().says("cannot be protected");
+        Sandbox::new().with_env(name, word).run(&printing(name), &[]).passed().on_stderr("cannot be protected");
     }
     Sandbox::new()
         .with_env("PASSWORD", "correct horse battery staple")
@@ -237,12 +239,12 @@ fn check_follows_params_and_score_says_when_the_calls_differ() {
             &json!({"params": {"v": {"default": v}}, "cases": [{"name": "a", "tool": "echo", "arguments": {"v": "${{ params.v }}"}}]}),
         )
     };
-    sandbox.write("bad.json", with("one".into())).campaign(&["check", "--live", "bad.json"]).exits(0).says("/v");
+    sandbox.write("bad.json", with("one".into())).campaign(&["check", "--live", "bad.json"]).exits(0).on_stderr("/v");
     sandbox.campaign(&["check", "--live", "--strict", "bad.json"]).exits(1);
     let run = sandbox.run(&with(1.into()), &[]);
     sandbox.campaign(&["check", "--live", "--strict", "p.json"]).exits(0);
     sandbox.campaign(&["score", run.path(), "--protocol", "p.json"]).exits(0).never_says("warning");
     sandbox
         .write("other.json", in_format(1, &json!({"cases": [{"name": "a", "tool": "echo", "arguments": {"v": 2}}]})));
-    sandbox.campaign(&["score", run.path(), "--protocol", "other.json"]).says("warning");
+    sandbox.campaign(&["score", run.path(), "--protocol", "other.json"]).on_stderr("warning");
 }

@@ -14,10 +14,10 @@ fn call_types_its_values_by_the_schema_and_keeps_nothing() {
     assert_eq!(payload, json!({"text": "${{ env.HOME }}=1", "n": 2, "code": "007", "list": [1]}));
     assert_eq!(call(&["echo", "text=12"]).json(), json!({"text": "12"}));
     call(&["echo", &format!("text={}", fake_token())]).exits(0).never_says(&fake_token());
-    call(&["refuse"]).exits(1).says("rpc_error");
-    call(&["echo", "text"]).exits(2).says("NAME=VALUE");
-    call(&[]).exits(0).says("echo text=STRING [n=INTEGER]").says("Says it back.");
-    sandbox.campaign(&["call", "--", "no-such-program"]).exits(4).says("no-such-program");
+    call(&["refuse"]).exits(1).on_stderr("rpc_error");
+    call(&["echo", "text"]).exits(2).on_stderr("NAME=VALUE");
+    call(&[]).exits(0).on_stdout("echo text=STRING [n=INTEGER]").on_stdout("Says it back.");
+    sandbox.campaign(&["call", "--", "no-such-program"]).exits(4).on_stderr("no-such-program");
     assert_eq!(files_below(&sandbox.path("")), Vec::<std::path::PathBuf>::new());
 }
 
@@ -29,7 +29,7 @@ fn call_obeys_a_protocols_setup_defaults_and_approvals() {
         "defaults": {"arguments": {"n": 5}}, "approvals": [{"tool": "echo"}],
     });
     sandbox.write("p.json", protocol(&["--tools", TOOLS], rest));
-    sandbox.campaign(&["call", "p.json", "echo", "text=a"]).exits(1).says("--approve echo");
+    sandbox.campaign(&["call", "p.json", "echo", "text=a"]).exits(1).on_stderr("--approve echo");
     assert_eq!(
         sandbox.campaign(&["call", "p.json", "echo", "text=a", "--approve", "echo"]).exits(0).json(),
         json!({"text": "a", "n": 5})
@@ -47,8 +47,8 @@ fn eval_and_coverage_read_a_stored_run() {
         eval("[cases.a.payload.n, size(receipts), 'workspace/x' in files]").exits(0).json(),
         json!([3, 2, false])
     );
-    eval("cases.a.payload.m").exits(1).says("`n`");
-    eval("cases.c").exits(2).says("unknown case");
+    eval("cases.a.payload.m").exits(1).on_stderr("`n`");
+    eval("cases.c").exits(2).on_stderr("unknown case");
     let coverage = sandbox.campaign(&["coverage", "validation", "--json"]).exits(0).json();
     assert_eq!(
         (&coverage["uncalled_tools"], &coverage["unsent_arguments"]),
@@ -65,7 +65,7 @@ fn prune_keeps_the_newest_the_latest_and_the_unsealed() {
     let runs =
         [run("z", &[]), run("open", &[]), run("latest", &[]), run("p1", &["--only", "a"]), run("p2", &["--only", "a"])];
     std::fs::remove_file(runs[1].join("manifest.json")).unwrap();
-    sandbox.campaign(&["prune", "--keep", "1", "--dry-run"]).exits(0).says("would delete 2 runs");
+    sandbox.campaign(&["prune", "--keep", "1", "--dry-run"]).exits(0).on_stderr("would delete 2 runs");
     assert!(runs.iter().all(|run| run.exists()));
     sandbox.campaign(&["prune", "--keep", "1"]).exits(0);
     assert_eq!(runs.map(|run| run.exists()), [false, true, true, false, true]);

@@ -49,12 +49,15 @@ fn a_mistake_in_a_base_is_shown_there_and_a_cycle_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("p.json", merged(of_cases(json!([echo("a")])), &json!({"extends": "b/base.json"})));
     let check = |base: &str| sandbox.write("b/base.json", base).campaign(&["check", "p.json"]);
-    check("{\n\"cases\": [\n{\"name\": \"b\", \"tol\": \"t\"}]}").exits(2).says("b/base.json:3:15").says("`tool`");
-    check("{\"titel\": 1}").exits(2).says("b/base.json:1:2");
-    check("{\n\"title\" 1}").exits(2).says("b/base.json:2:");
-    check("{\"extends\": \"../p.json\"}").exits(2).says("cycle");
-    check("{\"extends\": \"none.json\"}").exits(2).says("cannot read none.json");
-    sandbox.write("b/base.json", "{\"extends\": \"../p.json\"}").campaign(&["run", "."]).exits(2).says("cycle");
+    check("{\n\"cases\": [\n{\"name\": \"b\", \"tol\": \"t\"}]}")
+        .exits(2)
+        .on_stderr("b/base.json:3:15")
+        .on_stderr("`tool`");
+    check("{\"titel\": 1}").exits(2).on_stderr("b/base.json:1:2");
+    check("{\n\"title\" 1}").exits(2).on_stderr("b/base.json:2:");
+    check("{\"extends\": \"../p.json\"}").exits(2).on_stderr("cycle");
+    check("{\"extends\": \"none.json\"}").exits(2).on_stderr("cannot read none.json");
+    sandbox.write("b/base.json", "{\"extends\": \"../p.json\"}").campaign(&["run", "."]).exits(2).on_stderr("cycle");
 }
 
 #[test]
@@ -87,7 +90,7 @@ fn after_an_unmet_setup_only_the_teardown_is_sent() {
             .ended("a", "not_sent")
             .ended("end", "ok")
             .exits(1)
-            .says("the setup case s is unmet");
+            .on_stderr("the setup case s is unmet");
     }
 }
 
@@ -111,8 +114,8 @@ fn a_known_failure_blocks_until_it_is_met() {
     let known = |expect: &str| {
         of_cases(json!([{"name": "a", "tool": "echo", "expect": expect, "known_failure": "rounds down"}]))
     };
-    Sandbox::new().run(&known("false"), &[]).has("blocked", &["case:a"]).says("rounds down");
-    Sandbox::new().run(&known("true"), &[]).has("failed", &["case:a"]).says("remove its `known_failure`");
+    Sandbox::new().run(&known("false"), &[]).has("blocked", &["case:a"]).on_stderr("rounds down");
+    Sandbox::new().run(&known("true"), &[]).has("failed", &["case:a"]).on_stderr("remove its `known_failure`");
 }
 
 #[test]
@@ -125,11 +128,11 @@ fn selectors_pass_over_protocols_without_a_match() {
     );
     sandbox.write("s/two.json", protocol(&[], json!({"experiment": "two", "cases": [echo("b")]})));
     let run = |flags: &[&str]| sandbox.campaign(&[&["run", "s"], flags].concat());
-    run(&["--failed"]).exits(2).says("earlier run");
+    run(&["--failed"]).exits(2).on_stderr("earlier run");
     assert_eq!(order(sandbox.sealed(run(&["--tag", "quick"])).passed()), ["a"]);
     assert_eq!(order(sandbox.sealed(run(&["--only", "b"])).passed()), ["b"]);
-    run(&["--tag", "quik"]).exits(2).says("`quick`");
-    run(&["--only", "b", "--only", "none"]).exits(2).says("--only none");
+    run(&["--tag", "quik"]).exits(2).on_stderr("`quick`");
+    run(&["--only", "b", "--only", "none"]).exits(2).on_stderr("--only none");
     run(&[]).exits(1);
     assert_eq!(order(&sandbox.sealed(run(&["--failed"]))), ["bad"]);
     assert_eq!(sandbox.campaign(&["list"]).stdout.matches("partial").count(), 3);

@@ -138,6 +138,12 @@ impl From<Output> for Finished {
     }
 }
 
+impl std::fmt::Display for Finished {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "--- stdout\n{}--- stderr\n{}", self.stdout, self.stderr)
+    }
+}
+
 impl Finished {
     pub fn of(command: &mut Command) -> Finished {
         command.output().unwrap().into()
@@ -145,29 +151,25 @@ impl Finished {
 
     #[track_caller]
     pub fn exits(&self, code: i32) -> &Self {
-        assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
+        assert_eq!(self.code, code, "{self}");
         self
     }
 
     #[track_caller]
-    pub fn says(&self, text: &str) -> &Self {
-        assert!(
-            self.stdout.contains(text) || self.stderr.contains(text),
-            "{text:?} is not in:\n{}{}",
-            self.stdout,
-            self.stderr
-        );
+    pub fn on_stdout(&self, text: &str) -> &Self {
+        assert!(self.stdout.contains(text), "{text:?} is not on stdout:\n{self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn on_stderr(&self, text: &str) -> &Self {
+        assert!(self.stderr.contains(text), "{text:?} is not on stderr:\n{self}");
         self
     }
 
     #[track_caller]
     pub fn never_says(&self, text: &str) -> &Self {
-        assert!(
-            !self.stdout.contains(text) && !self.stderr.contains(text),
-            "{text:?} is in:\n{}{}",
-            self.stdout,
-            self.stderr
-        );
+        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "{text:?} is in:\n{self}");
         self
     }
 
@@ -343,7 +345,7 @@ impl Sandbox {
 
     /// The run in `folder`, of a command whose stdout is not ours.
     pub fn sealed_in(&self, folder: &str, finished: Finished) -> Run {
-        self.campaign(&["verify", folder]).exits(0).says("intact");
+        self.campaign(&["verify", folder]).exits(0).on_stdout("intact");
         let folder = self.path(folder);
         Run { summary: read_json(folder.join("summary.json")), folder, finished }
     }

@@ -48,7 +48,7 @@ fn what_is_wrong_with_a_table_is_named() {
             .write("p.json", of_table("t.csv"))
             .campaign(&["check", "p.json"])
             .exits(2)
-            .says(cause);
+            .on_stderr(cause);
     }
 }
 
@@ -72,10 +72,10 @@ fn rows_can_come_from_a_reply() {
         )
     };
     let run = sandbox.run(&with(json!([1, 2, 0, "${{ env.SECRET }}"])), &["--only", "get"]);
-    run.has("failed", &["case:get_2"]).ended("get_3", "skipped").ended("get_4", "ok").says("row: 2");
+    run.has("failed", &["case:get_2"]).ended("get_3", "skipped").ended("get_4", "ok").on_stderr("row: 2");
     assert_eq!(sandbox.campaign(&["score", run.path(), "--json"]).json()["gate_details"], run.summary["gate_details"]);
-    sandbox.run(&with(json!([])), &[]).has("failed", &["case:get"]).says("empty list");
+    sandbox.run(&with(json!([])), &[]).has("failed", &["case:get"]).on_stderr("empty list");
     let lenient = json!([{"name": "a", "tool": "echo", "for_each": "${{ [] }}", "expect": "outcome != 'timeout'"}]);
     sandbox.run(&of_cases(lenient), &[]).has("failed", &["case:a"]);
-    sandbox.run(&with(json!("1")), &[]).has("failed", &["case:get"]).says("not a list");
+    sandbox.run(&with(json!("1")), &[]).has("failed", &["case:get"]).on_stderr("not a list");
 }

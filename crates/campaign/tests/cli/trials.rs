@@ -22,7 +22,7 @@ fn a_known_failure_rate_and_a_known_delay_are_reported() {
     };
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(json!([case(0.75)])), &[]);
-    run.passed().says("75 of 100").says("65.7% to 82.5%");
+    run.passed().on_stderr("75 of 100").on_stderr("65.7% to 82.5%");
     let (trials, figures) = (run.trials("a"), &run.summary["trials"]["a"]);
     assert_eq!(column(&trials, "trial"), numbers(1..=100));
     assert_eq!((run.sent("tools/call").len(), &run.receipt("a")["trial"]), (103, &json!(4)));
@@ -36,13 +36,16 @@ fn a_known_failure_rate_and_a_known_delay_are_reported() {
     assert!(reported("p50") >= 0.02 && reported("p95") >= 0.2 && reported("calls_per_second") <= 10.0 / 0.038);
 
     let run = sandbox.run(&of_cases(json!([case(0.76)])), &[]);
-    run.has("failed", &["case:a"]).says("75 of 100 are").says("in trial 4, ");
+    run.has("failed", &["case:a"]).on_stderr("75 of 100 are").on_stderr("in trial 4, ");
 }
 
 #[test]
 fn exactly_that_many_calls_are_in_flight_and_the_queue_is_no_latency() {
-    let case =
-        repeated("gauge", json!({"count": 24, "concurrency": 4, "warmup": 2}), json!({"arguments": {"seconds": 0.01}}));
+    let case = repeated(
+        "gauge",
+        json!({"count": 24, "concurrency": 4, "warmup": 2}),
+        json!({"arguments": {"seconds": 0.01, "reach": "${{ trial > 0 ? 4 : 0 }}"}}),
+    );
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(json!([case])), &[]);
     assert!(run.trials("a").iter().all(|trial| trial["payload"]["most"].as_u64().unwrap() <= 4));
@@ -82,7 +85,7 @@ fn a_timeout_or_a_crash_is_unmet_and_a_lost_server_fails_any_pass_rate() {
 
     let case = merged(case, &json!({"repeat": {"count": 600, "min_pass_rate": 0}}));
     let run = sandbox.run(&protocol(&[], json!({"server": {"restarts": 0}, "cases": [case], "gates": gates})), &[]);
-    run.has("failed", &["case:a", "all"]).says("4 of the 600 trials of the case a were sent");
+    run.has("failed", &["case:a", "all"]).on_stderr("4 of the 600 trials of the case a were sent");
     assert_eq!(run.trials("a").len(), 600);
 }
 
@@ -94,7 +97,7 @@ fn no_pass_rate_allows_for_a_typo_or_a_broken_schema() {
         Sandbox::new().run(&protocol(&["--tools", tools], json!({"format_version": 2, "cases": [case]})), &[])
     };
     run_with("ecoh").has("failed", &["case:a"]);
-    run_with("echo").has("failed", &["run:replies"]).says("trials/a.jsonl line 1");
+    run_with("echo").has("failed", &["run:replies"]).on_stderr("trials/a.jsonl line 1");
 }
 
 #[test]
@@ -111,7 +114,7 @@ fn programs_are_repeated_too_and_a_bad_warm_up_is_told() {
     let case = json!({"name": "a", "exec": ["test", "${{ trial }}", "-gt", "0"], "repeat": {"count": 5, "concurrency": 3, "warmup": 1}});
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(json!([case])), &[]);
-    run.passed().says("a warm-up call of the case a ended tool_error");
+    run.passed().on_stderr("a warm-up call of the case a ended tool_error");
     assert_eq!(run.receipt("a")["target"], json!(["test", "5", "-gt", "0"]));
 }
 
@@ -127,7 +130,7 @@ fn a_dropped_added_or_reordered_trial_is_caught() {
         edit(&mut lines);
         fs::write(run.folder.join("trials/a.jsonl"), lines.join("\n") + "\n").unwrap();
         rehash(&run.folder);
-        sandbox.campaign(&["verify", run.path()]).exits(1).says("trials/a.jsonl");
+        sandbox.campaign(&["verify", run.path()]).exits(1).on_stdout("trials/a.jsonl");
         assert_ne!(sandbox.campaign(&["score", run.path()]).code, 0);
     }
 }
@@ -196,7 +199,7 @@ fn mistakes_are_refused_with_their_cause() {
         ),
     ] {
         let sandbox = Sandbox::new();
-        sandbox.write("p.json", protocol(&[], rest)).campaign(&["run", "p.json"]).exits(2).says(cause);
+        sandbox.write("p.json", protocol(&[], rest)).campaign(&["run", "p.json"]).exits(2).on_stderr(cause);
         assert!(!sandbox.path("validation").exists());
     }
 }
@@ -213,9 +216,12 @@ fn the_figures_are_in_every_report_and_a_servers_text_stays_text() {
         &["diff", run.path(), run.path()],
         &["report", run.path(), "--format", "markdown"],
     ] {
-        sandbox.campaign(command).exits(0).says("0 of 3").says("0% to 56.1%").says("p99");
+        sandbox.campaign(command).exits(0).on_stdout("0 of 3").on_stdout("0% to 56.1%").on_stdout("p99");
     }
-    sandbox.campaign(&["report", run.path(), "--format", "html"]).says("a: distribution").says("3 unmet in red");
+    sandbox
+        .campaign(&["report", run.path(), "--format", "html"])
+        .on_stdout("a: distribution")
+        .on_stdout("3 unmet in red");
     let csv = sandbox.campaign(&["report", run.path(), "--format", "csv"]).stdout;
     let rows: Vec<&str> = csv.lines().collect();
     assert_eq!(rows.len(), 4);
@@ -243,7 +249,7 @@ fn a_hundred_thousand_trials_fit_into_64_mib_and_a_fixed_number_of_files() {
         std::thread::sleep(std::time::Duration::from_millis(2));
     }
     let run = sandbox.finish(child);
-    run.has("failed", &["unmet"]).says("trials.a[0].latency_seconds is");
+    run.has("failed", &["unmet"]).on_stderr("trials.a[0].latency_seconds is");
     assert!((1..=64 << 10).contains(&peak_kib), "{peak_kib} KiB");
     assert_eq!(files_below(&run.folder).len(), 10);
     let html = sandbox.campaign(&["report", run.path(), "--format", "html"]).stdout;

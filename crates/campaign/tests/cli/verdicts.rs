@@ -30,9 +30,9 @@ fn an_unmet_gate_shows_its_clause_values_and_receipt() {
     let run = sandbox.run(run, &[]);
     run.has("failed", &["linted"])
         .exits(1)
-        .says(r#"cases.write.payload.verification is "failed", expected "passed""#)
-        .says("receipts/01_write.json");
-    sandbox.campaign(&["score", run.path()]).exits(1).says("expected \"passed\"");
+        .on_stderr(r#"cases.write.payload.verification is "failed", expected "passed""#)
+        .on_stderr("receipts/01_write.json");
+    sandbox.campaign(&["score", run.path()]).exits(1).on_stdout("expected \"passed\"");
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn params_are_typed_by_their_default_and_recorded() {
     assert_eq!(run.receipt("a")["payload"], json!({"n": 5, "s": "<${{ 1 }}> ${HOME} {{ x }}"}));
     assert_eq!(read_json(run.folder.join("run.json"))["params"], json!({"n": 4, "s": "${{ 1 }}", "d": 5}));
     for (set, message) in [("n=x", "must be a number"), ("n=2", "give --set s=VALUE"), ("nn=2", "did you mean `n`")] {
-        sandbox.campaign(&["run", "p.json", "--out", "unused", "--set", set]).exits(2).says(message);
+        sandbox.campaign(&["run", "p.json", "--out", "unused", "--set", set]).exits(2).on_stderr(message);
     }
     assert!(!sandbox.path("unused").exists());
 }
@@ -131,8 +131,8 @@ fn files_and_artifacts_reach_gates_and_the_summary() {
         "summary": {"rows": "size(artifacts.rows.data)", "broken": "1 / 0"},
     })), &[]);
     run.has("failed", &["unparsed", "misspelt"])
-        .says("the artifact bad: it does not parse")
-        .says("the summary key broken is null");
+        .on_stderr("the artifact bad: it does not parse")
+        .on_stderr("the summary key broken is null");
     assert_eq!((&run.summary["rows"], &run.summary["broken"]), (&json!(2), &Value::Null));
 }
 
@@ -140,9 +140,9 @@ fn files_and_artifacts_reach_gates_and_the_summary() {
 fn ids_are_checked_and_never_reused() {
     let (sandbox, protocol) = (Sandbox::new(), of_cases(json!([echo("a")])));
     sandbox.run(&protocol, &["--campaign-id", "one"]).passed();
-    sandbox.campaign(&["run", "p.json", "--campaign-id", "one"]).exits(2).says("already exists");
+    sandbox.campaign(&["run", "p.json", "--campaign-id", "one"]).exits(2).on_stderr("already exists");
     for id in ["../x", "/x", ".", "latest.json", ""] {
-        sandbox.campaign(&["run", "p.json", "--campaign-id", id]).exits(2).says("cannot name a folder");
+        sandbox.campaign(&["run", "p.json", "--campaign-id", id]).exits(2).on_stderr("cannot name a folder");
     }
 }
 
@@ -158,8 +158,8 @@ fn many_protocols_run_in_shards_and_the_worst_result_counts() {
         3
     );
     assert_eq!(sandbox.campaign(&["run", "all", "--shard", "1/2"]).exits(0).stdout.lines().count(), 2);
-    sandbox.campaign(&["run", "all", "--shard", "2/2"]).exits(1).says("experiment_b");
-    sandbox.campaign(&["verify", "validation"]).exits(0).says("3 runs: 3 intact");
-    sandbox.campaign(&["run", "all", "all/a.json"]).exits(2).says("would share the folder");
-    sandbox.write("all/d.json", "{").campaign(&["run", "all"]).exits(2).says("d.json");
+    sandbox.campaign(&["run", "all", "--shard", "2/2"]).exits(1).on_stderr("experiment_b");
+    sandbox.campaign(&["verify", "validation"]).exits(0).on_stdout("3 runs: 3 intact");
+    sandbox.campaign(&["run", "all", "all/a.json"]).exits(2).on_stderr("would share the folder");
+    sandbox.write("all/d.json", "{").campaign(&["run", "all"]).exits(2).on_stderr("d.json");
 }

@@ -30,7 +30,7 @@ fn the_same_run_packs_to_the_same_bytes_and_every_command_reads_them() {
     Finished::of(sandbox.program("sh").args(["-c", &copy])).exits(0);
     sandbox.campaign(&["pack", "copy", "--output", "b.zip"]).exits(0);
     assert!(fs::read(sandbox.path("a.zip")).unwrap() == fs::read(sandbox.path("b.zip")).unwrap());
-    Finished::of(sandbox.program("python3").args(["-m", "zipfile", "-l", "a.zip"])).exits(0).says("workspace/é");
+    Finished::of(sandbox.program("python3").args(["-m", "zipfile", "-l", "a.zip"])).exits(0).on_stdout("workspace/é");
 
     for (args, text) in [
         (&["verify", "a.zip"][..], "a.zip/real_mcp_"),
@@ -43,12 +43,15 @@ fn the_same_run_packs_to_the_same_bytes_and_every_command_reads_them() {
         (&["coverage", "a.zip"], "tools called"),
         (&["report", "a.zip", "--format", "html"], "<html"),
         (&["report", "a.zip", "--format", "markdown"], "passed"),
-        (&["scan", "a.zip"], "0 findings"),
         (&["call", "echo", "v=a", "--", CAMPAIGN, "serve", "a.zip"], "\"a\""),
     ] {
-        sandbox.campaign(args).exits(0).says(text).never_says(temporary.to_str().unwrap());
+        sandbox.campaign(args).exits(0).on_stdout(text).never_says(temporary.to_str().unwrap());
     }
-    sandbox.campaign(&["seal", "a.zip"]).exits(2).says("unpack it first");
+    let files_in = |path| sandbox.campaign(&["scan", path]).exits(0).stderr.clone();
+    assert_eq!(files_in("a.zip"), files_in("copy"));
+    fs::copy(sandbox.path("a.zip"), sandbox.path("letter.docx")).unwrap();
+    assert_eq!(files_in("letter.docx"), "0 findings in 1 file\n");
+    sandbox.campaign(&["seal", "a.zip"]).exits(2).on_stderr("unpack it first");
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }
 
@@ -59,9 +62,9 @@ fn damage_is_not_packed_and_a_run_is_not_packed_into_itself() {
     sandbox
         .campaign(&["pack", run.path(), "--output", &format!("{}/new/x.zip", run.path())])
         .exits(2)
-        .says("inside a run");
+        .on_stderr("inside a run");
     fs::write(run.folder.join("workspace/added"), "").unwrap();
-    sandbox.campaign(&["pack", run.path(), "--output", "x.zip"]).exits(1).says("added: workspace/added");
+    sandbox.campaign(&["pack", run.path(), "--output", "x.zip"]).exits(1).on_stdout("added: workspace/added");
     assert!(!sandbox.path("x.zip").exists());
 }
 
@@ -69,16 +72,16 @@ fn damage_is_not_packed_and_a_run_is_not_packed_into_itself() {
 fn a_zip_of_a_whole_folder_has_its_pointers_and_its_chain_checked() {
     let sandbox = Sandbox::new();
     let runs = [(); 3].map(|()| sandbox.run(&of_cases(json!([echo("a")])), &[]));
-    sandbox.campaign(&["pack", "validation", "--output", "all.zip"]).exits(0).says("3 runs");
-    sandbox.campaign(&["verify", "all.zip", "--chain"]).exits(0).says("3 intact");
+    sandbox.campaign(&["pack", "validation", "--output", "all.zip"]).exits(0).on_stderr("3 runs");
+    sandbox.campaign(&["verify", "all.zip", "--chain"]).exits(0).on_stdout("3 intact");
     let newest = runs[2].folder.file_name().unwrap().to_str().unwrap();
-    sandbox.campaign(&["show", "all.zip"]).exits(0).says(&format!("all.zip/experiment_t/{newest}"));
-    sandbox.campaign(&["show", "all.zip/experiment_t/latest.json"]).exits(0).says(newest);
+    sandbox.campaign(&["show", "all.zip"]).exits(0).on_stdout(&format!("all.zip/experiment_t/{newest}"));
+    sandbox.campaign(&["show", "all.zip/experiment_t/latest.json"]).exits(0).on_stdout(newest);
 
     fs::remove_dir_all(&runs[1].folder).unwrap();
     let all = "for folder, _, names in os.walk('validation'):\n for name in names: z.write(f'{folder}/{name}', f'{folder}/{name}'[11:])";
     zip_by_python(&sandbox, &format!("{all}\nz.writestr('__MACOSX/experiment_t/latest.json', 'x')"));
-    sandbox.campaign(&["verify", "x.zip", "--chain"]).exits(1).says("2 intact").says("gap");
+    sandbox.campaign(&["verify", "x.zip", "--chain"]).exits(1).on_stdout("2 intact").on_stdout("gap");
 }
 
 #[test]
@@ -103,10 +106,10 @@ fn a_hostile_zip_is_refused_under_a_memory_cap() {
         ("z.writestr('a', 'x', zipfile.ZIP_BZIP2)".to_owned(), "neither stored nor deflated"),
     ] {
         zip_by_python(&sandbox, &entries);
-        sandbox.campaign(&["verify", "x.zip"]).exits(2).says(message);
+        sandbox.campaign(&["verify", "x.zip"]).exits(2).on_stderr(message);
         assert!(!outside.exists());
     }
-    sandbox.write("x.zip", "PK, cut short").campaign(&["show", "x.zip"]).exits(2).says("no zip file");
+    sandbox.write("x.zip", "PK, cut short").campaign(&["show", "x.zip"]).exits(2).on_stderr("no zip file");
     zip_by_python(&sandbox, "z.writestr('a', bytes(2 << 20))");
-    sandbox.with_env("CAMPAIGN_ZIP_LIMIT_MIB", "1").campaign(&["list", "x.zip"]).exits(2).says("limit of 1 MiB");
+    sandbox.with_env("CAMPAIGN_ZIP_LIMIT_MIB", "1").campaign(&["list", "x.zip"]).exits(2).on_stderr("limit of 1 MiB");
 }

@@ -9,7 +9,7 @@ use campaign_wire::Reply;
 use serde_json::Value;
 
 use super::Session;
-use crate::session::exchange::{Ending, HOW_TO_AUTHORIZE};
+use crate::session::exchange::{ExchangeEnd, HOW_TO_AUTHORIZE};
 use crate::session::rounds::Call;
 use crate::session::routing::{Carrier, Routing, VERSION_HEADER, mirrors};
 
@@ -64,13 +64,13 @@ impl Session {
             }
             other => other,
         };
-        self.finish(ticket, Ending::Http(failure), time);
+        self.finish(ticket, ExchangeEnd::Http(failure), time);
     }
 
     /// The server knows this session no more. What was not yet sent can go to the next.
     pub fn on_session_lost(&mut self, process: u64, time: Duration) {
         for ticket in Vec::from_iter(self.awaited.values().copied()) {
-            self.finish(ticket, Ending::Http(HttpFailure::Lost { why: "the session has ended".to_owned() }), time);
+            self.finish(ticket, ExchangeEnd::Http(HttpFailure::Lost { why: "the session has ended".to_owned() }), time);
         }
         self.on_end(&ProcessEnd { process, ..ProcessEnd::default() }, time);
     }

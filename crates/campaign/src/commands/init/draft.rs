@@ -16,7 +16,9 @@ fn identifier(text: &str) -> String {
 }
 
 pub fn draft(catalog: &Catalog, written: Written) -> Value {
-    let (mut cases, mut clauses, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut cases = Vec::new();
+    let mut clauses = Vec::new();
+    let mut taken = HashSet::new();
     for (tool, name) in catalog
         .schemas
         .iter()

@@ -76,16 +76,15 @@ impl Drawing<'_> {
 
 fn number(schema: &Value, is_integer: bool) -> Value {
     let bound = |inclusive: &str, exclusive: &str| schema[inclusive].as_f64().or(schema[exclusive].as_f64());
-    let (low, high) = (
-        bound("minimum", "exclusiveMinimum").unwrap_or(f64::MIN),
-        bound("maximum", "exclusiveMaximum").unwrap_or(f64::MAX),
-    );
+    let low = bound("minimum", "exclusiveMinimum").unwrap_or(f64::MIN);
+    let high = bound("maximum", "exclusiveMaximum").unwrap_or(f64::MAX);
     let fits = |number: &f64| {
         (low..=high).contains(number)
             && ["exclusiveMinimum", "exclusiveMaximum"].iter().all(|key| schema[key].as_f64() != Some(*number))
     };
     let step = schema["multipleOf"].as_f64().unwrap_or(1.0);
-    let (above, below) = ((low / step).ceil() * step, (high / step).floor() * step);
+    let above = (low / step).ceil() * step;
+    let below = (high / step).floor() * step;
     let candidates = [step, 0.0, above, above + step, below, below - step, low / 2.0 + high / 2.0];
     match candidates.into_iter().find(|number| fits(number) && number.abs() < 1e15).unwrap_or(step) {
         whole if is_integer || whole.fract() == 0.0 => json!(whole as i64),

@@ -50,7 +50,8 @@ impl Text {
             Syntax::Dollar => "${",
             Syntax::Braces => "{",
         };
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let mut pieces = Vec::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once(opening) {
             let known =
                 after.split_once('}').and_then(|(inner, after)| Some((reference(inner, syntax, workspace)?, after)));

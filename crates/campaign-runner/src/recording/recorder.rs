@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use campaign_course::recording::{Message, Observer, messages_in};
-use campaign_course::session::Weight;
+use campaign_course::session::Importance;
 use campaign_evidence::events::Event;
-use campaign_evidence::record::Passage;
+use campaign_evidence::record::LineInfo;
 use campaign_evidence::{Direction, Result, RunWriter};
 use campaign_redact::Redacted;
 use campaign_wire::Frame;
@@ -14,7 +14,7 @@ use crate::journal::{Journal, expect_agreement};
 use crate::mailbox::Clock;
 use crate::stderr::Stderr;
 
-pub struct Desk {
+pub struct Recorder {
     pub clock: Clock,
     pub journal: Journal,
     pub stderr: Stderr,
@@ -24,8 +24,8 @@ pub struct Desk {
     pub failure: Option<campaign_evidence::Error>,
 }
 
-impl Desk {
-    pub fn attempt(&mut self, write: impl FnOnce(&mut Desk) -> Result<()>) {
+impl Recorder {
+    pub fn attempt(&mut self, write: impl FnOnce(&mut Recorder) -> Result<()>) {
         if self.failure.is_none() {
             self.failure = write(self).err();
         }
@@ -42,7 +42,7 @@ impl Desk {
         let mut messages = messages_in(&bytes);
         let is_chatter = direction == Direction::Received
             && messages.iter().all(|message| matches!(message, Message::Notification { .. }));
-        if is_chatter && !self.journal.admits(Weight::Chatter, bytes.len()) {
+        if is_chatter && !self.journal.admits(Importance::Chatter, bytes.len()) {
             return self.warn("notifications and noise passed the limit of 10,000 lines or 8 MiB; run.json counts those that were dropped");
         }
         // An id that is a small number is kept, whatever a pattern says of it.
@@ -51,7 +51,7 @@ impl Desk {
             messages = messages_in(&clean);
         }
         self.record_redactions(time)?;
-        self.journal.write_line(Passage { time, process: 1, direction, cut }, &clean)?;
+        self.journal.write_line(LineInfo { time, process: 1, direction, cut }, &clean)?;
         self.observer.on_messages(direction, messages, time);
         self.store()
     }
@@ -65,7 +65,8 @@ impl Desk {
     }
 
     pub fn observe(&mut self, event: Event) -> Result<()> {
-        let (event, time) = (self.journal.redact_event(event).redacted, self.clock.now());
+        let event = self.journal.redact_event(event).redacted;
+        let time = self.clock.now();
         self.record_redactions(time)?;
         self.feed(&event, time)?;
         self.store()

@@ -10,7 +10,7 @@ use crate::record::{Item, RecordReader};
 use crate::rounds::{RoundId, TakenOver};
 use crate::stored::StoredRun;
 
-pub struct Roll {
+pub struct RoundLog {
     pub opening: Opening,
     pub schedule: Schedule,
     /// In order, starting with those that were taken over.
@@ -21,11 +21,11 @@ pub struct Roll {
     pub events: Vec<(Duration, Event)>,
 }
 
-impl Roll {
-    pub fn new(opening: Opening, schedule: Schedule) -> Roll {
+impl RoundLog {
+    pub fn new(opening: Opening, schedule: Schedule) -> RoundLog {
         let taken_over = || schedule.resumed.iter().flat_map(|resumed| &resumed.taken_over);
         let first = [Event::Opened(Box::new(opening.clone())), Event::Scheduled(Box::new(schedule.clone()))];
-        Roll {
+        RoundLog {
             begun: taken_over().map(|taken| taken.round.clone()).collect(),
             sealed: taken_over().map(|taken| (taken.round.clone(), taken.manifest_sha256.clone())).collect(),
             events: first.map(|event| (Duration::ZERO, event)).into(),
@@ -45,18 +45,18 @@ impl Roll {
         self.events.push((time, event));
     }
 
-    pub fn read(run: &StoredRun) -> Result<Roll> {
+    pub fn read(run: &StoredRun) -> Result<RoundLog> {
         let mut record = RecordReader::of_events(run.dir())?;
         let (Some(Item::Event(_, Event::Opened(opening))), Some(Item::Event(_, Event::Scheduled(schedule)))) =
             (record.read()?, record.read()?)
         else {
             return Err(run.invalid(EVENTS, "it does not begin with the schedule of a run with rounds"));
         };
-        let mut roll = Roll::new(*opening, *schedule);
+        let mut round_log = RoundLog::new(*opening, *schedule);
         while let Some(Item::Event(time, event)) = record.read()? {
-            roll.add(time, event);
+            round_log.add(time, event);
         }
-        Ok(roll)
+        Ok(round_log)
     }
 
     /// How the round came into this run, if it is from an earlier one.
