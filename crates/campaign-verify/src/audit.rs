@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use campaign_course::account;
-use campaign_evidence::{Error, StoredRun, alongside, layout, sha256_hex};
+use campaign_evidence::{Error, StoredRun, alongside, layout, list_entries, sha256_hex};
 use serde_json::Value;
 
 use crate::derived_files::KnownHashes;
@@ -100,7 +100,10 @@ fn fill(
     let unfit = || run.invalid(layout::MANIFEST, "`files` is not a list of path, bytes and sha256");
     let listing = Listing::of_ours(&manifest).ok_or_else(unfit)?;
     // The replay goes by the manifest's hashes, while another thread finds out whether the files have them.
-    let check_files = || (check_agreement(), files::check(&run, &listing, true, threads));
+    let check_files = || {
+        let files = list_entries(run.dir(), "").map(|present| files::check(&run, &present, &listing, true, threads));
+        (check_agreement(), files)
+    };
     let ((agreement, files), mut deep) =
         alongside(threads, check_files, || check_deeply(&run, &KnownHashes::of(&listing), threads));
     audit.agreement = agreement;
@@ -131,7 +134,8 @@ fn check_foreign_files(
     manifest: &Value,
     threads: Option<usize>,
 ) -> campaign_evidence::Result<(Conclusion, String)> {
-    let claims = claims_of(run, manifest)?;
+    let present = list_entries(run.dir(), "")?;
+    let claims = claims_of(run, manifest, &present);
     if let Some(path) = claims.malformed.first() {
         return Ok((
             Conclusion::Unsupported,
@@ -148,7 +152,8 @@ fn check_foreign_files(
         };
         return Ok((Conclusion::Unsupported, why));
     }
-    (full.audit.files, full.file_states) = files::check(run, &Listing::of_claims(manifest, &claims), false, threads)?;
+    let listing = Listing::of_claims(manifest, claims);
+    (full.audit.files, full.file_states) = files::check(run, &present, &listing, false, threads);
     Ok((Conclusion::HashesOnly, "the run was not made by campaign".into()))
 }
 

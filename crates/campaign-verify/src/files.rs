@@ -2,16 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use campaign_evidence::{Entry, Hasher, Result, StoredRun, foreign, layout, list_entries, parallel_map, sha256_hex};
+use campaign_evidence::{Entry, Hasher, StoredRun, foreign, layout, parallel_map, sha256_hex};
 use campaign_os::Kind;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::listing::{Listed, Listing};
 use crate::report::{Check, FileStates};
 
-pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<usize>) -> Result<(Check, FileStates)> {
-    let present = list_entries(run.dir(), "")?;
-    let mut matching = Matching::new(&present, is_ours);
+pub fn check(
+    run: &StoredRun,
+    present: &[(String, Kind)],
+    listing: &Listing,
+    is_ours: bool,
+    threads: Option<usize>,
+) -> (Check, FileStates) {
+    let mut matching = Matching::new(present, is_ours);
     let to_hash: Vec<ToHash<'_>> = listing.files.iter().filter_map(|listed| matching.find(listed)).collect();
     let changes = parallel_map(&to_hash, threads, |hasher: &mut Hasher, file| change_in(run, file, is_ours, hasher));
     for (file, change) in to_hash.iter().zip(changes) {
@@ -42,7 +47,7 @@ pub fn check(run: &StoredRun, listing: &Listing, is_ours: bool, threads: Option<
     if !check.problems.is_empty() {
         check.detail += &format!("; {states}");
     }
-    Ok((check, states))
+    (check, states)
 }
 
 struct ToHash<'a> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use campaign_evidence::foreign::ends_of;
-use campaign_evidence::{InputFile, StoredRun, layout, parallel_map, sha256_of_reader};
+use campaign_evidence::{InputFile, StoredRun, layout, list_entries, parallel_map, sha256_of_reader};
 
 use crate::listing::claims_of;
 use crate::report::Check;
@@ -62,7 +62,8 @@ fn of_ours(run: &StoredRun, dirs: &[PathBuf]) -> (Vec<Wanted>, Vec<String>) {
 }
 
 fn of_other_tool(run: &StoredRun, dirs: &[PathBuf]) -> Vec<Wanted> {
-    let claims = run.json(layout::MANIFEST).and_then(|manifest| claims_of(run, &manifest)).unwrap_or_default();
+    let manifest = run.json(layout::MANIFEST).unwrap_or_default();
+    let claims = claims_of(run, &manifest, &list_entries(run.dir(), "").unwrap_or_default());
     let mut wanted = Vec::new();
     for claim in claims.inputs {
         let place = ends_of(&claim.path)

@@ -2,6 +2,7 @@
 
 use campaign_evidence::foreign::{self, Claim, Claims};
 use campaign_evidence::{Result, StoredRun, is_sha256, list_entries};
+use campaign_os::Kind;
 use serde_json::Value;
 
 pub struct Listed {
@@ -23,8 +24,8 @@ pub struct Listing {
 impl Listing {
     /// `None` for an unknown shape, and for a manifest that lists nothing.
     pub fn read(manifest: &Value) -> Option<Listing> {
-        let listing = Listing::of_ours(manifest)
-            .unwrap_or_else(|| Listing::of_claims(manifest, &Claims::read(manifest, &[], "")));
+        let listing =
+            Listing::of_ours(manifest).unwrap_or_else(|| Listing::of_claims(manifest, Claims::read(manifest, &[], "")));
         Some(listing).filter(|listing| !listing.files.is_empty())
     }
 
@@ -33,7 +34,8 @@ impl Listing {
         if !run.is_foreign() {
             return Ok(Listing::read(manifest));
         }
-        let listing = Listing::of_claims(manifest, &claims_of(run, manifest)?);
+        let present = list_entries(run.dir(), "")?;
+        let listing = Listing::of_claims(manifest, claims_of(run, manifest, &present));
         Ok(Some(listing).filter(|listing| !listing.files.is_empty()))
     }
 
@@ -42,24 +44,23 @@ impl Listing {
         (!files.is_empty()).then_some(Listing { files, is_complete: true, inputs: 0 })
     }
 
-    pub(crate) fn of_claims(manifest: &Value, claims: &Claims) -> Listing {
-        let listed = |claim: &Claim| Listed {
-            path: claim.path.clone(),
+    pub(crate) fn of_claims(manifest: &Value, claims: Claims) -> Listing {
+        let listed = |claim: Claim| Listed {
+            path: claim.path,
             bytes: claim.bytes,
-            sha256: claim.sha256.clone(),
+            sha256: claim.sha256,
             is_link: claim.is_link.then_some(true),
         };
-        let files = claims.files.iter().map(listed).collect();
+        let files = claims.files.into_iter().map(listed).collect();
         Listing { files, is_complete: foreign::lists_everything(manifest), inputs: claims.inputs.len() }
     }
 }
 
-/// What the manifest of another tool says of the files in `run`, and of others.
-pub(crate) fn claims_of(run: &StoredRun, manifest: &Value) -> Result<Claims> {
-    let present = list_entries(run.dir(), "")?;
+/// What the manifest of another tool says of the files that are `present` in `run`, and of others.
+pub(crate) fn claims_of(run: &StoredRun, manifest: &Value, present: &[(String, Kind)]) -> Claims {
     let paths: Vec<&str> = present.iter().map(|(path, _)| path.as_str()).collect();
     let folder = run.path().canonicalize().unwrap_or_default();
-    Ok(Claims::read(manifest, &paths, &folder.file_name().unwrap_or_default().to_string_lossy()))
+    Claims::read(manifest, &paths, &folder.file_name().unwrap_or_default().to_string_lossy())
 }
 
 fn listed(entry: &Value) -> Option<Listed> {

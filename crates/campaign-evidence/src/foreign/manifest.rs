@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
 use super::paths::ends_of;
@@ -78,8 +79,8 @@ impl Claims {
         }
         // A file is often named again in the section that tells of it.
         for list in [&mut claims.files, &mut claims.inputs] {
-            let mut seen = HashSet::new();
-            list.retain(|claim| seen.insert(claim.clone()));
+            let distinct: IndexSet<Claim> = list.drain(..).collect();
+            list.extend(distinct);
         }
         claims
     }
@@ -206,8 +207,8 @@ impl<'p> RunFiles<'p> {
     }
 
     fn exactly(&self, path: &str) -> Option<String> {
-        let mut spellings = layout::normalize(path).into_iter().chain(self.below_own_name(path));
-        spellings.find(|path| self.paths.contains(path.as_str()))
+        let is_here = |path: &String| self.paths.contains(path.as_str());
+        layout::normalize(path).filter(is_here).or_else(|| self.below_own_name(path).filter(is_here))
     }
 
     /// For an absolute path from before the run was renamed, and for a file name without its folder. A list of outputs
