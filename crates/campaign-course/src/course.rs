@@ -68,7 +68,7 @@ enum Wait {
 
 /// How far the run has been told to stop.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
+enum StopLevel {
     None,
     /// After one signal: skip the cases, but run the teardown.
     SkipCases,
@@ -88,7 +88,7 @@ pub struct Course<'p> {
     rows: Option<(CaseId, Range<usize>)>,
     has_setup_failed: bool,
     wait: Wait,
-    urgency: Urgency,
+    urgency: StopLevel,
     unsent_receipts: usize,
     steps_in_a_row: usize,
 }
@@ -126,7 +126,7 @@ impl<'p> Course<'p> {
             rows: None,
             has_setup_failed: false,
             wait: Wait::Nothing,
-            urgency: Urgency::None,
+            urgency: StopLevel::None,
             unsent_receipts: 0,
             steps_in_a_row: 0,
         })
@@ -317,23 +317,23 @@ impl<'p> Course<'p> {
     }
 
     fn on_signal(&mut self) {
-        if self.urgency == Urgency::None {
-            self.raise(Urgency::SkipCases);
+        if self.urgency == StopLevel::None {
+            self.raise(StopLevel::SkipCases);
         } else {
-            self.raise(Urgency::SkipTeardown);
+            self.raise(StopLevel::SkipTeardown);
             self.run.order(Order::Hurry);
         }
     }
 
     fn on_killed(&mut self) {
-        self.raise(Urgency::Killed);
+        self.raise(StopLevel::Killed);
         self.run.servers.iter_mut().for_each(Server::lose_track);
         if matches!(self.wait, Wait::Approval { .. }) {
             self.wait = Wait::Nothing;
         }
     }
 
-    fn raise(&mut self, urgency: Urgency) {
+    fn raise(&mut self, urgency: StopLevel) {
         self.urgency = self.urgency.max(urgency);
         self.run.stopped_by = self.cutoff();
         let Some(cutoff) = self.run.stopped_by else { return };
@@ -349,10 +349,10 @@ impl<'p> Course<'p> {
     /// What stops the current phase, if anything does.
     fn cutoff(&self) -> Option<Cutoff> {
         match self.urgency {
-            Urgency::None => None,
-            Urgency::SkipCases if self.phase >= Phase::Teardown => None,
-            Urgency::SkipCases | Urgency::SkipTeardown => Some(Cutoff::Signal),
-            Urgency::Killed => Some(Cutoff::Kill),
+            StopLevel::None => None,
+            StopLevel::SkipCases if self.phase >= Phase::Teardown => None,
+            StopLevel::SkipCases | StopLevel::SkipTeardown => Some(Cutoff::Signal),
+            StopLevel::Killed => Some(Cutoff::Kill),
         }
     }
 
@@ -394,11 +394,10 @@ impl<'p> Course<'p> {
             ServerReport::CameUp(_) => {}
             ServerReport::Crashed(how) => {
                 let crash = format!("{} {how}, between calls or at its end", self.run.describe(server));
-                match protocol.is_strict_with(server) {
-                    true => {
-                        self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"))
-                    }
-                    false => self.run.order(Order::Warn(crash)),
+                if protocol.is_strict_with(server) {
+                    self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"));
+                } else {
+                    self.run.order(Order::Warn(crash));
                 }
             }
             ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(server, &why),

@@ -273,8 +273,9 @@ impl Server {
     }
 
     pub fn on_started(&mut self, process: u64, failure: Option<String>, now: Duration) -> Result<(), Contradiction> {
-        let (State::Spawning(era), true) = (&self.state, process == self.process()) else {
-            return Err(Contradiction::Unprompted);
+        let era = match &self.state {
+            State::Spawning(era) if process == self.process() => era,
+            _ => return Err(Contradiction::Unprompted),
         };
         if let Some(why) = failure {
             self.fail_start(why, now);

@@ -10,7 +10,7 @@ use campaign_redact::{Pieces, Redactor};
 use crate::error::{IoContext, Result};
 use crate::hash::{Entry, Hashing};
 use crate::quarantine::Quarantine;
-use crate::tidy::Tidy;
+use crate::tidy::Tidier;
 use crate::{RunRecord, RunWriter, layout, parallel_map};
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -109,7 +109,7 @@ impl RunWriter {
         let mut files = Vec::new();
         for (name, kind) in self.dir.entries().to("list", &self.path)? {
             if !self.is_reserved(&name.to_string_lossy()) || name == layout::TAMPERED {
-                Tidy { writer: self, record, redactor, files: &mut files }.visit(&self.dir, "", &name, kind)?;
+                Tidier { writer: self, record, redactor, files: &mut files }.visit(&self.dir, "", &name, kind)?;
             }
         }
         files.retain(|(path, _)| !self.has(path));

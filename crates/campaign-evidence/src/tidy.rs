@@ -10,7 +10,7 @@ use crate::hash::MAX_DEPTH;
 use crate::run_record::RunRecord;
 use crate::writer::RunWriter;
 
-pub struct Tidy<'a> {
+pub struct Tidier<'a> {
     pub writer: &'a RunWriter,
     pub record: &'a mut RunRecord,
     pub redactor: &'a Redactor,
@@ -18,7 +18,7 @@ pub struct Tidy<'a> {
     pub files: &'a mut Vec<(String, Kind)>,
 }
 
-impl Tidy<'_> {
+impl Tidier<'_> {
     pub fn visit(&mut self, dir: &Dir, prefix: &str, name: &OsStr, kind: Kind) -> Result<()> {
         let _ = dir.unlock(name);
         let mut listed = listable(&self.redactor.at(&format!("a file name in {prefix}")).bytes(name_bytes(name)));

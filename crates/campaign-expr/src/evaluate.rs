@@ -7,7 +7,7 @@ use crate::convert::{to_cel, to_json};
 use crate::hoist::hoist;
 use crate::path::children;
 use crate::rewrite::{LISTED_FILES, rewrite};
-use crate::scope::Ruled;
+use crate::scope::ScopeWithRules;
 use crate::shape::Shape;
 use crate::variables::{Variable, Variables};
 use crate::{arithmetic, budget, functions, shortcut, table};
@@ -21,7 +21,7 @@ pub enum Failure {
 }
 
 /// The value of a part of an expression.
-pub fn value_of(part: &IdedExpr, scope: Ruled<'_>) -> Option<Value> {
+pub fn value_of(part: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<Value> {
     run(part, &Shape::of(part), scope).ok()
 }
 
@@ -29,7 +29,7 @@ fn depth(expr: &IdedExpr) -> usize {
     1 + children(expr).into_iter().map(depth).max().unwrap_or(0)
 }
 
-pub fn run(tree: &IdedExpr, reads: &Shape, scope: Ruled<'_>) -> Result<Value, Failure> {
+pub fn run(tree: &IdedExpr, reads: &Shape, scope: ScopeWithRules<'_>) -> Result<Value, Failure> {
     let variables = Variables::of(reads, scope);
     if let Some(value) = shortcut::scalar(tree, &variables) {
         return Ok(value.into());
@@ -45,7 +45,7 @@ fn run_in_cel(
     reads: &Shape,
     variables: &Variables<'_>,
     elements: &[(String, &Value)],
-    scope: Ruled<'_>,
+    scope: ScopeWithRules<'_>,
 ) -> Result<Value, Failure> {
     rewrite(&mut tree, scope.rules);
     let is_shallow = depth(&tree) <= SHALLOW;
@@ -162,7 +162,7 @@ mod tests {
         ) {
             let list = json!([7, "a", {"a": true, "b": 1}]);
             let values = json!({"n": 1, "t": "a", "v": {"list": list, "a": {"a": -3}, "1": false, "half": 0.5, "huge": u64::MAX}});
-            let scope = Ruled { scope: &values, rules };
+            let scope = ScopeWithRules { scope: &values, rules };
             let tree = parse(&source).unwrap();
             let reads = Shape::of(&tree);
             let by_cel_alone = run_in_cel(tree.clone(), &reads, &Variables::of(&reads, scope), &[], scope);

@@ -11,13 +11,13 @@ use crate::advice::advice;
 use crate::evaluate::Failure;
 use crate::path::{Step, children, is_optional, path_of, spell};
 use crate::rules::Rules;
-use crate::scope::{EvalError, Ruled};
+use crate::scope::{EvalError, ScopeWithRules};
 use crate::shape::Shape;
 use crate::table::Table;
 
 const MAX_VALUES_SHOWN: usize = 4;
 
-pub fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
+pub fn label(path: &[Step<'_>], scope: ScopeWithRules<'_>) -> String {
     match path {
         [Step::Key(root), rest @ ..] => spell(&[&[Step::Key(&scope.label(root))], rest].concat()),
         _ => spell(path),
@@ -25,7 +25,7 @@ pub fn label(path: &[Step<'_>], scope: Ruled<'_>) -> String {
 }
 
 /// The value at the start of `path`, and how many steps lead there. Of a table, no more is spelled out than needed.
-fn start_of<'s>(path: &[Step<'_>], scope: Ruled<'s>) -> Option<(Cow<'s, Value>, usize)> {
+fn start_of<'s>(path: &[Step<'_>], scope: ScopeWithRules<'s>) -> Option<(Cow<'s, Value>, usize)> {
     let [Step::Key(variable), rest @ ..] = path else { return None };
     let Some(tables) = scope.scope.tables(variable) else { return Some((scope.scope.get(variable)?, 1)) };
     let row = match (table_at(path.get(..2).unwrap_or_default(), scope), rest) {
@@ -38,13 +38,13 @@ fn start_of<'s>(path: &[Step<'_>], scope: Ruled<'s>) -> Option<(Cow<'s, Value>, 
     Some(row.map_or_else(|| (Cow::Owned(whole()), 1), |row| (Cow::Owned(row), 3)))
 }
 
-fn table_at<'s>(path: &[Step<'_>], scope: Ruled<'s>) -> Option<&'s Table> {
+fn table_at<'s>(path: &[Step<'_>], scope: ScopeWithRules<'s>) -> Option<&'s Table> {
     let [Step::Key(variable), Step::Key(name)] = path else { return None };
     Some(scope.scope.tables(variable)?.get(*name)?)
 }
 
 /// Passes the value at `path` to `read`, or says where the path ends.
-pub fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, EvalError> {
+pub fn follow<T>(path: &[Step<'_>], scope: ScopeWithRules<'_>, read: impl FnOnce(&Value) -> T) -> Result<T, EvalError> {
     let (root, steps_taken) =
         start_of(path, scope).ok_or_else(|| EvalError(format!("{} has no value", label(&path[..1], scope))))?;
     let mut value = &*root;
@@ -59,7 +59,7 @@ pub fn follow<T>(path: &[Step<'_>], scope: Ruled<'_>, read: impl FnOnce(&Value) 
 }
 
 /// `value` is at all but the last step of `path`, and lacks that one.
-fn why_missing(path: &[Step<'_>], value: &Value, scope: Ruled<'_>) -> String {
+fn why_missing(path: &[Step<'_>], value: &Value, scope: ScopeWithRules<'_>) -> String {
     let depth = path.len() - 1;
     let parent = label(&path[..depth], scope);
     let whole = label(path, scope);
@@ -79,7 +79,7 @@ fn why_missing(path: &[Step<'_>], value: &Value, scope: Ruled<'_>) -> String {
 }
 
 /// The value of `expr`, if it is a plain path.
-pub fn look_up(expr: &IdedExpr, scope: Ruled<'_>) -> Option<Result<Value, EvalError>> {
+pub fn look_up(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<Result<Value, EvalError>> {
     path_of(expr).filter(|_| !is_optional(expr)).map(|path| follow(&path, scope, Value::clone))
 }
 
@@ -100,7 +100,7 @@ fn paths(expr: &IdedExpr) -> Vec<Vec<Step<'_>>> {
 }
 
 /// Each path in `expr` with its value. Only parts of a collection may have been kept, so those are shown by size.
-pub fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
+pub fn actual_values(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Vec<String> {
     let reads = Shape::of(expr);
     let show = |path: &Vec<Step<'_>>| {
         if let Some(table) = table_at(path, scope) {
@@ -121,7 +121,7 @@ pub fn actual_values(expr: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
     paths(expr).iter().take(MAX_VALUES_SHOWN).map(show).collect()
 }
 
-pub fn error(failure: &Failure, tree: &IdedExpr, scope: Ruled<'_>) -> EvalError {
+pub fn error(failure: &Failure, tree: &IdedExpr, scope: ScopeWithRules<'_>) -> EvalError {
     let error = match failure {
         Failure::Cel(error) => error,
         Failure::Other(message) => return EvalError(message.clone()),

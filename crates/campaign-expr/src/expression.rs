@@ -12,7 +12,7 @@ use crate::falsehood::falsehood;
 use crate::parse::parse;
 use crate::path::conjuncts;
 use crate::rules::Rules;
-use crate::scope::{EvalError, Ruled, Scope};
+use crate::scope::{EvalError, Scope, ScopeWithRules};
 use crate::shape::Shape;
 
 const RECENT_TREES: usize = 16;
@@ -59,7 +59,7 @@ impl Expression {
 
     pub fn evaluate(&self, scope: &dyn Scope) -> Result<Value, EvalError> {
         let tree = self.tree()?;
-        let scope = Ruled { scope, rules: self.rules };
+        let scope = ScopeWithRules { scope, rules: self.rules };
         // A plain path is looked up directly, which keeps the order of keys and the digits of numbers.
         match explain::look_up(&tree, scope) {
             Some(found) => found,
@@ -76,7 +76,7 @@ impl Expression {
 
     /// Why a condition is false, in terms of the actual values.
     pub fn why_false(&self, scope: &dyn Scope) -> String {
-        self.tree().map_or_else(|error| error.0, |tree| falsehood(&tree, Ruled { scope, rules: self.rules }))
+        self.tree().map_or_else(|error| error.0, |tree| falsehood(&tree, ScopeWithRules { scope, rules: self.rules }))
     }
 
     /// What is read by each operand of the top `&&`s that is not true.
@@ -84,7 +84,7 @@ impl Expression {
         let Ok(tree) = self.tree() else { return vec![Shape::default()] };
         conjuncts(&tree)
             .into_iter()
-            .filter(|part| value_of(part, Ruled { scope, rules: self.rules }) != Some(Value::Bool(true)))
+            .filter(|part| value_of(part, ScopeWithRules { scope, rules: self.rules }) != Some(Value::Bool(true)))
             .map(Shape::of)
             .collect()
     }

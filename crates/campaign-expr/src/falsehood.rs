@@ -12,20 +12,20 @@ use crate::explain::{actual_values, follow, label};
 use crate::path::{Step, binary, children, conjuncts, is_literal, path_of};
 use crate::rewrite::{call, node};
 use crate::rules::Rules;
-use crate::scope::{Ruled, Scope};
+use crate::scope::{Scope, ScopeWithRules};
 use crate::table::Tables;
 
 /// Two values that are no longer than this together are shown side by side.
 const SHORT_VALUES: usize = 80;
 
-pub fn falsehood(tree: &IdedExpr, scope: Ruled<'_>) -> String {
+pub fn falsehood(tree: &IdedExpr, scope: ScopeWithRules<'_>) -> String {
     let parts = conjuncts(tree).into_iter().filter(|part| value_of(part, scope) == Some(Value::Bool(false)));
     let reasons: Vec<String> = parts.flat_map(|part| reasons_of(part, scope)).collect();
     if reasons.is_empty() { "the result is false".to_owned() } else { reasons.join("; ") }
 }
 
 /// How to name an operand: a path, or the size of one.
-fn subject(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+fn subject(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<String> {
     match (&expr.expr, children(expr).as_slice()) {
         (Expr::Call(call), [operand]) if call.func_name == "size" => {
             Some(format!("size({})", subject(operand, scope)?))
@@ -34,7 +34,7 @@ fn subject(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     }
 }
 
-fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+fn comparison(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<String> {
     if let Expr::Select(has) = &expr.expr
         && has.test
     {
@@ -63,7 +63,7 @@ fn comparison(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     Some(format!("{name} is {}, expected {wanted}{}{source}", preview(&actual), preview(&expected)))
 }
 
-fn reasons_of(part: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
+fn reasons_of(part: &IdedExpr, scope: ScopeWithRules<'_>) -> Vec<String> {
     let is_first_release = scope.rules == Rules::FirstRelease;
     let detailed = (!is_first_release)
         .then(|| first_offender(part, scope).or_else(|| inequality(part, scope)).or_else(|| distance(part, scope)));
@@ -74,7 +74,7 @@ fn reasons_of(part: &IdedExpr, scope: Ruled<'_>) -> Vec<String> {
 }
 
 /// For `==` on large values, on computed ones, and on a text and a number.
-fn inequality(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+fn inequality(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<String> {
     let (operators::EQUALS, mut left, mut right) = binary(expr)? else { return None };
     if is_literal(left) || matches!(left.expr, Expr::List(_) | Expr::Map(_)) {
         (left, right) = (right, left);
@@ -99,7 +99,7 @@ fn inequality(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
     Some(lines.join(if is_short { "; " } else { "\n" }))
 }
 
-fn distance(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+fn distance(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<String> {
     let Expr::Call(near) = &expr.expr else { return None };
     let ("near", [actual, expected, tolerance]) = (near.func_name.as_str(), near.args.as_slice()) else { return None };
     let name = subject(actual, scope).unwrap_or_else(|| "the value".to_owned());
@@ -108,7 +108,7 @@ fn distance(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
 }
 
 /// For `list.all(x, condition)`: why the condition is false of the first element of which it is.
-fn first_offender(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
+fn first_offender(expr: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<String> {
     let Expr::Comprehension(all) = &expr.expr else { return None };
     let (operators::LOGICAL_AND, _, condition) = binary(&all.loop_step)? else { return None };
     let position = position_of_first_false(all, condition, scope)?;
@@ -125,12 +125,12 @@ fn first_offender(expr: &IdedExpr, scope: Ruled<'_>) -> Option<String> {
         (None, _) => format!("where {} is {}, ", all.iter_var, preview(&value)),
     };
     let bound = Bound { outer: scope.scope, name: &all.iter_var, value, label };
-    let reason = falsehood(condition, Ruled { scope: &bound, ..scope });
+    let reason = falsehood(condition, ScopeWithRules { scope: &bound, ..scope });
     Some(if reason.starts_with(&format!("{} is ", all.iter_var)) { reason } else { lead + &reason })
 }
 
 /// `None` unless `list` is one. A path is followed, so that a long list is not copied for one element.
-fn element_of(list: &IdedExpr, position: usize, scope: Ruled<'_>) -> Option<Value> {
+fn element_of(list: &IdedExpr, position: usize, scope: ScopeWithRules<'_>) -> Option<Value> {
     match path_of(list) {
         Some(path) => follow(&[path, vec![Step::Index(position.try_into().ok()?)]].concat(), scope, Value::clone).ok(),
         None => Some(value_of(list, scope)?.get_mut(position)?.take()),
@@ -138,7 +138,7 @@ fn element_of(list: &IdedExpr, position: usize, scope: Ruled<'_>) -> Option<Valu
 }
 
 /// One loop finds it, so that the search stays within one budget.
-fn position_of_first_false(all: &ComprehensionExpr, condition: &IdedExpr, scope: Ruled<'_>) -> Option<usize> {
+fn position_of_first_false(all: &ComprehensionExpr, condition: &IdedExpr, scope: ScopeWithRules<'_>) -> Option<usize> {
     let int = |number: i64| node(Expr::Literal(LiteralValue::Int(number.into())));
     let count = || node(Expr::Ident(all.accu_var.clone()));
     let apply = |operator, operands| node(call(operator, operands));

@@ -42,12 +42,12 @@ pub struct EvalError(pub String);
 
 /// A scope, and the rules under which it is read.
 #[derive(Clone, Copy)]
-pub struct Ruled<'s> {
+pub struct ScopeWithRules<'s> {
     pub scope: &'s dyn Scope,
     pub rules: Rules,
 }
 
-impl<'s> std::ops::Deref for Ruled<'s> {
+impl<'s> std::ops::Deref for ScopeWithRules<'s> {
     type Target = dyn Scope + 's;
 
     fn deref(&self) -> &Self::Target {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::rewrite::LISTED_FILES;
-use crate::scope::Ruled;
+use crate::scope::ScopeWithRules;
 use crate::shape::Shape;
 use crate::table::Tables;
 
@@ -18,7 +18,7 @@ pub struct Variables<'s>(Vec<(&'s str, Variable<'s>)>);
 
 impl<'s> Variables<'s> {
     /// Those that `reads` names and the scope has.
-    pub fn of(reads: &'s Shape, scope: Ruled<'s>) -> Variables<'s> {
+    pub fn of(reads: &'s Shape, scope: ScopeWithRules<'s>) -> Variables<'s> {
         let scope = scope.scope;
         let find = |name| scope.tables(name).map(Variable::Tables).or_else(|| scope.get(name).map(Variable::Json));
         let mut variables: Vec<_> = reads.names().filter_map(|(name, _)| Some((name, find(name)?))).collect();

@@ -16,7 +16,7 @@ use crate::endings::{Ending, Era, Greeting, SetupError};
 use crate::process::{Exit, Launch};
 use crate::recorder::Recorder;
 use crate::script::{Client, Script};
-use crate::shared::{Heard, Shared};
+use crate::shared::{PendingNews, Shared};
 use crate::stdio::Stdio;
 use crate::transport::{Arrival, Inbox};
 
@@ -61,7 +61,7 @@ impl Connection {
             recorder,
             line_limit: max_message_bytes,
             started: Instant::now(),
-            heard: Heard::default(),
+            heard: PendingNews::default(),
         }));
         let changed = Arc::new(Notify::new());
         tokio::spawn(take_arrivals(arrivals, Arc::downgrade(&shared), changed.clone()));

@@ -20,12 +20,12 @@ pub struct Shared {
     pub recorder: Arc<dyn Recorder>,
     pub line_limit: usize,
     pub started: Instant,
-    pub heard: Heard,
+    pub heard: PendingNews,
 }
 
 /// What has come, until the caller that waits for it takes it.
 #[derive(Default)]
-pub struct Heard {
+pub struct PendingNews {
     pub sent: HashSet<Ticket>,
     pub finished: BTreeMap<Ticket, Box<Exchange>>,
     pub stderr_tail: Vec<u8>,

@@ -2,10 +2,8 @@
 
 /// For HTML and XML, where a character reference reads as the character.
 pub fn markup(text: &str) -> String {
-    let defuse = |line: &str| match line.trim_start().starts_with("::") {
-        true => line.replacen(':', "&#58;", 1),
-        false => line.to_owned(),
-    };
+    let defuse =
+        |line: &str| if line.trim_start().starts_with("::") { line.replacen(':', "&#58;", 1) } else { line.to_owned() };
     text.replace("##[", "##&#91;").split_inclusive(['\n', '\r']).map(defuse).collect()
 }
 

@@ -19,17 +19,17 @@ pub struct Host {
 impl Host {
     /// Nobody listens, no question gets an answer, and every approval is denied.
     pub fn unattended() -> Host {
-        Host { listener: Arc::new(Nobody), operator: Arc::new(Nobody), interrupt: Interrupt::default() }
+        Host { listener: Arc::new(Unattended), operator: Arc::new(Unattended), interrupt: Interrupt::default() }
     }
 }
 
-struct Nobody;
+struct Unattended;
 
-impl Listener for Nobody {
+impl Listener for Unattended {
     fn hear(&self, _event: Event<'_>) {}
 }
 
-impl Operator for Nobody {
+impl Operator for Unattended {
     fn ask(&self, _question: &str, _give_up: &dyn Fn() -> bool) -> Option<String> {
         None
     }

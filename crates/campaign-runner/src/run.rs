@@ -15,7 +15,7 @@ use crate::copies::Copies;
 use crate::driver::{Driver, DriverParts};
 use crate::error::Error;
 use crate::host::{self, Host};
-use crate::inputs::{self, Survey};
+use crate::inputs::{self, InputSurvey};
 use crate::journal::Journal;
 use crate::line::Line;
 use crate::mailbox::{Clock, Mailbox};
@@ -78,14 +78,14 @@ struct Opened {
     record: RecordWriter,
     opening: Opening,
     clock: Clock,
-    survey: Survey,
+    survey: InputSurvey,
 }
 
 impl Run<'_> {
     /// `None` if the folder has been taken.
     fn open(&self, folder: &Path) -> Result<Option<Opened>, Error> {
         let Run { loaded, options, plan, .. } = *self;
-        let survey = Survey::take(inputs::find(loaded, plan, &options.out)?, &options.out, &self.host.interrupt)?;
+        let survey = InputSurvey::take(inputs::find(loaded, plan, &options.out)?, &options.out, &self.host.interrupt)?;
         let clock = Clock::start();
         let mut opening = Opening { inputs: Some(survey.inputs.clone()), ..provenance::opening(loaded, plan, options) };
         let mut record = None;

@@ -16,7 +16,7 @@ use campaign_score::{ScoredRounds, Scorer, score_stored};
 
 use crate::golden::GoldenUpdate;
 use crate::host::Host;
-use crate::inputs::Survey;
+use crate::inputs::InputSurvey;
 use crate::mailbox::Clock;
 use crate::stderr::Stderr;
 use crate::sweep_watch::{SweepWatch, why_left_out};
@@ -100,7 +100,7 @@ impl Sealer<'_> {
         self.note(Event::Warning { text })
     }
 
-    pub fn report_changed_inputs(&mut self, survey: &Survey) -> Result<()> {
+    pub fn report_changed_inputs(&mut self, survey: &InputSurvey) -> Result<()> {
         let changes = survey.changes();
         if !changes.paths.is_empty() {
             self.note(Event::InputsChanged { paths: changes.paths })?;

@@ -137,15 +137,15 @@ pub fn as_list(value: &Value) -> &[Value] {
 }
 
 /// Tells whether two schemas say the same. Schemas can refer to themselves, and can be made to take long.
-pub struct Sameness {
+pub struct SchemaEquality {
     ignores_annotations: bool,
     assumed: HashSet<(*const Value, *const Value)>,
     steps_left: usize,
 }
 
-impl Sameness {
-    pub fn new(ignores_annotations: bool) -> Sameness {
-        Sameness { ignores_annotations, assumed: HashSet::new(), steps_left: 200_000 }
+impl SchemaEquality {
+    pub fn new(ignores_annotations: bool) -> SchemaEquality {
+        SchemaEquality { ignores_annotations, assumed: HashSet::new(), steps_left: 200_000 }
     }
 
     pub fn schemas(&mut self, a: Node<'_>, b: Node<'_>) -> bool {
@@ -191,8 +191,9 @@ impl Sameness {
                 a.items().into_iter().all(&mut finds_partner) && unmatched.is_empty()
             }
             "prefixItems" | "items" if a.schema.is_array() || b.schema.is_array() => {
-                let (a, b, is_tuple_too) = (a.items(), b.items(), a.schema.is_array() == b.schema.is_array());
-                is_tuple_too && a.len() == b.len() && a.into_iter().zip(b).all(|(a, b)| self.schemas(a, b))
+                let are_both_tuples = a.schema.is_array() && b.schema.is_array();
+                let (a, b) = (a.items(), b.items());
+                are_both_tuples && a.len() == b.len() && a.into_iter().zip(b).all(|(a, b)| self.schemas(a, b))
             }
             _ if HOLDS_SCHEMA.contains(&name) => self.schemas(a, b),
             _ if MAPS_TO_SCHEMAS.contains(&name) => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use crate::detail::{Detail, from_to};
-use crate::nodes::{ALTERNATIVES, Keywords, Node, Sameness, as_list, is_annotation};
+use crate::nodes::{ALTERNATIVES, Keywords, Node, SchemaEquality, as_list, is_annotation};
 use crate::subset::Subsets;
 
 const MAX_DEPTH: usize = 100;
@@ -65,10 +65,10 @@ impl Comparison {
     }
 
     fn compare(&mut self, path: &str, old: Node<'_>, new: Node<'_>, depth: usize) {
-        if !self.visited.insert((old.address(), new.address())) || Sameness::new(false).schemas(old, new) {
+        if !self.visited.insert((old.address(), new.address())) || SchemaEquality::new(false).schemas(old, new) {
             return;
         }
-        let (Some(before), Some(after), true) = (old.keywords(), new.keywords(), depth < MAX_DEPTH) else {
+        let Some((before, after)) = old.keywords().zip(new.keywords()).filter(|_| depth < MAX_DEPTH) else {
             let what = format!(
                 "changed from {} to {}",
                 campaign_json::preview(old.schema),
@@ -78,7 +78,7 @@ impl Comparison {
         };
         for name in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
             let (was, is) = (before.get(name).copied(), after.get(name).copied());
-            if Sameness::new(false).keyword(name, was, is) {
+            if SchemaEquality::new(false).keyword(name, was, is) {
                 continue;
             }
             match (name, was, is) {

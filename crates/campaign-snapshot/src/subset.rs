@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::nodes::{Keywords, Node, Sameness, as_list, is_annotation, is_same_value};
+use crate::nodes::{Keywords, Node, SchemaEquality, as_list, is_annotation, is_same_value};
 
 const MAX_DEPTH: usize = 100;
 /// The kinds of value. `number` stands for those that are not whole.
@@ -154,7 +154,7 @@ impl Subsets {
 
     fn fits(&mut self, narrow: Node<'_>, wide: Node<'_>, only: Option<&str>) -> bool {
         let pair = (narrow.address(), wide.address());
-        if self.assumed.contains(&pair) || Sameness::new(true).schemas(narrow, wide) {
+        if self.assumed.contains(&pair) || SchemaEquality::new(true).schemas(narrow, wide) {
             return true;
         }
         let Some(keywords) = narrow.keywords() else { return true };
@@ -208,7 +208,7 @@ impl Subsets {
 
     fn implies(&mut self, part: Part<'_, '_>, wide: Part<'_, '_>, keyword: &str, depth: usize) -> bool {
         let Some(rule) = wide.get(keyword) else { return true };
-        let is_same = |name: &str| Sameness::new(true).keyword(name, part.get(name), wide.get(name));
+        let is_same = |name: &str| SchemaEquality::new(true).keyword(name, part.get(name), wide.get(name));
         let limit = rule.schema.as_f64();
         match keyword {
             "type" => allows_kind(rule.schema, part.kind),

@@ -12,7 +12,7 @@ use crate::report::Check;
 const MAX_NAMED: usize = 5;
 
 /// A file that the run depended on.
-struct Wanted {
+struct Dependency {
     name: String,
     /// Where it is now, if anywhere.
     place: Option<PathBuf>,
@@ -40,7 +40,7 @@ pub fn check(run: &StoredRun, dirs: &[PathBuf], threads: Option<usize>) -> Check
 }
 
 /// Those to compare, and the names of those that cannot be looked for.
-fn of_ours(run: &StoredRun, dirs: &[PathBuf]) -> (Vec<Wanted>, Vec<String>) {
+fn of_ours(run: &StoredRun, dirs: &[PathBuf]) -> (Vec<Dependency>, Vec<String>) {
     let mut files: BTreeSet<InputFile> = run.inputs().unwrap_or_default().files.into_iter().collect();
     files.extend(run.rounds().flatten().flat_map(|round| round.inputs().unwrap_or_default().files));
     let mut wanted = Vec::new();
@@ -55,13 +55,13 @@ fn of_ours(run: &StoredRun, dirs: &[PathBuf]) -> (Vec<Wanted>, Vec<String>) {
         if place.is_none() && file.elsewhere {
             elsewhere.push(file.path);
         } else {
-            wanted.push(Wanted { name: file.path, place, bytes: Some(file.bytes), sha256: file.sha256 });
+            wanted.push(Dependency { name: file.path, place, bytes: Some(file.bytes), sha256: file.sha256 });
         }
     }
     (wanted, elsewhere)
 }
 
-fn of_other_tool(run: &StoredRun, dirs: &[PathBuf]) -> Vec<Wanted> {
+fn of_other_tool(run: &StoredRun, dirs: &[PathBuf]) -> Vec<Dependency> {
     let manifest = run.json(layout::MANIFEST).unwrap_or_default();
     let claims = claims_of(run, &manifest, &list_entries(run.dir(), "").unwrap_or_default());
     let mut wanted = Vec::new();
@@ -69,13 +69,13 @@ fn of_other_tool(run: &StoredRun, dirs: &[PathBuf]) -> Vec<Wanted> {
         let place = ends_of(&claim.path)
             .flat_map(|end| dirs.iter().map(move |dir| dir.join(end)))
             .find(|place| place.is_file());
-        wanted.push(Wanted { name: claim.path, place, bytes: claim.bytes, sha256: claim.sha256 });
+        wanted.push(Dependency { name: claim.path, place, bytes: claim.bytes, sha256: claim.sha256 });
     }
     wanted
 }
 
 /// It never tells a file's own hash or size, since a stranger chose the path.
-fn problem_with(file: &Wanted) -> Option<String> {
+fn problem_with(file: &Dependency) -> Option<String> {
     let Some(place) = &file.place else { return Some(format!("missing: {}", file.name)) };
     let is_same = || {
         let opened = campaign_os::open_regular(&place.canonicalize()?)?;

@@ -33,13 +33,13 @@ pub fn find(paths: &[PathBuf], console: &Console) -> Result<Vec<PathBuf>> {
             let is_json = file
                 .extension()
                 .is_some_and(|ending| ending.eq_ignore_ascii_case("json") || ending.eq_ignore_ascii_case("jsonc"));
-            match is_json && file.is_file() {
-                true if is_golden_file(&file) => {}
-                true if is_other_data(&file) => {
-                    console.err(&[Style::Dim.of(format!("{} is not a protocol, and is left out", file.display()))])
-                }
-                true => found.push(file),
-                false => {}
+            if !is_json || !file.is_file() || is_golden_file(&file) {
+                continue;
+            }
+            if is_other_data(&file) {
+                console.err(&[Style::Dim.of(format!("{} is not a protocol, and is left out", file.display()))]);
+            } else {
+                found.push(file);
             }
         }
         if found.len() == before {

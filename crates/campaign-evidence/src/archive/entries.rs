@@ -33,7 +33,7 @@ impl Limits {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum BadEntry {
     #[error("it is no zip file, or it is cut short ({0}); get it again")]
     Unreadable(#[from] rawzip::Error),
     #[error("its entry {0:?} would leave the folder that it is unpacked in")]
@@ -67,16 +67,16 @@ pub struct Entry {
 }
 
 /// `name` as a path below the folder. What only Windows would take for a way out is refused too.
-pub fn safe_path(name: &str) -> Result<String, Unfit> {
+pub fn safe_path(name: &str) -> Result<String, BadEntry> {
     if name.len() > MAX_NAME_BYTES || name.matches('/').count() > MAX_DEPTH {
-        return Err(Unfit::LongName);
+        return Err(BadEntry::LongName);
     }
     let has_drive = name.get(1..3).is_some_and(|after_letter| [":/", ":\\"].contains(&after_letter));
     let leaves_on_windows = has_drive || name.starts_with('\\') || name.split(['/', '\\']).any(|part| part == "..");
-    layout::normalize(name).filter(|_| !leaves_on_windows).ok_or_else(|| Unfit::Leaves(name.to_owned()))
+    layout::normalize(name).filter(|_| !leaves_on_windows).ok_or_else(|| BadEntry::Leaves(name.to_owned()))
 }
 
-pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits) -> Result<Vec<Entry>, Unfit> {
+pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits) -> Result<Vec<Entry>, BadEntry> {
     let mut entries = Vec::new();
     let mut headers = archive.entries(buffer);
     let mut count = 0;
@@ -88,19 +88,20 @@ pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits)
         bytes_of_names += name.len();
         bytes = bytes.saturating_add(header.uncompressed_size_hint());
         if count > limits.entries || bytes_of_names > MAX_BYTES_OF_NAMES {
-            return Err(Unfit::TooMany(limits.entries));
+            return Err(BadEntry::TooMany(limits.entries));
         }
         if bytes > limits.bytes {
-            return Err(Unfit::TooLarge(limits.bytes));
+            return Err(BadEntry::TooLarge(limits.bytes));
         }
-        let name = std::str::from_utf8(name).map_err(|_| Unfit::NotUtf8(String::from_utf8_lossy(name).into_owned()))?;
+        let name =
+            std::str::from_utf8(name).map_err(|_| BadEntry::NotUtf8(String::from_utf8_lossy(name).into_owned()))?;
         if name == "./" || name == "/" {
             continue;
         }
         let path = safe_path(name)?;
         let is_deflated = header.compression_method() == CompressionMethod::DEFLATE;
         if header.flags().is_encrypted() || !is_deflated && header.compression_method() != CompressionMethod::STORE {
-            return Err(Unfit::Method(path));
+            return Err(BadEntry::Method(path));
         }
         let kind = match header.mode() {
             mode if mode.is_symlink() => Kind::Link,
@@ -120,11 +121,11 @@ pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits)
     Ok(entries)
 }
 
-fn check_tree(entries: &[Entry], limits: Limits) -> Result<(), Unfit> {
+fn check_tree(entries: &[Entry], limits: Limits) -> Result<(), BadEntry> {
     let mut kinds = HashMap::new();
     for entry in entries {
         if kinds.insert(entry.path.as_str(), entry.kind).is_some() {
-            return Err(Unfit::Duplicate(entry.path.clone()));
+            return Err(BadEntry::Duplicate(entry.path.clone()));
         }
     }
     let mut implied_folders = HashSet::new();
@@ -132,19 +133,19 @@ fn check_tree(entries: &[Entry], limits: Limits) -> Result<(), Unfit> {
         for folder in path.match_indices('/').map(|(slash, _)| &path[..slash]) {
             match kinds.get(folder) {
                 Some(Kind::Dir) => {}
-                Some(_) => return Err(Unfit::NoFolder(folder.to_owned())),
+                Some(_) => return Err(BadEntry::NoFolder(folder.to_owned())),
                 None => _ = implied_folders.insert(folder),
             }
         }
         if entries.len() + implied_folders.len() > limits.entries {
-            return Err(Unfit::TooMany(limits.entries));
+            return Err(BadEntry::TooMany(limits.entries));
         }
     }
     Ok(())
 }
 
 /// Entries that share their data could make a small zip take long to read, however little comes of it.
-fn check_overlap(archive: &ZipArchive<FileReader>, entries: &[Entry]) -> Result<(), Unfit> {
+fn check_overlap(archive: &ZipArchive<FileReader>, entries: &[Entry]) -> Result<(), BadEntry> {
     let mut ranges = Vec::new();
     for entry in entries {
         ranges.push((archive.get_entry(entry.place)?.compressed_data_range(), &entry.path));
@@ -153,7 +154,7 @@ fn check_overlap(archive: &ZipArchive<FileReader>, entries: &[Entry]) -> Result<
     let mut end_so_far = 0;
     for ((start, end), path) in ranges {
         if start < end_so_far {
-            return Err(Unfit::Overlap(path.clone()));
+            return Err(BadEntry::Overlap(path.clone()));
         }
         end_so_far = end;
     }

@@ -9,7 +9,7 @@ use campaign_os::{Dir, Kind, name_from_bytes};
 use flate2::read::DeflateDecoder;
 use rawzip::{FileReader, RECOMMENDED_BUFFER_SIZE, ZipArchive};
 
-use super::entries::{self, Entry, Limits, Unfit};
+use super::entries::{self, BadEntry, Entry, Limits};
 use crate::error::{Error, IoContext, Result};
 use crate::hash::LINK;
 use crate::layout;
@@ -32,7 +32,7 @@ pub fn has_zip_name(path: &Path) -> bool {
 
 /// Unpacks `zip` in the empty folder `into`. It writes nothing outside that, and follows no link.
 pub fn unpack(zip: &Path, into: &Path, limits: Limits) -> Result<()> {
-    let refuse = |why: Unfit| Error::invalid(zip, why);
+    let refuse = |why: BadEntry| Error::invalid(zip, why);
     let mut buffer = vec![0; RECOMMENDED_BUFFER_SIZE];
     let archive =
         ZipArchive::from_file(File::open(zip).to("open", zip)?, &mut buffer).map_err(|why| refuse(why.into()))?;
@@ -49,7 +49,7 @@ pub fn unpack(zip: &Path, into: &Path, limits: Limits) -> Result<()> {
         let made = match entry.kind {
             Kind::Dir => dir.create_dir(path).map(drop),
             Kind::Link if entry.bytes > MAX_LINK_BYTES || !listed_links.has(path) => {
-                return Err(refuse(Unfit::StrayLink(path.to_owned())));
+                return Err(refuse(BadEntry::StrayLink(path.to_owned())));
             }
             Kind::Link => {
                 let mut text = Vec::new();

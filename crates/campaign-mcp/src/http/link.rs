@@ -110,7 +110,8 @@ impl Link {
 
     /// `request` is `None` for a notification or a response, whose failure only the heads show.
     pub async fn fail(&self, request: Option<u64>, failure: HttpFailure) {
-        let (Some(request), time) = (request, Instant::now()) else { return };
+        let Some(request) = request else { return };
+        let time = Instant::now();
         let is_broken = matches!(failure, HttpFailure::Unreached { .. } | HttpFailure::Lost { .. });
         if !(is_broken && self.is_program_dying().await) {
             self.inbox.put(time, News::Failed { request, failure }).await;

@@ -71,7 +71,7 @@ impl Stream {
     }
 
     /// Passes messages on until the reply to `request` has been among them.
-    async fn pass_on(&mut self, link: &Link, request: Option<u64>) -> Result<Passed, StreamEnd> {
+    async fn pass_on(&mut self, link: &Link, request: Option<u64>) -> Result<LastMessage, StreamEnd> {
         loop {
             let (time, SseEvent { name, data, is_cut, .. }) = self.next().await?;
             if name == "endpoint" {
@@ -80,7 +80,7 @@ impl Stream {
             let is_reply = request.is_some_and(|request| is_reply_to(&data, request));
             link.inbox.put(time, News::Line { bytes: data, is_cut }).await;
             if is_reply || is_cut && request.is_some() {
-                return Ok(if is_cut { Passed::TooLong } else { Passed::Reply });
+                return Ok(if is_cut { LastMessage::TooLong } else { LastMessage::Reply });
             }
         }
     }
@@ -94,7 +94,7 @@ impl Stream {
     }
 }
 
-enum Passed {
+enum LastMessage {
     Reply,
     TooLong,
 }
@@ -121,8 +121,8 @@ pub async fn await_reply(link: &Link, response: Response, request: u64, can_resu
     let mut stream = Stream::new(response, SseReader::new(link.limit));
     loop {
         let why = match stream.pass_on(link, Some(request)).await {
-            Ok(Passed::TooLong) => return Err(too_long(link, status)),
-            Ok(Passed::Reply) => {
+            Ok(LastMessage::TooLong) => return Err(too_long(link, status)),
+            Ok(LastMessage::Reply) => {
                 let _ = timeout(AFTER_REPLY, stream.pass_on(link, None)).await;
                 return Ok(());
             }

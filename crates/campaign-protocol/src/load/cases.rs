@@ -165,7 +165,8 @@ impl Loader<'_> {
             call,
         });
         self.is_in_trial = false;
-        let (name, at) = (name?, members.get("name")?.span());
+        let name = name?;
+        let at = members.get("name")?.span();
         let first = self.protocol.cases.len();
         if let Some(field) = members.get("for_each").filter(|_| has_fixed_rows) {
             let rows = self.rows(field, &name).filter(|named| self.has_room(named.suffixes.len(), field.span()))?;

@@ -5,4 +5,4 @@ mod search;
 mod survey;
 
 pub use search::{find, on_command_line};
-pub use survey::Survey;
+pub use survey::InputSurvey;

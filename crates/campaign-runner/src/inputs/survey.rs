@@ -14,7 +14,7 @@ use crate::host::Interrupt;
 
 const MAX_CHANGES_WARNED_OF: usize = 10;
 
-pub struct Survey {
+pub struct InputSurvey {
     /// It is not yet redacted.
     pub inputs: RunInputs,
     /// For each of the files in `inputs`.
@@ -29,12 +29,12 @@ pub struct Changes {
     pub warnings: Vec<String>,
 }
 
-impl Survey {
-    pub fn take(mut found: Vec<Found>, out: &Path, interrupt: &Interrupt) -> Result<Survey, Error> {
+impl InputSurvey {
+    pub fn take(mut found: Vec<Found>, out: &Path, interrupt: &Interrupt) -> Result<InputSurvey, Error> {
         found.sort_by(|a, b| (&a.name, &a.real).cmp(&(&b.name, &b.real)));
         found.dedup_by(|a, b| a.name == b.name && a.real == b.real);
         let hashed = parallel_map(&found, None, |(): &mut (), file| hash(&file.real, interrupt));
-        let mut survey = Survey { inputs: RunInputs::default(), stamps: Vec::new(), interrupt: interrupt.clone() };
+        let mut survey = InputSurvey { inputs: RunInputs::default(), stamps: Vec::new(), interrupt: interrupt.clone() };
         for (file, hashed) in found.iter().zip(hashed) {
             let hashed = hashed.map_err(|why| Error::Unable(format!("cannot hash the input {}: {why}", file.name)))?;
             survey.inputs.files.push(InputFile::new(file.name.clone(), hashed.bytes, hashed.sha256, file.is_elsewhere));

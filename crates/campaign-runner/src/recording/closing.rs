@@ -12,7 +12,7 @@ use campaign_redact::{Redacted, Redactor};
 
 use super::recorder::Recorder;
 use crate::error::Error;
-use crate::inputs::Survey;
+use crate::inputs::InputSurvey;
 use crate::recover::{self, KilledRun, Restorer};
 use crate::sealer::{SealOptions, Sealed, Sealer};
 
@@ -27,7 +27,7 @@ fn stored_protocol(writer: &RunWriter) -> Result<Protocol> {
 }
 
 /// `recorder` has seen the end of the server.
-pub fn seal(recorder: Recorder, executable_sha256: Option<String>, survey: &Survey) -> Result<Sealed> {
+pub fn seal(recorder: Recorder, executable_sha256: Option<String>, survey: &InputSurvey) -> Result<Sealed> {
     let Recorder { clock, mut journal, stderr, observer, writer, .. } = recorder;
     let mut record = observer.record().clone();
     record.server.executable_sha256 = executable_sha256;

@@ -21,7 +21,7 @@ use super::pumps::{Milestone, SharedRecorder, start_pumps};
 use super::recorder::Recorder;
 use crate::error::Error;
 use crate::host::{self, Host};
-use crate::inputs::{self, Survey};
+use crate::inputs::{self, InputSurvey};
 use crate::journal::Journal;
 use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
@@ -84,7 +84,7 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
     let launch = Launch { command: command.clone(), args: args.to_vec(), env, cwd: here.clone(), base: here.clone() };
     let redactor = Arc::new(Redactor::new(recorded.secrets.clone()));
     host.listener.hear(host::Event::Secrets(&redactor));
-    let survey = Survey::take(inputs::on_command_line(&launch), &options.out, &host.interrupt)?;
+    let survey = InputSurvey::take(inputs::on_command_line(&launch), &options.out, &host.interrupt)?;
     let mut recorder = open(recorded, options, &here, &redactor, &survey)?;
     let folder = recorder.writer.path().to_owned();
     let hashing = provenance::hash_executable(&launch);
@@ -117,7 +117,7 @@ fn open(
     options: &Options,
     here: &Path,
     redactor: &Arc<Redactor>,
-    survey: &Survey,
+    survey: &InputSurvey,
 ) -> Result<Recorder, Error> {
     let protocol = redactor.quiet().record(recorded.protocol());
     let loaded = campaign_protocol::load_text("the recording", &format!("{:#}\n", *protocol), here);

@@ -13,7 +13,7 @@ use campaign_redact::{Redacted, Redactor};
 
 use crate::copies::Copies;
 use crate::error::Error;
-use crate::inputs::Survey;
+use crate::inputs::InputSurvey;
 use crate::mailbox::Clock;
 use crate::recover::{self, KilledRun};
 use crate::sealer::{SealOptions, Sealed, Sealer};
@@ -45,7 +45,7 @@ impl OpenRun {
         mut self,
         protocol: &Protocol,
         redactor: &Redactor,
-        of_live_run: Option<(&Copies<'_>, &Survey)>,
+        of_live_run: Option<(&Copies<'_>, &InputSurvey)>,
         how_to_seal: SealOptions<'_>,
     ) -> Result<Sealed> {
         self.writer.reserve(layout::ARMS);

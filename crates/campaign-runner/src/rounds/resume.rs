@@ -18,7 +18,7 @@ use crate::copies::Copies;
 use crate::error::Error;
 use crate::{provenance, workspace};
 
-pub struct Earlier {
+pub struct EarlierRun {
     run: StoredRun,
     round_log: RoundLog,
     pub resumption: Resumption,
@@ -41,9 +41,9 @@ fn opening_of(round: &StoredRun) -> campaign_evidence::Result<Opening> {
     }
 }
 
-impl Earlier {
+impl EarlierRun {
     /// The run may be sealed or killed. Nothing in it is changed.
-    pub fn open(path: &Path) -> Result<Earlier, Error> {
+    pub fn open(path: &Path) -> Result<EarlierRun, Error> {
         let run = StoredRun::open(path).map_err(|error| refusal(path, error))?;
         if !run.has_rounds() {
             return Err(refusal(path, "it has no rounds; give the run that holds `arms/`"));
@@ -68,7 +68,7 @@ impl Earlier {
                 None => resumption.replaced.push(round_log.campaign_id_of(round)),
             }
         }
-        Ok(Earlier { run, round_log, resumption })
+        Ok(EarlierRun { run, round_log, resumption })
     }
 
     pub fn seed(&self) -> u32 {
@@ -94,7 +94,7 @@ impl Earlier {
         Ok(())
     }
 
-    /// As [`Earlier::check_sameness`], for the files that go into a round.
+    /// As [`EarlierRun::check_sameness`], for the files that go into a round.
     pub fn check_copies(&self, loaded: &Loaded, copies: &Copies<'_>, out: &Path) -> Result<(), Error> {
         let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
         let folder = scratch.path().join("run");
@@ -119,7 +119,7 @@ impl Earlier {
         Ok(())
     }
 
-    /// As [`Earlier::check_sameness`], for the files that were hashed. An older run has no such hashes to go by.
+    /// As [`EarlierRun::check_sameness`], for the files that were hashed. An older run has no such hashes to go by.
     pub fn check_inputs(&self, opening: &Opening) -> Result<(), Error> {
         let (Some(before), Some(now)) = (&self.round_log.opening.inputs, &opening.inputs) else { return Ok(()) };
         // An input can have changed between two rounds, and been put back since.

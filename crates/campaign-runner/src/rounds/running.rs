@@ -16,11 +16,11 @@ use campaign_redact::{Redacted, Redactor};
 
 use super::arms::{ArmPlans, plan_of, shared_params};
 use super::closing::{OpenRun, write_events};
-use super::resume::Earlier;
+use super::resume::EarlierRun;
 use crate::copies::Copies;
 use crate::error::Error;
 use crate::host::{self, Host, Listener, Progress};
-use crate::inputs::{self, Survey};
+use crate::inputs::{self, InputSurvey};
 use crate::mailbox::Clock;
 use crate::options::{Options, RoundOptions};
 use crate::plan::{Snapshots, free_folder, read_snapshots, select};
@@ -37,7 +37,7 @@ pub fn run(
 ) -> Result<Sealed, Error> {
     select(&loaded.protocol, options)?;
     let snapshots = read_snapshots(loaded)?;
-    let earlier = how.resume.as_deref().map(Earlier::open).transpose()?;
+    let earlier = how.resume.as_deref().map(EarlierRun::open).transpose()?;
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
         let arms = ArmPlans::new(loaded, rounds, options, &folder)?;
@@ -47,7 +47,7 @@ pub fn run(
         for plan in &arms.plans {
             found.extend(inputs::find(loaded, plan, &options.out)?);
         }
-        let survey = Survey::take(found, &options.out, &host.interrupt)?;
+        let survey = InputSurvey::take(found, &options.out, &host.interrupt)?;
         let jobs = how.jobs.get();
         let whole =
             RunOfRounds { loaded, rounds, options, host, jobs, snapshots: &snapshots, redactor, folder, survey };
@@ -69,7 +69,7 @@ struct RunOfRounds<'a> {
     redactor: Arc<Redactor>,
     folder: PathBuf,
     /// Of the inputs of all arms.
-    survey: Survey,
+    survey: InputSurvey,
 }
 
 /// What the jobs share.
@@ -82,7 +82,12 @@ struct Queue {
 
 impl RunOfRounds<'_> {
     /// `None` if the folder has been taken.
-    fn open(&self, arms: &ArmPlans, copies: &Copies<'_>, earlier: Option<&Earlier>) -> Result<Option<OpenRun>, Error> {
+    fn open(
+        &self,
+        arms: &ArmPlans,
+        copies: &Copies<'_>,
+        earlier: Option<&EarlierRun>,
+    ) -> Result<Option<OpenRun>, Error> {
         let clock = Clock::start();
         let params = self.redactor.quiet().record(arms.params.clone()).into_inner();
         let id = self.folder.file_name().unwrap_or_default().to_string_lossy();
@@ -99,7 +104,7 @@ impl RunOfRounds<'_> {
             earlier.check_executables(self.rounds, arms)?;
         }
         let schedule = Schedule {
-            seed: earlier.map_or_else(|| RandomState::new().hash_one(()) as u32, Earlier::seed),
+            seed: earlier.map_or_else(|| RandomState::new().hash_one(()) as u32, EarlierRun::seed),
             jobs: self.jobs,
             params: Json(params),
             resumed: earlier.map(|earlier| earlier.resumption.clone()),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::socket::Socket;
 
-pub enum Aftermath {
+pub enum FaultEffect {
     NoFault,
     Done,
     /// The stream is broken off, and this reply waits for it to be resumed.
@@ -16,20 +16,20 @@ pub enum Aftermath {
     Forgets,
 }
 
-pub fn misbehave(socket: &mut Socket) -> io::Result<Aftermath> {
+pub fn misbehave(socket: &mut Socket) -> io::Result<FaultEffect> {
     let id = socket.message["id"].clone();
     let params = socket.message["params"].clone();
     let text = |name: &str| params["arguments"][name].as_str().unwrap_or_default();
     let reply =
         |payload: Value| json!({"jsonrpc": "2.0", "id": id, "result": {"content": [], "structuredContent": payload}});
     match params["name"].as_str().unwrap_or_default() {
-        "expire" => return Ok(Aftermath::Forgets),
+        "expire" => return Ok(FaultEffect::Forgets),
         "drop" => {}
         "break_off" => socket.begin_stream("")?,
         "resume" => {
             socket.begin_stream("")?;
             socket.write("id: 1\nretry: 30\ndata:\n\n")?;
-            return Ok(Aftermath::Owes(reply(json!({"resumed": true}))));
+            return Ok(FaultEffect::Owes(reply(json!({"resumed": true}))));
         }
         "status" => {
             socket.respond(params["arguments"]["status"].as_u64().unwrap_or(502), text("headers"), text("body"))?
@@ -52,7 +52,7 @@ pub fn misbehave(socket: &mut Socket) -> io::Result<Aftermath> {
             let _ = socket.stream.read(&mut [0]);
             eprintln!("the client closed the stream");
         }
-        _ => return Ok(Aftermath::NoFault),
+        _ => return Ok(FaultEffect::NoFault),
     }
-    Ok(Aftermath::Done)
+    Ok(FaultEffect::Done)
 }

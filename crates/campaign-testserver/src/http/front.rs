@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::faults::{self, Aftermath};
+use super::faults::{self, FaultEffect};
 use super::session::{Session, lock};
 use super::socket::Socket;
 
-pub struct Front {
+pub struct HttpFront {
     flags: HashMap<String, String>,
     /// By id. Requests of the new era share the one whose id is empty.
     sessions: Mutex<HashMap<String, Arc<Session>>>,
@@ -19,10 +19,10 @@ pub struct Front {
     owed: Mutex<Value>,
 }
 
-impl Front {
-    pub fn new(mut flags: HashMap<String, String>) -> Front {
+impl HttpFront {
+    pub fn new(mut flags: HashMap<String, String>) -> HttpFront {
         flags.remove("--http");
-        Front { flags, sessions: Mutex::default(), owed: Mutex::default() }
+        HttpFront { flags, sessions: Mutex::default(), owed: Mutex::default() }
     }
 
     fn flag(&self, name: &str) -> &str {
@@ -90,13 +90,13 @@ impl Front {
         if message["method"] == "tools/call" {
             eprintln!("called {}", message["params"]["name"].as_str().unwrap_or_default());
             match faults::misbehave(&mut socket)? {
-                Aftermath::NoFault => {}
-                Aftermath::Done => return Ok(()),
-                Aftermath::Owes(reply) => {
+                FaultEffect::NoFault => {}
+                FaultEffect::Done => return Ok(()),
+                FaultEffect::Owes(reply) => {
                     *lock(&self.owed) = reply;
                     return Ok(());
                 }
-                Aftermath::Forgets => {
+                FaultEffect::Forgets => {
                     lock(&self.sessions).clear();
                     return socket.respond(404, "", "no such session");
                 }

@@ -17,14 +17,14 @@ use std::collections::HashMap;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use self::front::Front;
+use self::front::HttpFront;
 use self::socket::Socket;
 
 pub fn serve(port: u16, flags: HashMap<String, String>) {
     let Ok(listener) = TcpListener::bind(("127.0.0.1", port)) else { std::process::exit(8) };
     // For port 0, this line tells a test which one it is.
     println!("{}", listener.local_addr().map_or(0, |address| address.port()));
-    let front = Arc::new(Front::new(flags));
+    let front = Arc::new(HttpFront::new(flags));
     for stream in listener.incoming().flatten() {
         let front = front.clone();
         std::thread::spawn(move || Socket::read(stream).and_then(|socket| front.handle(socket)));

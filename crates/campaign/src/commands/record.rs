@@ -26,9 +26,9 @@ pub fn record(args: &Record, console: &Arc<Console>) -> Result<Exit> {
     written.notes.iter().for_each(|note| console.complain(Style::Warn, "note:", &format!("in protocol.json, {note}")));
     super::run::announce(&sealed, console);
     console.err(&[Style::Bold.of("recorded "), Style::Plain.of(sealed.folder.display())]);
+    if !sealed.server_came_up {
+        return Ok(Exit::Unable);
+    }
     // A client takes any other code for a crash of its server, so the verdict is not in it.
-    Ok(match sealed.server_came_up {
-        true => Exit::unless(sealed.summary.gates.contains_key("run:complete")),
-        false => Exit::Unable,
-    })
+    Ok(Exit::unless(sealed.summary.gates.contains_key("run:complete")))
 }

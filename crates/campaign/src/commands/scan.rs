@@ -45,13 +45,18 @@ pub fn scan(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
             findings += 1;
             let rule = found.rule;
             let variable = redactor.variable_of(&found);
-            let whose = variable.as_ref().map(|name| format!(" (the value of {name})")).unwrap_or_default();
-            let place =
-                position.map_or(" (its name or link text)".to_owned(), |(line, column)| format!(":{line}:{column}"));
-            match json {
-                true => console.json(&json!({"path": path, "line": position.map(|at| at.0), "column": position.map(|at| at.1), "rule": rule, "variable": variable})),
-                false => console.out(&[Style::Plain.of(&path), Style::Plain.of(format!("{place}: ")), Style::Bad.of(rule), Style::Plain.of(whose)]),
+            if json {
+                let (line, column) = position.unzip();
+                console
+                    .json(&json!({"path": path, "line": line, "column": column, "rule": rule, "variable": variable}));
+                continue;
             }
+            let whose = variable.map(|name| format!(" (the value of {name})")).unwrap_or_default();
+            let place = match position {
+                Some((line, column)) => format!(":{line}:{column}: "),
+                None => " (its name or link text): ".to_owned(),
+            };
+            console.out(&[Style::Plain.of(&path), Style::Plain.of(place), Style::Bad.of(rule), Style::Plain.of(whose)]);
         }
     }
     let files = entries.iter().filter(|entry| !entry.file_type().is_dir()).count();

@@ -31,9 +31,11 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
     let mut hidden = 0;
     for receipt in receipts {
         let receipt = receipt?;
-        match rows.len() < MAX_ROWS || receipt.outcome.is_error() && rows.len() < 2 * MAX_ROWS {
-            true => rows.push(receipt_row(&receipt)),
-            false => hidden += 1,
+        let limit = if receipt.outcome.is_error() { 2 * MAX_ROWS } else { MAX_ROWS };
+        if rows.len() < limit {
+            rows.push(receipt_row(&receipt));
+        } else {
+            hidden += 1;
         }
     }
     rows.extend(run.rounds().take(MAX_ROWS).map(|round| round_row(&run, &round?)).collect::<Result<Vec<_>>>()?);

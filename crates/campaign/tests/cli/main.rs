@@ -28,6 +28,7 @@ mod measures;
 mod other_tools;
 mod outside_tools;
 mod random;
+mod random_sessions;
 mod real_clients;
 mod real_http;
 mod real_servers;

@@ -55,6 +55,7 @@ pub fn draft(catalog: &Catalog, written: Written) -> Value {
     if !written.declared.is_empty() {
         protocol["secrets"] = json!({"env": written.declared});
     }
-    (protocol["cases"], protocol["gates"]) = (cases.into(), json!({"catalog": clauses}));
+    protocol["cases"] = cases.into();
+    protocol["gates"] = json!({"catalog": clauses});
     protocol
 }

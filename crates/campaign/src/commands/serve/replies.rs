@@ -113,9 +113,10 @@ impl Replies {
         else {
             return refusal("the run has no reply to this request, or to any other".to_owned(), Value::Null);
         };
-        let lead = match matches.is_empty() {
-            true => "the run has no reply to this request; the nearest is".to_owned(),
-            false => format!("the run has {} of this request, and each has had its reply:", nearest.times),
+        let lead = if matches.is_empty() {
+            "the run has no reply to this request; the nearest is".to_owned()
+        } else {
+            format!("the run has {} of this request, and each has had its reply:", nearest.times)
         };
         let Recorded { question, case, .. } = nearest;
         let data = json!({"nearest": {"case": case, "subject": question.subject, "arguments": question.arguments}});
