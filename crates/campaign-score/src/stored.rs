@@ -1,5 +1,7 @@
 //! Scoring a folder.
 
+use std::collections::HashMap;
+
 use campaign_evidence::events::Event;
 use campaign_evidence::foreign::book;
 use campaign_evidence::record::events_of;
@@ -79,6 +81,9 @@ pub fn score_stored(protocol: &Protocol, run: &StoredRun, record: &RunRecord) ->
 
 fn score_receipts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Summary> {
     let mut scorer = Scorer::for_stored(protocol, run, record)?;
+    // Another tool may name a receipt's file otherwise than we would. By our name, the name that it has.
+    let mut real_paths = HashMap::new();
+    let is_foreign = run.is_foreign();
     for (seq, path) in run.receipt_files()? {
         let receipt = run.full_receipt(seq, &path)?;
         if let Some(case) = protocol.case_id(&receipt.case).filter(|_| receipt.trial().is_some()) {
@@ -87,6 +92,16 @@ fn score_receipts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> R
             }
         }
         scorer.add_fields(&receipt);
+        if is_foreign {
+            real_paths.insert(receipt.path(), path);
+        }
     }
-    scorer.finish(run, record)
+    let mut summary = scorer.finish(run, record)?;
+    let clauses = summary.gate_details.values_mut().flat_map(|gate| &mut gate.clauses);
+    for path in clauses.flat_map(|clause| &mut clause.receipts) {
+        if let Some(real) = real_paths.get(path) {
+            path.clone_from(real);
+        }
+    }
+    Ok(summary)
 }

@@ -115,3 +115,16 @@ fn a_pointer_without_a_campaign_id_is_checked() {
         sandbox.campaign(&["verify", "p"]).exits(1).on_stdout("the run that it names is not there");
     }
 }
+
+#[test]
+fn an_unmet_gate_points_to_the_file_that_the_other_tool_wrote() {
+    let sandbox = Sandbox::new();
+    let poll = json!({"case": "async_status_7", "tool": "status", "mcp_result_is_error": false, "payload": {}});
+    let cases = json!([{"name": "async_status", "tool": "status", "expect": "has(payload.done)"}]);
+    sandbox
+        .write("run/summary.json", json!({}))
+        .write("run/receipts/01_async_status_7.json", &poll)
+        .write("protocol.json", json!({"experiment": "polls", "server": {"command": "absent"}, "cases": cases}));
+    let scored = sandbox.campaign(&["score", "run", "--protocol", "protocol.json"]);
+    scored.exits(1).on_stdout("run/receipts/01_async_status_7.json");
+}
