@@ -27,7 +27,8 @@ pub struct Courier {
     parcels: Sender<Parcel>,
     /// Each parcel comes back, with whether it is in place.
     returns: Receiver<(Parcel, bool)>,
-    is_under_way: bool,
+    /// The receipt that the thread is writing, as the manifest will list it.
+    under_way: Option<Entry>,
     buffer: Vec<u8>,
 }
 
@@ -38,7 +39,7 @@ impl Courier {
         let (parcels, inbox) = channel();
         let (give_back, returns) = channel();
         std::thread::Builder::new().stack_size(256 << 10).spawn(move || deliver(&receipts, &inbox, &give_back))?;
-        Ok(Courier { parcels, returns, is_under_way: false, buffer: vec![0; MAX_RECEIPT_BYTES] })
+        Ok(Courier { parcels, returns, under_way: None, buffer: vec![0; MAX_RECEIPT_BYTES] })
     }
 
     /// The receipt is in place only after the next [`Courier::wait`].
@@ -47,19 +48,21 @@ impl Courier {
         let mut room = self.buffer.as_mut_slice();
         if write_document(&mut room, &**receipt).is_ok() {
             let length = MAX_RECEIPT_BYTES - room.len();
-            let parcel = Parcel { path: receipt.path(), bytes: self.buffer[..length].to_vec() };
-            self.is_under_way = self.parcels.send(parcel).is_ok();
+            let (path, bytes) = (receipt.path(), &self.buffer[..length]);
+            if self.parcels.send(Parcel { path: path.clone(), bytes: bytes.to_vec() }).is_ok() {
+                // Hashing here, while the thread writes, does not hold up the next call.
+                self.under_way = Some(Entry::of_bytes(&path, bytes));
+                return Ok(());
+            }
         }
-        if self.is_under_way { Ok(()) } else { writer.write_full_receipt(receipt) }
+        writer.write_full_receipt(receipt)
     }
 
     /// Returns once the receipt that is under way, if any, is in place.
     pub fn wait(&mut self, writer: &mut RunWriter) -> Result<()> {
-        if !std::mem::take(&mut self.is_under_way) {
-            return Ok(());
-        }
+        let Some(entry) = self.under_way.take() else { return Ok(()) };
         match receive_eagerly(&self.returns) {
-            Some((Parcel { path, bytes }, true)) => writer.settle(Entry::of_bytes(&path, &bytes)),
+            Some((_, true)) => writer.settle(entry),
             // The writer can clear the way, or else says what is wrong.
             Some((Parcel { path, bytes }, false)) => _ = writer.write_with(&path, |file| file.write_all(&bytes))?,
             None => {}

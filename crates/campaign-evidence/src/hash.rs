@@ -30,7 +30,8 @@ fn as_hex<S: serde::Serializer>(digest: &[u8; 32], serializer: S) -> std::result
 
 impl Entry {
     pub fn of_bytes(path: &str, bytes: &[u8]) -> Entry {
-        Entry { path: path.to_owned(), kind: None, bytes: bytes.len() as u64, digest: Sha256::digest(bytes).into() }
+        let digest = ring::digest::digest(&SHA256, bytes).as_ref().try_into().unwrap_or_default();
+        Entry { path: path.to_owned(), kind: None, bytes: bytes.len() as u64, digest }
     }
 
     pub fn of_link(path: &str, text: &[u8]) -> Entry {
