@@ -78,16 +78,16 @@ pub enum Progress<'a> {
         taken_over: usize,
         replaced: &'a [String],
     },
-    /// The files that the server left are being searched and hashed. It comes often, and from several threads.
-    Sealing {
-        bytes_read: u64,
-        total_bytes: u64,
-    },
     /// `round` is its folder in the run.
     RoundEnded {
         round: &'a str,
         summary: &'a Summary,
         quarantine: Option<&'a Path>,
+    },
+    /// The files that the server left are being searched and hashed. It comes often, and from several threads.
+    Sealing {
+        bytes_read: u64,
+        total_bytes: u64,
     },
 }
 
