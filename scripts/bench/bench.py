@@ -104,6 +104,23 @@ def calls(work: Path) -> None:
     print(f"  verify to running: {ours[1] / ours[0]:.2f}x for the cases, {ours[3] / ours[2]:.2f}x for the trials")
 
 
+def flows(work: Path) -> None:
+    def echo(name: str, text: str, expect: str) -> Case:
+        return {"name": name, "tool": "echo", "arguments": {"text": text}, "expect": expect}
+
+    first = echo("a", "hello ${{ trial }}", "text == 'hello ' + string(trial)")
+    steps = [
+        first,
+        echo("b", "${{ steps.a.text }}", "text == steps.a.text"),
+        echo("c", "${{ steps.b.text }}", "text == steps.a.text"),
+    ]
+    contenders = [
+        campaign("30,000 plain trials", [first | {"repeat": 30_000}], 1, work),
+        campaign("10,000 trials of three steps", [{"name": "flow", "steps": steps, "repeat": 10_000}], 1, work),
+    ]
+    compare("30,000 echo calls", contenders, 15, work)
+
+
 def http(work: Path) -> None:
     with subprocess.Popen([work / "server", "http"], stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -239,7 +256,7 @@ def scan(work: Path) -> None:
 
 
 GROUPS: dict[str, Callable[[Path], None]] = {
-    group.__name__: group for group in (peers, calls, http, record, lookups, scale, replies, hashing, scan)
+    group.__name__: group for group in (peers, calls, flows, http, record, lookups, scale, replies, hashing, scan)
 }
 
 

@@ -8,14 +8,14 @@ use campaign_expr::Template;
 use campaign_protocol::{ApprovalRule, Protocol, ServerId};
 use serde_json::Value;
 
-use crate::order::Consultation;
+use crate::order::ApprovalNeeded;
 
 const EVERYTHING: &str = "all";
 
 pub enum Permission {
     NotNeeded,
     Granted(Approval),
-    MustAsk(Consultation),
+    MustAsk(ApprovalNeeded),
 }
 
 pub struct Approvals<'p> {
@@ -41,7 +41,7 @@ impl<'p> Approvals<'p> {
         let scope = of_server + &scope_of(rule, &params["arguments"]);
         match self.scopes.get(&scope).copied().or(self.everything) {
             Some(by) => Permission::Granted(Approval { scope, by: by.to_owned() }),
-            None => Permission::MustAsk(Consultation {
+            None => Permission::MustAsk(ApprovalNeeded {
                 case: case.to_owned(),
                 scope,
                 arguments: params["arguments"].to_string(),

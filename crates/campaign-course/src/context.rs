@@ -1,16 +1,20 @@
-//! What the steps of a run and its cases share.
+//! What the phases of a run, its nodes and its calls share.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use campaign_evidence::Epoch;
-use campaign_protocol::{CaseId, Protocol, ServerId};
-use campaign_score::Scorer;
+use campaign_protocol::{Protocol, ServerId};
+use campaign_score::Scoreboard;
 
 use crate::approvals::Approvals;
+use crate::node_id::NodeId;
 use crate::order::Order;
-use crate::receipt::Cutoff;
-use crate::server::Server;
+use crate::servers::server::Server;
+use crate::timers::Timers;
+
+/// After this many cases that waited for nothing, the course pauses so that a signal or a reply can come in.
+const MAX_STEPS_IN_A_ROW: usize = 256;
 
 pub struct Context<'p> {
     pub protocol: &'p Protocol,
@@ -18,25 +22,42 @@ pub struct Context<'p> {
     pub default_timeout: Duration,
     /// The latest time of anything that was observed.
     pub now: Duration,
-    pub scorer: Scorer<'p>,
+    pub board: Scoreboard<'p>,
     pub servers: Vec<Server>,
     pub approvals: Approvals<'p>,
-    pub orders: VecDeque<Order>,
-    /// Why the current part of the run has been told to stop, if it has.
-    pub stopped_by: Option<Cutoff>,
+    pub orders: VecDeque<Order<'p>>,
+    pub timers: Timers<NodeId>,
+    /// Why no further case of this phase is sent, though nothing has told the run to stop.
+    pub skips_cases: Option<&'static str>,
+    /// Whether a case that can leave the setup unmet has ended since the setup was last checked.
+    pub may_have_unmet_setup: bool,
+    /// The server that a `restart` step is starting.
+    pub restarting: Option<ServerId>,
+    /// Since the last thing that was observed.
+    pub steps_in_a_row: usize,
+    pub warned_of: HashSet<(&'static str, String)>,
 }
 
-impl Context<'_> {
-    pub fn server_of(&mut self, case: CaseId) -> &mut Server {
-        &mut self.servers[self.protocol.more_options(case).server]
-    }
-
+impl<'p> Context<'p> {
     /// How messages name a server.
     pub fn describe(&self, server: ServerId) -> String {
         self.protocol.server_name(server).map_or("the server".to_owned(), |name| format!("the server {name}"))
     }
 
-    pub fn order(&mut self, order: Order) {
+    pub fn order(&mut self, order: Order<'p>) {
         self.orders.push_back(order);
+    }
+
+    /// Each kind of trouble is warned of once for a subject, such as a tool.
+    pub fn warn_once(&mut self, kind: &'static str, subject: &str, text: String) {
+        if self.warned_of.insert((kind, subject.to_owned())) {
+            self.order(Order::Warn(text));
+        }
+    }
+
+    /// Counts a case or a row that is about to begin. False if it is time for a pause.
+    pub fn take_step(&mut self) -> bool {
+        self.steps_in_a_row += 1;
+        self.steps_in_a_row <= MAX_STEPS_IN_A_ROW
     }
 }

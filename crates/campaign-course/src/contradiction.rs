@@ -11,6 +11,8 @@ pub enum Contradiction {
     OtherCall,
     #[error("it does not have the protocol's servers")]
     OtherServers,
+    #[error("it is of another format than run.json says")]
+    OtherFormat,
     #[error("its start time cannot be read")]
     NoStartTime,
     #[error("its --only {0} matches no case of the protocol")]

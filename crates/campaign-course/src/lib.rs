@@ -8,41 +8,39 @@
 
 #![doc(hidden)]
 
-pub mod account;
 mod approvals;
-mod arguments;
-mod call_id;
-mod cases;
+mod calls;
 mod context;
 mod contradiction;
-mod course;
-mod derived;
-pub mod handshake;
-pub mod listing;
+mod node_id;
+mod nodes;
 mod order;
+mod place;
 mod receipt;
 pub mod recording;
-pub mod render;
-mod replay;
-mod revisions;
+mod run;
 pub mod schema;
 mod secrets;
-mod server;
 mod servers;
 pub mod session;
-pub mod setup;
-mod startup;
+mod templates;
+#[cfg(test)]
+mod tests;
 mod timers;
-mod tools;
+mod tree;
 
-pub use call_id::{CallId, Turn};
 pub use contradiction::Contradiction;
-pub use course::{Course, Private};
-pub use derived::{Derived, catalog_paths};
-pub use order::{Consultation, Order};
-pub use replay::{Replayed, replay};
-pub use revisions::CACHEABLE;
+pub use order::{ApprovalNeeded, Order};
+pub use run::course::{Course, UnredactedInputs};
+pub use run::derived::{Derived, catalog_paths};
+pub use run::replay::{Replayed, replay};
+pub use run::run_json;
 pub use secrets::WithSecrets;
-pub use servers::PrivateServer;
-pub use startup::{ALL_LISTS, List};
-pub use tools::Tools;
+pub use servers::handshake;
+pub use servers::listing;
+pub use servers::opening::UnredactedServer;
+pub use servers::revisions::CACHEABLE;
+pub use servers::startup::{ALL_LISTS, List};
+pub use servers::tools::Tools;
+pub use templates::render;
+pub use templates::setup;

@@ -1,11 +1,12 @@
 //! How a receipt follows from what happened. Gates can read the messages here, so they must stay as they are.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use campaign_evidence::events::{LocalEnding, RenderedCall};
 use campaign_evidence::http::HttpFailure;
-use campaign_evidence::{Action, FullReceipt, Outcome, Receipt};
-use campaign_protocol::Call;
+use campaign_evidence::{Action, Epoch, FullReceipt, Outcome, Receipt, seconds};
+use campaign_protocol::cases::CaseDef;
 use campaign_wire::{Decode, is_tool_error, payload_of};
 use serde_json::{Value, json};
 
@@ -19,6 +20,9 @@ pub type Draft = WithSecrets<FullReceipt>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cutoff {
     Timeout(Duration),
+    /// The `timeout` of the flow around it.
+    FlowTimeout(Duration),
+    FullFlow,
     Signal,
     Kill,
 }
@@ -27,6 +31,8 @@ impl Cutoff {
     pub fn reason(self) -> String {
         match self {
             Cutoff::Timeout(timeout) => format!("no answer within {} s", timeout.as_secs_f64()),
+            Cutoff::FlowTimeout(timeout) => format!("the flow did not end within {} s", timeout.as_secs_f64()),
+            Cutoff::FullFlow => "the flow has more receipts than the limit of 100,000".to_owned(),
             Cutoff::Signal => "the run was interrupted".to_owned(),
             Cutoff::Kill => "the runner was killed".to_owned(),
         }
@@ -42,8 +48,16 @@ pub fn asking(action: Action, target: Value, arguments: Value) -> FullReceipt {
     receipt.into()
 }
 
-/// For a call whose templates were not rendered.
-pub fn of_unrendered(call: &Call) -> Draft {
+/// Gives a receipt its times, once it has its outcome.
+pub fn stamp(receipt: &mut Receipt, epoch: Epoch, span: &Range<Duration>) {
+    receipt.mcp_result_is_error = receipt.outcome.is_error();
+    receipt.started_at = epoch.plus(span.start);
+    receipt.latency_seconds = seconds(span.end.saturating_sub(span.start));
+}
+
+/// For a flow, or for a call whose templates were not rendered.
+pub fn of_unrendered(def: &CaseDef) -> Draft {
+    let Some(call) = def.call() else { return asking(Action::Tool, Value::Null, json!({})).into() };
     let literal = |template: &campaign_expr::Template| template.literal().cloned().unwrap_or_default();
     asking(call.action, literal(&call.target), call.arguments.as_ref().map_or_else(|| json!({}), literal)).into()
 }

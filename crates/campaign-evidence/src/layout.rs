@@ -1,7 +1,7 @@
 //! The names in a run folder.
 
 /// The format of the evidence that a new run makes.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 
 pub const PROTOCOL: &str = "protocol.json";
 pub const CATALOG: &str = "catalog.json";
@@ -20,6 +20,8 @@ pub const TRIALS: &str = "trials";
 pub const ARMS: &str = "arms";
 /// The runner's, in a run with named servers.
 pub const SERVERS: &str = "servers";
+/// The runner's, in a run with services.
+pub const SERVICES: &str = "services";
 pub const WORKSPACE: &str = "workspace";
 pub const POINTER: &str = "latest.json";
 /// Copies of the files that the protocol reads.
@@ -49,6 +51,10 @@ pub fn catalog_of(server: &str) -> String {
 /// That of the first server is [`STDERR`].
 pub fn stderr_of(server: &str) -> String {
     format!("{SERVERS}/{server}/{STDERR}")
+}
+
+pub fn log_of_service(service: &str) -> String {
+    format!("{SERVICES}/{service}.log")
 }
 
 pub fn snapshot_of(server: &str) -> String {

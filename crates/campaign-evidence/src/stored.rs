@@ -8,11 +8,11 @@ use campaign_os::{Dir, Kind};
 use serde_json::Value;
 
 use crate::error::{Error, IoContext, Result};
-use crate::events::Event;
 use crate::foreign::{self, book};
 use crate::hash::list_entries;
-use crate::inputs::RunInputs;
-use crate::record::events_of;
+use crate::logs::event_log::events_of;
+use crate::records::events::Event;
+use crate::records::inputs::RunInputs;
 use crate::{FORMAT_VERSION, FullReceipt, Receipt, RunRecord, RunWriter, SigningKey, Summary, folder_of, layout};
 
 const MAX_RECORD_BYTES: u64 = 1 << 30;

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use cel::IdedExpr;
 use serde_json::Value;
 
-use crate::evaluate::{run, value_of};
-use crate::explain;
-use crate::falsehood::falsehood;
-use crate::parse::parse;
-use crate::path::conjuncts;
+use crate::evaluation::budget;
+use crate::evaluation::evaluate::{run, value_of};
+use crate::messages::explain;
+use crate::messages::falsehood::{falsehood, first_broken_element};
 use crate::rules::Rules;
 use crate::scope::{EvalError, Scope, ScopeWithRules};
-use crate::shape::Shape;
+use crate::syntax::parse::parse;
+use crate::syntax::path::conjuncts;
+use crate::syntax::shape::Shape;
 
 const RECENT_TREES: usize = 16;
 
@@ -77,6 +78,15 @@ impl Expression {
     /// Why a condition is false, in terms of the actual values.
     pub fn why_false(&self, scope: &dyn Scope) -> String {
         self.tree().map_or_else(|error| error.0, |tree| falsehood(&tree, ScopeWithRules { scope, rules: self.rules }))
+    }
+
+    /// For a condition that failed with `error`: the same, with the element of an `all` that it failed on.
+    #[doc(hidden)]
+    pub fn why_failed(&self, error: EvalError, scope: &dyn Scope) -> String {
+        // A search would only pass the budget again, and again.
+        let tree = self.tree().ok().filter(|_| self.rules > Rules::FirstRelease && budget::exceeded().is_none());
+        tree.and_then(|tree| first_broken_element(&tree, ScopeWithRules { scope, rules: self.rules }))
+            .unwrap_or(error.0)
     }
 
     /// What is read by each operand of the top `&&`s that is not true.

@@ -2,8 +2,8 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::evaluation::table::Tables;
 use crate::rules::Rules;
-use crate::table::Tables;
 
 /// The variables that an expression sees.
 pub trait Scope {

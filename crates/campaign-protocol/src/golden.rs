@@ -5,14 +5,14 @@ use serde_json::Value;
 
 use crate::ignored::IgnoredPaths;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Golden {
     pub value: Expression,
     pub(crate) ignore: IgnoredPaths,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GoldenFile {
     /// From the protocol's folder.
@@ -21,6 +21,13 @@ pub struct GoldenFile {
     pub content: Option<Value>,
     /// Why a file that is there cannot be read.
     pub flaw: Option<String>,
+}
+
+/// One case or step with `golden`, and its file.
+#[derive(Debug)]
+pub struct GoldenCheck {
+    pub golden: Golden,
+    pub file: GoldenFile,
 }
 
 impl GoldenFile {

@@ -15,6 +15,12 @@ const IGNORED: &str = "[IGNORED]";
 #[derive(Debug, Default)]
 pub struct IgnoredPaths(AssertUnwindSafe<Vec<JsonPath>>);
 
+impl Clone for IgnoredPaths {
+    fn clone(&self) -> Self {
+        IgnoredPaths::new(self.0.to_vec())
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("`{text}` {why}")]
 pub struct BadPath {

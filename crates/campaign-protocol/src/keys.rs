@@ -41,6 +41,7 @@ records! {
         ("params", "{param}", "Values that `--set` can change."),
         ("server", "server", "The MCP server to start or to reach."),
         ("servers", "{server}", "Named servers in place of `server`. The first is the default."),
+        ("services", "{service}", "Helper programs that start before the servers and stop after them."),
         ("defaults", "defaults", "Settings for every case."),
         ("secrets", "secrets", "What to keep out of the evidence."),
         ("files", "{string|file}", "Files to make in the run folder before the server starts."),
@@ -84,8 +85,22 @@ records! {
         ("roots", "[string|object]|template", "Paths or URIs that answer `roots/list`."),
         ("capabilities", "object|template", "Added to the capabilities that the client declares."),
     ]
+    SERVICE "service" [
+        ("command", "!string", "The program, without its arguments."),
+        ("args", "[string|number|boolean]|template", "Its arguments. `services.NAME.port` is a free port."),
+        ("env", "{string|number|boolean|null}|template", "Variables to set; null unsets one."),
+        ("inherit_env", "boolean|[string]|template", "Whether to inherit the environment, or which names of it."),
+        ("cwd", "string", "The working folder; the protocol's by default."),
+        ("ready", "string", "A URL that answers 200 once it is ready. By default, its port must accept."),
+        ("startup_timeout", "number|template", "Seconds for it to be ready; 60 by default."),
+        DESCRIPTION,
+    ]
     CALL "call" [TOOL, RESOURCE, PROMPT, METHOD, ARGUMENTS, PARAMS, ("name", "string", "A label for readers."), DESCRIPTION,]
-    DEFAULTS "defaults" [TIMEOUT, DECODE, ("arguments", "object", "Each goes to every tool that declares it, unless the case sets it."),]
+    DEFAULTS "defaults" [
+        TIMEOUT, DECODE,
+        ("arguments", "object", "Each goes to every tool that declares it, unless the case sets it."),
+        ("expect", "expression|[expression]", "Conditions on every tool call that ends `ok`, in steps too."),
+    ]
     SECRETS "secrets" [
         ("env", "[string]", "Variables whose values are redacted."),
         ("patterns", "[string]", "Regular expressions of further credentials."),
@@ -104,15 +119,17 @@ records! {
         DESCRIPTION, TOOL, RESOURCE, PROMPT, METHOD,
         ("exec", "[string|number|boolean]|template", "A local program and its arguments; no shell."),
         ("ask", "string", "A question for the operator."),
+        ("steps", "[case|step]", "Makes the case a flow. They run in order, and the first unmet one ends it."),
+        ("finally", "[case|step]", "Steps that run after `steps`, however those ended."),
         ARGUMENTS, PARAMS, ON_SERVER,
         ("expect", "expression|[expression]", "Conditions on the reply."),
-        ("outcome", "=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied|template", "How the case must end."),
+        ("outcome", "=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied|[=ok,tool_error,rpc_error,timeout,server_exit,bad_reply,not_sent,skipped,unsupported,denied]|template", "How the case must end. Of a list, any will do."),
         BLOCKED_IF,
         ("when", "expression", "If false, the case is skipped."),
         TIMEOUT, DECODE,
         ("for_each", "[any]|rows|template", "Makes NAME_1, NAME_2… with `item` in scope."),
-        ("until", "until", "Repeats the call until a condition holds."),
-        ("repeat", "integer|template|repeat", "Makes the call many times, with `trial` in scope."),
+        ("until", "until", "Repeats the call or the flow until a condition holds, with `previous` in scope."),
+        ("repeat", "integer|template|repeat", "Makes the call or the flow many times, with `trial` in scope."),
         ("invalid", "boolean", "Whether the tool is unknown, or the arguments break its schema, on purpose."),
         ("golden", "boolean|string|golden", "A file that the payload must equal; `run --update` writes it."),
         ("tags", "[string]", "Names for `run --tag`."),
@@ -131,9 +148,11 @@ records! {
         DESCRIPTION,
     ]
     ROWS "rows" [
-        ("from", "!string|[any]", "A .json, .jsonl, .csv or .tsv file, or the rows themselves."),
+        ("from", "!string|[any]", "A .json, .jsonl, .csv or .tsv file, the rows themselves, or a template that gives them."),
         ("types", "{=text,number,boolean,json}", "How to read the cells of a table, by column; as text by default."),
         ("name", "string", "The column whose value names each case, in place of its number."),
+        ("concurrency", "integer|template", "How many rows are in flight; 1 by default."),
+        ("min_pass_rate", "number|template", "Gives the rows one gate, on the share of their trials that are met."),
     ]
     GOLDEN "golden" [
         ("file", "string", "golden/EXPERIMENT/CASE.json by default."),
@@ -142,7 +161,7 @@ records! {
     ]
     REPEAT "repeat" [
         ("count", "!integer|template", "How many trials are counted."),
-        ("concurrency", "integer|template", "How many calls are in flight; 1 by default."),
+        ("concurrency", "integer|template", "How many trials are in flight; 1 by default."),
         ("warmup", "integer|template", "Calls that come first and are not judged; none by default."),
         ("min_pass_rate", "number|template", "The share of the trials that must be met; 1 by default."),
     ]

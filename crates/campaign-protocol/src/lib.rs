@@ -19,12 +19,17 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[doc(hidden)]
+pub mod cases;
+mod compat;
 mod diagnostics;
 mod golden;
 mod ignored;
 mod inputs;
 mod keys;
-mod load;
+mod limits;
+#[doc(hidden)]
+pub mod load;
 mod model;
 mod reach;
 mod repeat;
@@ -35,15 +40,21 @@ mod table;
 #[doc(hidden)]
 pub mod urls;
 
+pub use cases::{AnswerRule, Call, CaseId, Requires, Rung, ServerId, Until};
+pub use compat::*;
 pub use diagnostics::{Diagnostic, Refusal};
+#[doc(hidden)]
+pub use golden::GoldenCheck;
 pub use golden::{Golden, GoldenFile};
 pub use ignored::{BadPath, IgnoredPaths};
 #[doc(hidden)]
 pub use inputs::{GlobError, InputGlob};
-pub use load::{
-    Loaded, bases_of, load_file, load_for_scoring, load_stored, load_stored_as, load_stored_as_of_today, load_text,
-};
+#[doc(hidden)]
+pub use limits::{MAX_RECEIPTS_IN_FLOW, PlanProblem};
+pub use load::{Loaded, bases_of, load_stored_as, load_stored_as_of_today};
 pub use model::*;
 pub use repeat::{Repeat, RepeatError, TrialPlan};
+#[doc(hidden)]
+pub use repeat::{RowPlan, RowSettings};
 pub use schema::json_schema;
 pub use selection::Selection;

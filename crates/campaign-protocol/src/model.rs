@@ -1,26 +1,22 @@
 //! A protocol whose every name and expression has been checked.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::ops::Range;
+use std::sync::Arc;
 
-use campaign_evidence::{Action, Outcome, layout};
+use campaign_evidence::{EvidenceRules, Feature, layout};
 use campaign_expr::{Expression, Rules, Shape, Template};
 use campaign_redact::Secrets;
-use campaign_wire::Decode;
 use indexmap::IndexMap;
 use regex::bytes::Regex;
 use serde_json::Value;
 
-use crate::golden::{Golden, GoldenFile};
-use crate::repeat::Repeat;
+use crate::cases::{Block, Call, CaseId, NamedCase, ServerId, split_row_name};
+use crate::compat::{Case, MoreOptions, Step};
+use crate::golden::{GoldenCheck, GoldenFile};
 
-/// A position in [`Protocol::cases`].
-pub type CaseId = usize;
-
-/// A position in [`Protocol::servers`].
-pub type ServerId = usize;
-
+/// `cases`, `steps`, `teardown`, `setup`, `setup_before_server` and `golden_files` are copies for other programs. The
+/// runner does not read them.
 #[derive(Debug, Default)]
 pub struct Protocol {
     pub experiment: String,
@@ -59,27 +55,56 @@ pub struct Protocol {
     pub rounds: Option<Rounds>,
     /// Globs of the files that are hashed before the run.
     pub inputs: Vec<Template>,
+    #[doc(hidden)]
+    pub block: Block,
+    #[doc(hidden)]
+    pub services: IndexMap<String, Service>,
+    #[doc(hidden)]
+    pub default_expect: Vec<Expression>,
+    /// By the path of the case or step, such as `lifecycle_a.read`.
+    #[doc(hidden)]
+    pub golden_checks: IndexMap<String, GoldenCheck>,
+    /// What is valid and most likely not meant, each with its line.
+    #[doc(hidden)]
+    pub warnings: Vec<(usize, String)>,
+    #[doc(hidden)]
+    pub evidence_rules: EvidenceRules,
+    pub(crate) has_flows: bool,
+    pub(crate) cases_with_rows: IndexMap<String, Range<CaseId>>,
     pub(crate) max_workspace_bytes: Option<u64>,
     pub(crate) has_trials: bool,
     /// The `servers` after the first, which is in `server` and `server_spec`.
     pub(crate) more_servers: Vec<(Server, ServerSpec)>,
-    /// For each `restart` step, in order.
-    pub(crate) restarted_servers: Vec<ServerId>,
     /// For each of `approvals`.
     pub(crate) approval_servers: Vec<Option<ServerId>>,
     /// A case whose arguments are texts from a command line, and get their types from the tool's schema.
     #[doc(hidden)]
     pub typed_by_schema: Option<CaseId>,
-    /// By case, shared as [`Case::spec`] is.
+    /// For each of `cases`.
     pub(crate) more: Vec<Arc<MoreOptions>>,
-    pub(crate) main_cases: std::ops::Range<CaseId>,
+    pub(crate) main_cases: Range<CaseId>,
     /// By lower-case name.
     pub(crate) case_ids: HashMap<Box<str>, CaseId>,
 }
 
 impl Protocol {
+    #[doc(hidden)]
+    pub fn case(&self, case: CaseId) -> &NamedCase {
+        &self.block.cases[case]
+    }
+
+    #[doc(hidden)]
+    pub fn case_ids(&self) -> Range<CaseId> {
+        0..self.block.cases.len()
+    }
+
+    #[doc(hidden)]
+    pub fn case_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.block.cases.iter().map(|case| case.name.as_str())
+    }
+
     pub fn case_id(&self, name: &str) -> Option<CaseId> {
-        self.case_ids.get(&*name.to_ascii_lowercase()).copied().filter(|&id| self.cases[id].name == name)
+        self.case_ids.get(&*name.to_ascii_lowercase()).copied().filter(|&id| self.case(id).name == name)
     }
 
     /// The cases that an expression of this shape names.
@@ -88,8 +113,8 @@ impl Protocol {
     }
 
     pub fn repeated_cases(&self) -> impl Iterator<Item = CaseId> + '_ {
-        let candidates = if self.has_trials { self.cases.len() } else { 0 };
-        (0..candidates).filter(|case| self.more_options(*case).repeat.is_some())
+        let candidates = if self.has_trials { self.block.cases.len() } else { 0 };
+        (0..candidates).filter(|case| self.case(*case).def.repeat.is_some())
     }
 
     /// How much the files in the run folder that are not the runner's may take together, and each artifact.
@@ -103,7 +128,11 @@ impl Protocol {
 
     /// The folders that are the runner's in a run of this protocol, though not in every run.
     pub fn own_folders(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let folders = [(layout::TRIALS, self.has_trials), (layout::SERVERS, self.server_spec.name.is_some())];
+        let folders = [
+            (layout::TRIALS, self.has_trials),
+            (layout::SERVERS, self.server_spec.name.is_some()),
+            (layout::SERVICES, !self.services.is_empty()),
+        ];
         folders.into_iter().filter(|(_, is_own)| *is_own).map(|(folder, _)| folder)
     }
 
@@ -124,10 +153,10 @@ impl Protocol {
 
     /// As [`Protocol::is_strict`], for the server of a case.
     pub fn is_strict_in(&self, case: CaseId) -> bool {
-        self.is_strict_with(self.more_options(case).server)
+        self.is_strict_with(self.case(case).def.server)
     }
 
-    pub fn servers(&self) -> std::ops::Range<ServerId> {
+    pub fn servers(&self) -> Range<ServerId> {
         0..1 + self.more_servers.len()
     }
 
@@ -163,14 +192,6 @@ impl Protocol {
         general.into_iter().chain(self.servers().filter_map(of_server))
     }
 
-    /// The server that `step`, which is one of this protocol's own, restarts.
-    pub fn server_restarted_by(&self, step: &Step) -> ServerId {
-        let steps =
-            self.setup.iter().chain(&self.steps).chain(&self.teardown).filter(|_| !self.more_servers.is_empty());
-        let position = steps.filter(|other| matches!(other, Step::Restart)).position(|other| std::ptr::eq(other, step));
-        position.and_then(|position| self.restarted_servers.get(position)).copied().unwrap_or(0)
-    }
-
     /// The rule for a tool of a server. One that names the server comes before one that does not.
     pub fn approval_for(&self, server: ServerId, tool: &str) -> Option<&ApprovalRule> {
         let rules = self.approvals.iter().enumerate().filter(|(_, rule)| rule.tool == tool);
@@ -192,38 +213,47 @@ impl Protocol {
 
     /// For a name such as `NAME_3`: the case whose rows come from an earlier reply, and the row, counted from 0.
     pub fn live_row(&self, name: &str) -> Option<(CaseId, usize)> {
-        let (case, number) = name.rsplit_once('_')?;
-        let case = self.case_id(case).filter(|case| self.more_options(*case).live_rows.is_some())?;
-        Some((case, number.parse::<usize>().ok()?.checked_sub(1)?))
+        let (case, row) = split_row_name(name)?;
+        Some((self.case_id(case).filter(|case| self.case(*case).def.rows_from_reply().is_some())?, row))
     }
 
     /// The case that a receipt or a `case:` gate of this name belongs to.
     pub fn case_behind(&self, name: &str) -> Option<CaseId> {
-        self.case_id(name).or_else(|| self.live_row(name).map(|(case, _)| case))
+        let of_shared_gate =
+            || self.rows_of(name).map(|rows| rows.start).filter(|row| self.case(*row).def.pools_rows());
+        self.case_id(name).or_else(|| self.live_row(name).map(|(case, _)| case)).or_else(of_shared_gate)
     }
 
-    pub fn more_options(&self, case: CaseId) -> &MoreOptions {
-        static NONE: LazyLock<MoreOptions> = LazyLock::new(MoreOptions::default);
-        self.more.get(case).map_or(&NONE, |more| more)
-    }
-
-    /// Every expression of a case.
+    /// Every expression of a case, with those of its steps.
     pub fn expressions_of(&self, case: CaseId) -> impl Iterator<Item = &Expression> {
-        let more = self.more_options(case);
-        let conditions = more.answers.iter().filter_map(|answer| answer.when.as_ref());
-        let golden = more.golden.iter().map(|golden| &golden.value);
-        let rows = more.live_rows.iter().flat_map(Template::expressions);
-        self.cases[case].spec.expressions().chain(conditions).chain(golden).chain(rows)
+        self.case(case).def.expressions()
     }
 
     pub fn item(&self, case: CaseId) -> Option<&Value> {
-        self.cases[case].row.map(|(set, row)| &self.rows[set].values[row])
+        self.item_of(self.case(case))
+    }
+
+    #[doc(hidden)]
+    pub fn item_of(&self, case: &NamedCase) -> Option<&Value> {
+        case.row.map(|(set, row)| &self.rows[set].values[row])
+    }
+
+    /// The case with `for_each` of this name: its listed rows, or itself if they come from a reply.
+    #[doc(hidden)]
+    pub fn rows_of(&self, name: &str) -> Option<Range<CaseId>> {
+        self.cases_with_rows.get(name).cloned()
+    }
+
+    #[doc(hidden)]
+    pub fn features(&self) -> Vec<Feature> {
+        let used = [(Feature::Flows, self.has_flows), (Feature::Services, !self.services.is_empty())];
+        used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature).collect()
     }
 
     /// The line of the gate `name`, or of the case, measure or arm behind it.
     pub fn line_of_gate(&self, name: &str) -> Option<usize> {
         match name.split_once(':') {
-            Some(("case", case)) => self.case_behind(case).map(|id| self.cases[id].spec.line),
+            Some(("case", case)) => self.case_behind(case).map(|id| self.case(id).def.line),
             Some(("measure", measure)) => self.measures.get(measure).map(|measure| measure.line),
             Some(("arm", arm)) => self.rounds.as_ref()?.arms.get(arm).map(|arm| arm.line),
             _ => {
@@ -276,6 +306,16 @@ pub struct ServerSpec {
     pub snapshot: Option<String>,
 }
 
+/// A helper program that runs beside the servers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[doc(hidden)]
+pub struct Service {
+    pub program: Arc<ServerSpec>,
+    /// A URL that answers 200 once it is ready.
+    pub ready: Option<Template>,
+}
+
 #[derive(Debug)]
 pub enum FileSource {
     Text(String),
@@ -299,143 +339,11 @@ pub struct Artifact {
 }
 
 #[derive(Debug)]
-pub enum Step {
-    Case(CaseId),
-    Sleep(Duration),
-    Await(std::ops::Range<CaseId>),
-    Restart,
-}
-
-#[derive(Debug)]
-pub struct Case {
-    pub name: String,
-    pub spec: Arc<CaseSpec>,
-    /// Which of [`Protocol::rows`], and which row of it.
-    pub row: Option<(usize, usize)>,
-}
-
-#[derive(Debug)]
 pub struct Rows {
     pub case: String,
     pub values: Vec<Value>,
     /// Rows from a file are stored with the run; the others are in the protocol.
     pub from_file: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Call {
-    pub action: Action,
-    /// The tool, URI, prompt, method, argv or question.
-    pub target: Template,
-    pub arguments: Option<Template>,
-}
-
-#[derive(Clone, Debug)]
-pub struct CaseSpec {
-    pub line: usize,
-    pub call: Call,
-    pub expect: Vec<Expression>,
-    pub outcome: Option<Outcome>,
-    pub decode: Decode,
-    pub background: bool,
-    /// Shared between all cases that use none of it.
-    pub options: Arc<CaseOptions>,
-}
-
-#[derive(Debug, Default)]
-pub struct CaseOptions {
-    pub description: Option<String>,
-    pub timeout: Option<Template>,
-    pub when: Option<Expression>,
-    pub blocked_if: Option<Expression>,
-    pub until: Option<Until>,
-    pub requires: Option<Requires>,
-    pub escalate: Vec<Rung>,
-    pub elicitation: Vec<Template>,
-    pub sampling: Vec<Template>,
-}
-
-/// The options of a case that [`CaseOptions`] has no field for.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct MoreOptions {
-    /// For each of [`CaseOptions::elicitation`] and then of [`CaseOptions::sampling`].
-    pub answers: Vec<AnswerRule>,
-    /// The call breaks the catalog on purpose.
-    pub is_invalid: bool,
-    pub tags: Vec<String>,
-    pub known_failure: Option<String>,
-    pub golden: Option<Golden>,
-    /// A `for_each` whose rows are known only once the run has come to it.
-    pub live_rows: Option<Template>,
-    /// Where an `exec` runs, from the protocol's folder.
-    pub cwd: Option<String>,
-    pub repeat: Option<Repeat>,
-    pub server: ServerId,
-}
-
-impl MoreOptions {
-    pub(crate) fn is_empty(&self) -> bool {
-        matches!(
-            self,
-            MoreOptions { answers, is_invalid: false, tags, known_failure: None, golden: None, live_rows: None, cwd: None, repeat: None, server: 0 }
-                if answers.is_empty() && tags.is_empty()
-        )
-    }
-}
-
-/// When an answer is given, and what is added to it.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct AnswerRule {
-    /// A condition on `request`.
-    pub when: Option<Expression>,
-    /// Whether the fields of a form that the answer leaves out get the defaults of the form's schema.
-    pub fills_defaults: bool,
-}
-
-impl CaseSpec {
-    /// The expressions that decide whether and what the case sends.
-    pub fn inputs(&self) -> impl Iterator<Item = &Expression> {
-        let options = &self.options;
-        let templates =
-            [Some(&self.call.target), self.call.arguments.as_ref(), options.timeout.as_ref()].into_iter().flatten();
-        let templates = templates.chain(options.escalate.iter().filter_map(|rung| rung.arguments.as_ref()));
-        templates
-            .chain(&options.elicitation)
-            .chain(&options.sampling)
-            .flat_map(Template::expressions)
-            .chain(&options.when)
-    }
-
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        let options = &self.options;
-        let flow = options.until.iter().map(|until| &until.check).chain(options.escalate.iter().map(|rung| &rung.when));
-        self.inputs().chain(&self.expect).chain(&options.blocked_if).chain(flow)
-    }
-}
-
-#[derive(Debug)]
-pub struct Until {
-    pub check: Expression,
-    pub every: Duration,
-    pub attempts: u64,
-}
-
-#[derive(Debug, Default)]
-pub struct Requires {
-    pub tools: Vec<String>,
-    pub arguments: Vec<String>,
-    pub capabilities: Vec<String>,
-    pub env: Vec<String>,
-    pub programs: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct Rung {
-    pub when: Expression,
-    pub arguments: Option<Template>,
-    pub requires: Option<Requires>,
 }
 
 #[derive(Debug)]

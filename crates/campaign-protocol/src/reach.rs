@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use campaign_expr::Shape;
 
-use crate::model::{CaseId, Gate, Protocol};
+use crate::cases::CaseId;
+use crate::model::{Gate, Protocol};
 
 impl Protocol {
     /// `reads`, and what the measures among it read.
@@ -36,7 +37,20 @@ impl Protocol {
     /// The repeated cases whose trials an expression of this shape can read.
     pub fn trials_read_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
         let candidates = reads.named("trials").into_iter().flat_map(|_| self.repeated_cases());
-        candidates.filter(|case| reaches(reads, "trials", &self.cases[*case].name))
+        candidates.filter(|case| reaches(reads, "trials", &self.case(*case).name))
+    }
+
+    /// The cases whose rows an expression of this shape can read through `rows`.
+    #[doc(hidden)]
+    pub fn rows_read_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
+        let candidates = reads.named("rows").into_iter().flat_map(|_| &self.cases_with_rows);
+        candidates.filter(|(name, _)| reaches(reads, "rows", name)).flat_map(|(_, rows)| rows.clone())
+    }
+
+    /// The cases that an expression of this shape names, one by one or as `rows`.
+    #[doc(hidden)]
+    pub fn needed_by<'a>(&'a self, reads: &'a Shape) -> impl Iterator<Item = CaseId> + 'a {
+        self.named_by(reads).chain(self.rows_read_by(reads))
     }
 }
 

@@ -1,4 +1,4 @@
-//! A case's `repeat`. Its settings may come from params, so that `--set` and arms can change them.
+//! A case's `repeat`, and the like settings of its `for_each`. They may come from params, so that `--set` and arms can change them.
 
 use campaign_expr::Template;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::settings::{self, Checked};
 const MAX_CALLS: u64 = 1_000_000;
 const MAX_CONCURRENCY: u64 = 1000;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Repeat {
     pub count: Option<Template>,
@@ -28,7 +28,7 @@ pub struct TrialPlan {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("`repeat.{key}` {why}")]
+#[error("`{key}` {why}")]
 pub struct RepeatError {
     key: &'static str,
     why: String,
@@ -38,10 +38,34 @@ impl Repeat {
     pub fn plan(&self, params: &Value) -> Result<TrialPlan, RepeatError> {
         let scope = json!({"params": params});
         Ok(TrialPlan {
-            count: read("count", &self.count, &scope, count)?.unwrap_or(1),
-            concurrency: read("concurrency", &self.concurrency, &scope, concurrency)?.unwrap_or(1),
-            warmup: read("warmup", &self.warmup, &scope, warmup)?.unwrap_or(0),
-            min_pass_rate: read("min_pass_rate", &self.min_pass_rate, &scope, rate)?.unwrap_or(1.0),
+            count: read("repeat.count", &self.count, &scope, count)?.unwrap_or(1),
+            concurrency: read("repeat.concurrency", &self.concurrency, &scope, concurrency)?.unwrap_or(1),
+            warmup: read("repeat.warmup", &self.warmup, &scope, warmup)?.unwrap_or(0),
+            min_pass_rate: read("repeat.min_pass_rate", &self.min_pass_rate, &scope, rate)?.unwrap_or(1.0),
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct RowSettings {
+    pub concurrency: Option<Template>,
+    pub min_pass_rate: Option<Template>,
+}
+
+/// [`RowSettings`] for given params.
+#[derive(Clone, Copy, Debug)]
+pub struct RowPlan {
+    pub concurrency: u64,
+    /// If it is given, the rows share one gate.
+    pub min_pass_rate: Option<f64>,
+}
+
+impl RowSettings {
+    pub fn plan(&self, params: &Value) -> Result<RowPlan, RepeatError> {
+        let scope = json!({"params": params});
+        Ok(RowPlan {
+            concurrency: read("for_each.concurrency", &self.concurrency, &scope, concurrency)?.unwrap_or(1),
+            min_pass_rate: read("for_each.min_pass_rate", &self.min_pass_rate, &scope, rate)?,
         })
     }
 }

@@ -1,9 +1,12 @@
 //! Which cases run and which gates are judged, with or without `--only`.
 
+use std::ops::Range;
+
 use campaign_expr::Shape;
 use wildmatch::WildMatch;
 
-use crate::model::{CaseId, Gate, Protocol, Step};
+use crate::cases::{CaseId, Entry};
+use crate::model::{Gate, Protocol};
 
 pub struct Selection {
     /// By case. `None` selects everything.
@@ -21,16 +24,16 @@ impl Selection {
     pub fn matching(protocol: &Protocol, selector: &str) -> Vec<CaseId> {
         let tag = selector.strip_prefix(Selection::TAG);
         let pattern = WildMatch::new(selector);
-        let matches = |&id: &CaseId| match (tag, &protocol.cases[id]) {
-            (Some(tag), _) => protocol.more_options(id).tags.iter().any(|own| own == tag),
+        let matches = |&id: &CaseId| match (tag, protocol.case(id)) {
+            (Some(tag), case) => case.def.has_tag(tag),
             (None, case) => {
                 pattern.matches(&case.name)
                     || case.row.is_some_and(|(set, _)| pattern.matches(&protocol.rows[set].case))
             }
         };
-        match protocol.case_id(selector).filter(|_| protocol.rows.iter().all(|rows| rows.case != selector)) {
+        match protocol.case_id(selector).filter(|_| protocol.rows_of(selector).is_none()) {
             Some(exact) => vec![exact],
-            None => (0..protocol.cases.len()).filter(matches).collect(),
+            None => protocol.case_ids().filter(matches).collect(),
         }
     }
 
@@ -41,7 +44,7 @@ impl Selection {
         if globs.is_empty() {
             return Ok(Selection { chosen: None, updates_golden_files });
         }
-        let mut chosen: Vec<bool> = (0..protocol.cases.len()).map(|id| protocol.is_setup_case(id)).collect();
+        let mut chosen: Vec<bool> = protocol.case_ids().map(|id| protocol.is_setup_case(id)).collect();
         for glob in globs {
             let matching = Selection::matching(protocol, glob);
             if matching.is_empty() {
@@ -51,14 +54,32 @@ impl Selection {
         }
         let needs =
             |id: CaseId| protocol.expressions_of(id).flat_map(|expression| protocol.named_by(expression.reads()));
+        let computes_names = |id: CaseId| {
+            protocol.evidence_rules.selects_for_computed_names()
+                && protocol.expressions_of(id).any(|input| input.reads().named("cases").is_some_and(Shape::is_open))
+        };
         // A case can name only earlier ones, so one pass from the end finds everything.
+        let mut done_from = chosen.len();
         for id in (0..chosen.len()).rev() {
-            if chosen[id] {
-                needs(id).for_each(|needed| chosen[needed] = true);
+            // All the rows of a case need the same.
+            if !chosen[id] || id >= done_from {
+                continue;
             }
+            let case = protocol.case(id);
+            let first_row = id - case.row.map_or(0, |(_, row)| row);
+            done_from = first_row;
+            // Rows that share a gate are judged together, so they are chosen together.
+            if let Some((set, _)) = case.row.filter(|_| case.def.pools_rows()) {
+                chosen[first_row..first_row + protocol.rows[set].values.len()].fill(true);
+            }
+            if computes_names(id) {
+                chosen[..first_row].fill(true);
+            }
+            needs(id).for_each(|needed| chosen[needed] = true);
         }
-        for step in &protocol.teardown {
-            if let Step::Case(id) = *step {
+        for entry in &protocol.block.cleanup {
+            let Entry::Cases(cases) = entry else { continue };
+            for id in cases.clone() {
                 chosen[id] |= needs(id).all(|needed| needed == id || chosen[needed]);
             }
         }
@@ -83,21 +104,32 @@ impl Selection {
             return true;
         }
         let reads = protocol.grounds_of(gate);
-        protocol.named_by(&reads).next().is_some() && self.has_all_of(protocol, &reads)
+        protocol.needed_by(&reads).next().is_some() && self.has_all_of(protocol, &reads)
     }
 
     /// Whether every case that an expression of this shape can read is chosen.
     pub fn has_all_of(&self, protocol: &Protocol, reads: &Shape) -> bool {
         let is_open = |variable| reads.named(variable).is_some_and(Shape::is_open);
         let reads_any_case = reads.named("receipts").is_some() || is_open("cases") || is_open("trials");
-        self.chosen.is_none() || !reads_any_case && protocol.named_by(reads).all(|id| self.has(id))
+        self.chosen.is_none() || !reads_any_case && protocol.needed_by(reads).all(|id| self.has(id))
     }
 
-    /// The steps to take: the chosen cases, and the other steps between them.
-    pub fn steps<'p>(&self, steps: &'p [Step]) -> impl Iterator<Item = &'p Step> {
-        let runs = |step: &Step| self.chosen.is_none() || matches!(step, Step::Case(id) if self.has(*id));
-        let between = steps.iter().position(runs).zip(steps.iter().rposition(runs));
-        let steps = between.map_or(&[][..], |(first, last)| &steps[first..=last]);
-        steps.iter().filter(move |step| !matches!(step, Step::Case(_)) || runs(step))
+    /// The entries to take: those with a chosen case, and the sleeps, waits and restarts between them.
+    #[doc(hidden)]
+    pub fn entries<'p>(&self, entries: &'p [Entry]) -> impl Iterator<Item = &'p Entry> {
+        self.among(entries, |entry| if let Entry::Cases(cases) = entry { Some(cases.clone()) } else { None })
+    }
+
+    pub(crate) fn among<'p, T>(
+        &self,
+        list: &'p [T],
+        cases_of: fn(&T) -> Option<Range<CaseId>>,
+    ) -> impl Iterator<Item = &'p T> {
+        let runs = move |item: &T| {
+            self.chosen.is_none() || cases_of(item).is_some_and(|mut cases| cases.any(|id| self.has(id)))
+        };
+        let between = list.iter().position(runs).zip(list.iter().rposition(runs));
+        let list = between.map_or(&[][..], |(first, last)| &list[first..=last]);
+        list.iter().filter(move |item| cases_of(item).is_none() || runs(item))
     }
 }

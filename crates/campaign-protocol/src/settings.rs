@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use campaign_evidence::Outcome;
 use campaign_evidence::events::Era;
 use campaign_json::{did_you_mean, type_name};
 use serde_json::{Map, Value};
@@ -117,6 +118,20 @@ pub fn inheritance(value: &Value) -> Checked<Option<Vec<String>>> {
 pub const ERAS: [&str; 3] = ["auto", "legacy", "modern"];
 
 #[doc(hidden)]
+/// One outcome, or a list of them.
+#[doc(hidden)]
+pub fn outcomes(value: &Value) -> Checked<Vec<Outcome>> {
+    let one = |name: &Value| {
+        choice(name, &Outcome::NAMES)?;
+        serde_json::from_value(name.clone()).map_err(|error| error.to_string())
+    };
+    match value {
+        Value::Array(names) if names.is_empty() => Err("is an empty list, which nothing can meet".into()),
+        Value::Array(names) => names.iter().map(one).collect(),
+        name => Ok(vec![one(name)?]),
+    }
+}
+
 pub fn era(value: &Value) -> Checked<Era> {
     choice(value, &ERAS).map(|index| [Era::Auto, Era::Legacy, Era::Modern][index])
 }

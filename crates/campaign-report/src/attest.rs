@@ -66,7 +66,7 @@ fn has_sent_a_case(run: &StoredRun) -> Result<bool> {
     if let Some(round) = run.rounds().next().transpose()?.filter(|round| !round.has_rounds()) {
         return has_sent_a_case(&round);
     }
-    let protocol = campaign_protocol::load_stored(run).ok();
+    let protocol = campaign_protocol::load::stored(run).ok();
     for receipt in run.receipts()? {
         let receipt = receipt?;
         let is_main = protocol

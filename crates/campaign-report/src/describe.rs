@@ -1,9 +1,30 @@
 //! Words that every kind of report shares.
 
-use campaign_evidence::{ClauseDetail, Status, Summary};
+use campaign_evidence::{ClauseDetail, FullReceipt, Status, Summary};
 
 pub fn duration(seconds: f64) -> String {
     if seconds < 1.0 { format!("{:.1} ms", seconds * 1000.0) } else { format!("{seconds:.2} s") }
+}
+
+/// `met` or `unmet`, or `-` for a step that was skipped.
+#[doc(hidden)]
+pub fn describe_step_verdict(step: &FullReceipt) -> &'static str {
+    match step.added.get(FullReceipt::MET).and_then(|met| met.as_bool()) {
+        Some(true) => "met",
+        Some(false) => "unmet",
+        None => "-",
+    }
+}
+
+/// What there is to say of a step besides its name and its outcome, such as `, attempt 3, finally`.
+#[doc(hidden)]
+pub fn describe_step_notes(step: &FullReceipt) -> String {
+    let notes = [
+        (step.attempt > 1).then(|| format!(", attempt {}", step.attempt)),
+        (!step.parts.trials.is_empty()).then(|| format!(", of {} trials", step.parts.trials.len())),
+        step.is_cleanup().then(|| ", finally".to_owned()),
+    ];
+    notes.into_iter().flatten().collect()
 }
 
 /// The name, version and MCP revision in a `catalog.json`, as far as it has them.

@@ -11,7 +11,7 @@ use campaign_redact::Pass;
 use campaign_verify::{Audit, Conclusion};
 
 use crate::charts::{Chart, arm_charts, latency_charts};
-use crate::describe::{describe_server, duration};
+use crate::describe::{describe_server, describe_step_notes, describe_step_verdict, duration};
 use crate::tables::{Table, tables};
 use chrono::DateTime;
 use sha2::{Digest, Sha256};
@@ -20,6 +20,8 @@ const SCRIPT: &str = include_str!("../templates/report.js");
 const STYLE: &str = include_str!("../templates/report.css");
 /// Rows past this many are in the page but hidden, which costs the browser no layout. The script has the same number.
 const PAGE: usize = 200;
+/// Of one flow. The rest are in the flow's own receipt.
+const MAX_STEPS: usize = 100;
 const RECEIPT_BYTES: usize = 24 << 20;
 const IMAGE_BYTES: usize = 24 << 20;
 
@@ -33,6 +35,23 @@ struct Row {
     /// Seconds since the epoch, and then percentages of the timeline.
     start: f64,
     length: f64,
+}
+
+impl Row {
+    /// `clock` is when the receipt before it ended. The book's scripts keep no start times, and make one call at a time.
+    fn of(receipt: &Receipt, receipt_path: String, case: String, json: String, clock: f64) -> Row {
+        let started_at = DateTime::parse_from_rfc3339(&receipt.started_at);
+        Row {
+            receipt_path,
+            case,
+            subject: receipt.subject(),
+            outcome: receipt.outcome.name(),
+            latency: duration(receipt.latency_seconds),
+            json,
+            start: started_at.map_or(clock, |time| time.timestamp_micros() as f64 / 1e6),
+            length: receipt.latency_seconds,
+        }
+    }
 }
 
 #[derive(Template)]
@@ -78,12 +97,12 @@ impl Images {
         self.shown.push((caption.to_owned(), format!("data:image/{kind};base64,{}", STANDARD.encode(bytes))));
     }
 
-    fn add_from_receipt(&mut self, receipt: &Receipt) {
+    fn add_from_receipt(&mut self, receipt: &Receipt, path: &str) {
         let blocks =
             receipt.result["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "image");
         blocks
             .filter_map(|block| STANDARD.decode(block["data"].as_str()?).ok())
-            .for_each(|bytes| self.add(&receipt.path(), &bytes));
+            .for_each(|bytes| self.add(path, &bytes));
     }
 
     fn add_from_folder(&mut self, run: &StoredRun) -> Result<()> {
@@ -136,17 +155,18 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         let Ok(json) = run.json(&path).map(|json| pass.record(json).into_inner()) else { continue };
         let text = shorten(&campaign_json::indented(&json), share).into_owned();
         let case = describe_case(&path, &json);
-        let Ok(receipt) = Receipt::from_json(json, seq) else { continue };
-        images.add_from_receipt(&receipt);
-        // The book's scripts keep no start times, and make one call at a time.
-        let start = DateTime::parse_from_rfc3339(&receipt.started_at)
-            .map_or(clock, |time| time.timestamp_micros() as f64 / 1e6);
-        let length = receipt.latency_seconds;
-        clock = start + length;
-        let subject = receipt.subject();
-        let outcome = receipt.outcome.name();
-        let latency = duration(length);
-        rows.push(Row { receipt_path: path, case, subject, outcome, latency, json: text, start, length });
+        let Ok(receipt) = FullReceipt::from_json(json, seq) else { continue };
+        receipt.calls().into_iter().for_each(|call| images.add_from_receipt(call, &path));
+        let steps = receipt.all_steps();
+        let row = Row::of(&receipt, path.clone(), case.clone(), text, clock);
+        clock = row.start + row.length;
+        rows.push(row);
+        for (name, step) in steps.iter().take(MAX_STEPS) {
+            let json = serde_json::to_value(step).unwrap_or_default();
+            let text = shorten(&campaign_json::indented(&json), (share / steps.len()).max(200)).into_owned();
+            let label = format!("{case} › {name}: {}{}", describe_step_verdict(step), describe_step_notes(step));
+            rows.push(Row::of(step, format!("{path}.{name}"), label, text, clock));
+        }
     }
     let first = rows.iter().map(|row| row.start).fold(f64::INFINITY, f64::min);
     let span = rows.iter().map(|row| row.start + row.length - first).fold(1e-6, f64::max);

@@ -1,12 +1,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use campaign_evidence::{ReceiptFields, Status, StoredRun, Summary};
+use campaign_evidence::{FullReceipt, ReceiptFields, Status, StoredRun, Summary};
 use campaign_json::plain;
 use chrono::DateTime;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
-use crate::describe::reasons;
+use crate::describe::{describe_step_notes, describe_step_verdict, duration, reasons};
 use crate::inert;
 
 /// A suite for each run, and a test for each gate and each skipped case. All text goes through [`plain`], since XML has
@@ -23,6 +23,8 @@ struct Calls {
     seconds: HashMap<String, f64>,
     /// By the path of a receipt that an unmet clause read.
     stderr: HashMap<String, String>,
+    /// By flow: a line for each step of its last receipt.
+    steps: HashMap<String, String>,
 }
 
 impl Calls {
@@ -34,13 +36,27 @@ impl Calls {
         for (seq, path) in run.receipt_files().unwrap_or_default() {
             let Ok(receipt) = run.full_receipt(seq, &path) else { continue };
             *calls.seconds.entry(receipt.case.clone()).or_default() += receipt.latency_seconds;
-            calls.stderr.entry(path).and_modify(|text| *text = receipt.stderr().unwrap_or_default());
+            let of_steps = || receipt.calls().into_iter().rev().find_map(|call| call.stderr());
+            calls.stderr.entry(path).and_modify(|text| *text = receipt.stderr().or_else(of_steps).unwrap_or_default());
+            if receipt.is_flow() {
+                calls.steps.insert(receipt.case.clone(), receipt.all_steps().iter().map(describe_step).collect());
+            }
         }
         for (case, figures) in summary.trial_figures() {
             calls.seconds.insert(case, figures.timing.map_or(0.0, |timing| timing.seconds));
         }
         calls
     }
+}
+
+fn describe_step((path, step): &(String, &FullReceipt)) -> String {
+    let (verdict, notes) = (describe_step_verdict(step), describe_step_notes(step));
+    format!(
+        "step {path}: {verdict}, {} ended {} in {}{notes}\n",
+        step.subject(),
+        step.outcome,
+        duration(step.latency_seconds)
+    )
 }
 
 fn plain_lines(text: &str) -> String {
@@ -113,6 +129,9 @@ impl Junit {
             .collect();
         if !stderr.is_empty() {
             test.set_system_err(plain_lines(&stderr.join("\n")));
+        }
+        if let Some(steps) = gate.strip_prefix("case:").and_then(|case| calls.steps.get(case)) {
+            test.set_system_out(plain_lines(steps));
         }
         test
     }

@@ -16,6 +16,8 @@ mod tables;
 pub use self::csv::csv;
 pub use attest::{in_toto, in_toto_by, sha256sums};
 pub use describe::{describe_server, duration, reasons};
+#[doc(hidden)]
+pub use describe::{describe_step_notes, describe_step_verdict};
 pub use diff::{Cause, Comparison, Difference, RunDiff, compare, diff};
 pub use html::html;
 pub use junit::Junit;

@@ -6,11 +6,12 @@ use campaign_protocol::{Loaded, Rounds, Selection};
 use crate::error::Error;
 use crate::host::Host;
 use crate::options::{Options, RoundOptions};
-use crate::plan::{Plan, free_folder, read_snapshots, select};
+use crate::planning::plan::{Plan, free_folder, read_snapshots, select};
 use crate::rounds::{self, ArmPlans};
 use crate::run::run_alone;
-use crate::sealer::Sealed;
-use crate::{inputs, recording, recover};
+use crate::sealing::recover;
+use crate::sealing::sealer::Sealed;
+use crate::{inputs, recording};
 
 /// Golden files are written from one round of the first arm.
 fn rounds_of<'l>(loaded: &'l Loaded, options: &Options) -> Option<&'l Rounds> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::{IoContext, Result, folder_of, replace_file};
 use campaign_json::describe_differences;
-use campaign_protocol::{CaseId, GoldenFile, Loaded, Protocol};
+use campaign_protocol::{GoldenCheck, GoldenFile, Loaded, Protocol};
 use campaign_redact::Redactor;
 use serde_json::Value;
 
@@ -38,7 +38,7 @@ pub fn folder_marks(protocol: &Protocol, surroundings: &Value) -> Vec<FolderMark
         ("env.HOME", &surroundings["env"]["HOME"]),
     ];
     let mut marks = Vec::new();
-    for (name, path) in places.into_iter().filter(|_| !protocol.golden_files.is_empty()) {
+    for (name, path) in places.into_iter().filter(|_| !protocol.golden_checks.is_empty()) {
         let path = Path::new(path.as_str().unwrap_or_default());
         // A server may resolve links. A folder such as /root is too likely to be meant as it is.
         let forms = [Some(path.to_owned()), without_links(path)]
@@ -62,7 +62,12 @@ fn without_links(path: &Path) -> Option<PathBuf> {
 
 pub fn refuse_credentials(protocol: &Protocol, redactor: &Redactor) -> std::result::Result<(), Error> {
     let is_clean = |content: &Value| *redactor.quiet().record(content.clone()) == *content;
-    match protocol.golden_files.values().find(|file| !file.content.as_ref().is_none_or(is_clean)) {
+    match protocol
+        .golden_checks
+        .values()
+        .map(|check| &check.file)
+        .find(|file| !file.content.as_ref().is_none_or(is_clean))
+    {
         Some(file) => Err(Error::Usage(format!(
             "{} holds a credential; delete it, and `campaign run --update` writes it without",
             file.path
@@ -73,7 +78,7 @@ pub fn refuse_credentials(protocol: &Protocol, redactor: &Redactor) -> std::resu
 
 /// Files that cannot be read, and files that no case uses.
 pub fn warnings(loaded: &Loaded) -> Vec<String> {
-    let files = || loaded.protocol.golden_files.values();
+    let files = || loaded.protocol.golden_checks.values().map(|check| &check.file);
     let used: HashSet<_> = files().filter_map(|file| loaded.dir.join(&file.path).canonicalize().ok()).collect();
     let folder = GoldenFile::default_folder(&loaded.protocol.experiment);
     let present = std::fs::read_dir(loaded.dir.join(&folder)).into_iter().flatten().flatten();
@@ -92,28 +97,26 @@ pub fn warnings(loaded: &Loaded) -> Vec<String> {
         .collect()
 }
 
-/// `values` has those of the cases that are otherwise met, and `ran` lists all that have a golden file and were tried.
+/// `values` has each case or step that has a golden file and was tried, with its new value if it is otherwise met.
 pub fn update(
     loaded: &Loaded,
-    values: &BTreeMap<CaseId, Value>,
-    ran: &[CaseId],
+    values: &BTreeMap<String, Option<Value>>,
     redactor: &Redactor,
 ) -> Result<Vec<GoldenUpdate>> {
-    let protocol = &loaded.protocol;
-    let mut cases_by_file: BTreeMap<&str, Vec<CaseId>> = BTreeMap::new();
-    for case in ran {
-        cases_by_file.entry(&protocol.golden_files[case].path).or_default().push(*case);
+    let mut by_file: BTreeMap<&str, (&GoldenCheck, Vec<&Option<Value>>)> = BTreeMap::new();
+    for (case, check) in &loaded.protocol.golden_checks {
+        if let Some(value) = values.get(case) {
+            by_file.entry(&check.file.path).or_insert((check, Vec::new())).1.push(value);
+        }
     }
     let mut updates = Vec::new();
-    for (path, cases) in cases_by_file {
-        let first = cases[0];
+    for (path, (check, values)) in by_file {
         let path = path.to_owned();
         let refused = |why| GoldenUpdate::Refused { path: path.clone(), why };
-        let old = protocol.golden_files[&first].content.clone().zip(protocol.more_options(first).golden.as_ref());
-        let old = old.map(|(content, golden)| golden.without_ignored(content));
-        updates.push(match values.get(&first).filter(|_| cases.iter().all(|case| values.contains_key(case))) {
+        let old = check.file.content.clone().map(|content| check.golden.without_ignored(content));
+        updates.push(match values[0].as_ref().filter(|_| values.iter().all(|value| value.is_some())) {
             None => refused("its case is unmet, or is a known failure"),
-            Some(new) if cases.iter().any(|case| values[case] != *new) => {
+            Some(new) if values.iter().any(|value| value.as_ref() != Some(new)) => {
                 refused("the cases that share it have different values")
             }
             Some(new) if *redactor.quiet().record(new.clone()) != *new => refused("its `value` makes a credential"),

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use campaign_evidence::{Receipt, Status, Summary};
+use campaign_evidence::{FullReceipt, Receipt, Status, Summary};
 use campaign_protocol::TrialPlan;
 use campaign_redact::Redactor;
 use tokio::sync::watch;
@@ -88,6 +88,11 @@ pub enum Progress<'a> {
     Sealing {
         bytes_read: u64,
         total_bytes: u64,
+    },
+    /// It follows [`Event::CaseFinished`] for a case with `steps`.
+    #[doc(hidden)]
+    FlowEnded {
+        receipt: &'a FullReceipt,
     },
 }
 

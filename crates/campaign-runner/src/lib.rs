@@ -14,33 +14,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod copies;
-mod driver;
+mod driving;
 mod entry;
 mod error;
-mod exec;
-mod git;
 mod golden;
 mod host;
 mod inputs;
-mod journal;
-mod line;
 mod live;
-mod local;
-mod mailbox;
 mod options;
-mod plan;
-mod preflight;
-mod provenance;
+mod planning;
 mod recording;
-mod recover;
 mod rounds;
 mod run;
-mod scope;
-mod sealer;
-mod server_plan;
-mod stderr;
-mod sweep_watch;
+mod sealing;
 mod workspace;
 
 pub use entry::{run, run_experiment, run_protocol, seal_killed, validate};
@@ -49,6 +35,6 @@ pub use golden::GoldenUpdate;
 pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator, Progress};
 pub use live::{LiveCatalog, catalog_of, catalog_of_command, catalog_of_command_in, live_catalog, live_catalog_of};
 pub use options::{Options, RoundOptions};
-pub use preflight::{check_against_catalog, check_against_live_catalog};
+pub use planning::preflight::{check_against_catalog, check_against_live_catalog};
 pub use recording::{Recorded, record};
-pub use sealer::Sealed;
+pub use sealing::sealer::Sealed;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use campaign_course::{Course, Private, PrivateServer};
+use campaign_course::{Course, UnredactedInputs, UnredactedServer};
 use campaign_evidence::events::{Opening, ServerSetup};
 use campaign_evidence::{Catalog, IoContext};
 use campaign_mcp::Launch;
@@ -11,17 +11,19 @@ use campaign_protocol::{Loaded, Protocol, ServerId};
 use campaign_redact::{Redacted, Redactor, Secrets};
 use serde_json::Value;
 
-use crate::driver::{Driver, DriverParts};
+use crate::driving::driver::{Driver, DriverParts};
+use crate::driving::journal::Journal;
+use crate::driving::mailbox::{Clock, Mailbox};
+use crate::driving::scope::RealValues;
+use crate::driving::server_link::ServerLink;
+use crate::driving::services::Services;
 use crate::error::Error;
 use crate::host::{Event, Host};
-use crate::journal::Journal;
-use crate::line::Line;
-use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
-use crate::plan::Plan;
-use crate::scope::RealValues;
-use crate::server_plan::{ServerPlan, read_env_file};
-use crate::{provenance, workspace};
+use crate::planning::plan::Plan;
+use crate::planning::provenance;
+use crate::planning::server_plan::{ServerPlan, ServicePlan, read_env_file};
+use crate::workspace;
 
 /// What a server offers, as `catalog.json` would have it, and the params that it was started with. Both are redacted.
 #[non_exhaustive]
@@ -61,7 +63,11 @@ pub fn live_catalog_of(
     workspace::make_files(&loaded.protocol, &loaded.dir, scratch.path(), &dir)?;
     let params = plan.redactor.quiet().record(plan.surroundings["params"].clone()).into_inner();
     let of_server = plan.servers.get(server).ok_or_else(|| Error::Usage("the protocol has no such server".into()))?;
-    Ok(LiveCatalog { catalog: read_catalog(of_server, plan.redactor, host)?, params, server })
+    Ok(LiveCatalog {
+        catalog: read_catalog(of_server, (&loaded.protocol, &plan.services), plan.redactor.clone(), host)?,
+        params,
+        server,
+    })
 }
 
 /// The catalog of a command, started here with `env` added to this environment.
@@ -102,20 +108,28 @@ pub fn catalog_of_command_in(
             None => launch.env.remove(std::ffi::OsStr::new(&name)),
         };
     }
-    let catalog = read_catalog(&ServerPlan::with_defaults(launch), Arc::new(Redactor::new(secrets)), host)?;
+    let no_services = (&Protocol::default(), &[][..]);
+    let catalog =
+        read_catalog(&ServerPlan::with_defaults(launch), no_services, Arc::new(Redactor::new(secrets)), host)?;
     Ok(Redacted::derived(Catalog::of_json(&catalog)))
 }
 
-/// Takes the course of a protocol that has no cases, and keeps no record of it.
-fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Result<Value, Error> {
+/// Takes the course of a protocol that has only the services of `whole` and one server, and keeps no record of it.
+fn read_catalog(
+    server: &ServerPlan,
+    (whole, services): (&Protocol, &[ServicePlan]),
+    redactor: Arc<Redactor>,
+    host: &Host,
+) -> Result<Value, Error> {
     host.listener.hear(Event::Secrets(&redactor));
-    let protocol = Protocol::default();
+    let mut protocol = Protocol::default();
+    protocol.services.clone_from(&whole.services);
     let setup = ServerSetup { on_start: Vec::new(), ..server.setup.clone() };
     let opening = redactor.quiet().record(Opening { server: setup.clone(), ..provenance::bare_opening() });
-    let private = Private {
-        servers: vec![PrivateServer { setup: Some(setup), ..server.private() }],
+    let private = UnredactedInputs {
+        servers: vec![UnredactedServer { setup: Some(setup), ..server.private() }],
         lists_everything: true,
-        ..Private::default()
+        ..UnredactedInputs::default()
     };
     let course = Course::new(&protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
     let journal = Journal::new(redactor.clone(), None);
@@ -124,7 +138,7 @@ fn read_catalog(server: &ServerPlan, redactor: Arc<Redactor>, host: &Host) -> Re
         course,
         journal,
         real,
-        vec![Line::new(server, &redactor, None)],
+        (vec![ServerLink::new(server, &redactor, None)], Services::new(services, &redactor, None)?),
         None,
         Mailbox::open(Clock::start())?,
         host,

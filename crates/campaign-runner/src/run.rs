@@ -4,28 +4,31 @@ use std::path::Path;
 use std::time::Duration;
 
 use campaign_course::render::Renderer;
-use campaign_course::{Course, Private, account};
+use campaign_course::{Course, UnredactedInputs, run_json};
+use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Opening};
-use campaign_evidence::record::RecordWriter;
-use campaign_evidence::{ArtifactRecord, Distrust, Outcome, PointerUpdate, RunRecord, RunWriter, layout};
-use campaign_protocol::{CaseId, Loaded, settings};
+use campaign_evidence::{ArtifactRecord, Distrust, PointerUpdate, RunRecord, RunWriter, layout};
+use campaign_protocol::{Loaded, settings};
 use campaign_redact::Redacted;
 
-use crate::copies::Copies;
-use crate::driver::{Driver, DriverParts};
+use crate::driving::driver::{Driver, DriverParts};
+use crate::driving::journal::Journal;
+use crate::driving::mailbox::{Clock, Mailbox};
+use crate::driving::scope::RealValues;
+use crate::driving::server_link::ServerLink;
+use crate::driving::services::Services;
+use crate::driving::stderr::log_path;
 use crate::error::Error;
 use crate::host::{self, Host};
 use crate::inputs::{self, InputSurvey};
-use crate::journal::Journal;
-use crate::line::Line;
-use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
-use crate::plan::{Plan, Snapshots, free_folder, read_snapshots, select};
-use crate::scope::RealValues;
-use crate::sealer::{SealOptions, Sealed, Sealer};
-use crate::server_plan::ServerPlan;
-use crate::stderr::log_path;
-use crate::{golden, provenance, recover, workspace};
+use crate::planning::copies::Copies;
+use crate::planning::plan::{Plan, Snapshots, free_folder, read_snapshots, select};
+use crate::planning::provenance;
+use crate::planning::server_plan::ServerPlan;
+use crate::sealing::recover;
+use crate::sealing::sealer::{SealOptions, Sealed, Sealer};
+use crate::{golden, workspace};
 
 /// A run with one server. Once the folder exists, only a failure to write keeps it from being sealed.
 pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
@@ -40,7 +43,7 @@ pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Seal
         let run = Run { loaded, options, host, plan: &plan, copies, is_round: false };
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
         let Some(opened) = run.open(&folder)? else { continue };
-        let cases = (0..loaded.protocol.cases.len()).filter(|case| selection.has(*case)).count();
+        let cases = loaded.protocol.case_ids().filter(|case| selection.has(*case)).count();
         host.listener.hear(host::Event::Started { folder: &folder, cases });
         return run.carry_out(opened).map_err(|error| error.leaving_unsealed(&folder));
     }
@@ -98,7 +101,7 @@ impl Run<'_> {
             record.insert(RecordWriter::open(writer.dir())?).event(Duration::ZERO, &Redacted::derived(&first))?;
             let checks =
                 plan.secrets.declared.iter().map(|value| provenance::declared_check(&opening.campaign_id, value));
-            let so_far = RunRecord { declared_checks: checks.collect(), ..account::open(&loaded.protocol, &opening) };
+            let so_far = RunRecord { declared_checks: checks.collect(), ..run_json::open(&loaded.protocol, &opening) };
             writer.write_json(layout::RUN, &Redacted::derived(so_far))
         };
         let writer =
@@ -110,26 +113,29 @@ impl Run<'_> {
         let Run { loaded, options, host, plan, .. } = *self;
         let Opened { mut writer, record, opening, clock, survey } = opened;
         let protocol = &loaded.protocol;
-        let private = Private {
+        let private = UnredactedInputs {
             servers: plan.servers.iter().map(ServerPlan::private).collect(),
             redacted_rows: self.copies.redacted_rows.clone(),
             lists_everything: false,
         };
         let course = Course::new(protocol, &opening, private).map_err(|why| Error::Unable(why.to_string()))?;
         let journal = Journal::new(plan.redactor.clone(), Some(record));
-        let open_line = |(server, of_server)| {
-            Ok(Line::new(of_server, &plan.redactor, Some(writer.open_stderr_log(&log_path(protocol, server))?)))
+        let open_link = |(server, of_server)| {
+            Ok(ServerLink::new(of_server, &plan.redactor, Some(writer.open_stderr_log(&log_path(protocol, server))?)))
         };
-        let lines = plan.servers.iter().enumerate().map(open_line).collect::<Result<_, Error>>()?;
+        let links = plan.servers.iter().enumerate().map(open_link).collect::<Result<_, Error>>()?;
+        let services = Services::new(&plan.services, &plan.redactor, Some(&writer))?;
         let real = RealValues::new(protocol, &plan.surroundings, &plan.redactor);
         let hashing = provenance::hash_executable(&plan.servers[0].launch);
-        let mut driver = Driver::new(course, journal, real, lines, Some(&mut writer), Mailbox::open(clock)?, host);
+        let mut driver =
+            Driver::new(course, journal, real, (links, services), Some(&mut writer), Mailbox::open(clock)?, host);
         if !plan.unprotected.is_empty() {
             let names = plan.unprotected.join(", ");
             driver.warn(&format!(
                 "{names}: an ordinary word cannot be protected as a credential; if it is one, use a longer value"
             ));
         }
+        protocol.warnings.iter().for_each(|(_, warning)| driver.warn(warning));
         golden::warnings(loaded).iter().for_each(|warning| driver.warn(warning));
         driver.drive()?;
         let DriverParts { course, mut journal, real, stderr } = driver.into_parts();
@@ -147,27 +153,24 @@ impl Run<'_> {
             writer,
             events,
             record,
+            ending: course.ending(),
             servers,
             clock: (clock, Duration::ZERO),
         };
         stderr.into_iter().try_for_each(|stderr| sealer.close_log(stderr))?;
         sealer.find_tampering()?;
         self.copies.write_missing(&mut sealer.writer)?;
-        let is_record_lost = account::is_record_lost(&sealer.record);
+        let is_record_lost = run_json::is_record_lost(&sealer.record);
         if !sealer.record.tampered.is_empty() && !is_record_lost {
             recover::restore_derived(&mut sealer.writer)?;
         }
         sealer.report_changed_inputs(&survey)?;
         self.copy_artifacts(&real, &mut sealer)?;
-        let mut scorer = course.into_scorer();
-        let was_tried = |case: &CaseId| scorer.outcome(*case).is_some_and(|outcome| outcome != Outcome::Skipped);
-        let updates = scorer.selection().updates_golden_files() && sealer.record.tampered.is_empty();
-        let to_update: Vec<CaseId> =
-            protocol.golden_files.keys().copied().filter(|case| updates && was_tried(case)).collect();
-        let golden_values = scorer.take_golden_values();
+        let board = course.into_board();
+        let golden_values = if sealer.record.tampered.is_empty() { board.golden_values() } else { Default::default() };
         let how_to_seal = SealOptions {
             // Without a record, tampered receipts cannot be made again, and the verdict must follow from those that are left.
-            scorer: (!is_record_lost).then_some(scorer),
+            board: (!is_record_lost).then_some(board),
             distrust: Distrust::FilesWithCredentials,
             host: Some(host),
             key: options.sign.as_deref().filter(|_| !self.is_round),
@@ -175,7 +178,7 @@ impl Run<'_> {
         };
         let mut sealed = sealer.seal(how_to_seal, warnings_heard)?;
         sealed.golden_updates =
-            golden::update(loaded, &golden_values, &to_update, &plan.redactor).map_err(|error| error.to_string());
+            golden::update(loaded, &golden_values, &plan.redactor).map_err(|error| error.to_string());
         Ok(sealed)
     }
 

@@ -1,26 +1,23 @@
-//! Protocol + evidence = verdict. `run`, `score`, `seal` and `verify` all feed receipts to the same [`Scorer`].
+//! Protocol + evidence = verdict.
+//!
+//! The rules are in `values`, `board`, `cases` and `run`, which are pure: they are handed receipts and facts, and read no
+//! file and no clock. `clippy.toml` holds them to that. `stored` reads a run folder for them.
 
-mod case_store;
-mod circumstances;
-mod compare;
-mod facts;
-mod gates;
-mod golden;
-mod judge;
-mod live_rows;
-mod own_gates;
-mod rounds;
-mod run_gates;
-mod scorer;
-mod series;
+mod board;
+mod cases;
+mod run;
 mod stored;
-mod trials;
-mod verdict;
+mod values;
 
-pub use case_store::CaseStore;
 #[doc(hidden)]
-pub use rounds::ScoredRounds;
+pub use board::{OLD_ARITHMETIC, Scoreboard, Slot};
 #[doc(hidden)]
-pub use scorer::OLD_ARITHMETIC;
-pub use scorer::Scorer;
-pub use stored::{record_for_scoring, score_stored};
+pub use cases::{FlowTally, StepResult, Subject, rows_in};
+#[doc(hidden)]
+pub use run::Facts;
+#[doc(hidden)]
+pub use stored::{ScoredRounds, read_facts};
+pub use stored::{Scorer, record_for_scoring, score_stored};
+pub use values::CaseStore;
+#[doc(hidden)]
+pub use values::{Bindings, Series, Standing, Verdict};

@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use campaign_course::account;
-use campaign_evidence::{Error, StoredRun, alongside, layout, list_entries, sha256_hex};
-use serde_json::Value;
+use campaign_course::run_json;
+use campaign_evidence::{Error, StoredRun, alongside, layout, list_entries, sha256_hex, unknown_features};
+use campaign_json::shorten;
+use serde_json::{Value, json};
 
 use crate::derived_files::KnownHashes;
 use crate::discover::Target;
 use crate::listing::{Listing, claims_of};
 use crate::origin::Trust;
 use crate::report::{Audit, Check, Conclusion, DeepChecks, FullAudit, State};
-use crate::{agreement, files, format_1, format_2, inputs, origin, recording, rounds, signs};
+use crate::{agreement, files, format_1, inputs, origin, recording, replayed, rounds, signs};
 
 /// `threads` bounds the threads that hash files; `None` uses all cores.
 pub fn audit(target: &Target, trust: &Trust, threads: Option<usize>) -> Audit {
@@ -91,6 +92,12 @@ fn fill(
     let manifest = run.parse(layout::MANIFEST, manifest_bytes.clone())?;
     audit.status = serde_json::from_value(manifest["status"].clone()).ok();
     let is_ours = signs::is_ours(&run, &manifest, target.pointer.as_ref());
+    let unknown = if is_ours { unknown_features(&manifest) } else { Vec::new() };
+    if !unknown.is_empty() {
+        let names = shorten(&unknown.join(", "), 200).into_owned();
+        let why = format!("the run uses features that this campaign does not know ({names}); upgrade campaign");
+        return Ok(Some((Conclusion::Unsupported, why)));
+    }
     let check_agreement =
         || agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_ours);
     if !is_ours {
@@ -105,11 +112,11 @@ fn fill(
         (check_agreement(), files)
     };
     let ((agreement, files), mut deep) =
-        alongside(threads, check_files, || check_deeply(&run, &KnownHashes::of(&listing), threads));
+        alongside(threads, check_files, || check_deeply(&run, &manifest, &KnownHashes::of(&listing), threads));
     audit.agreement = agreement;
     (audit.files, full.file_states) = files?;
     if audit.files.state != State::Holds {
-        deep = check_deeply(&run, &KnownHashes::default(), threads);
+        deep = check_deeply(&run, &manifest, &KnownHashes::default(), threads);
     }
     full.format_version = run.format_version();
     match deep {
@@ -159,20 +166,24 @@ fn check_foreign_files(
 
 fn check_deeply(
     run: &StoredRun,
+    manifest: &Value,
     known: &KnownHashes<'_>,
     threads: Option<usize>,
 ) -> campaign_evidence::Result<DeepChecks> {
     let record = run.record()?;
     let protocol =
-        campaign_protocol::load_stored(run).map_err(|why| Error::invalid("the protocol cannot be read", why))?;
+        campaign_protocol::load::stored(run).map_err(|why| Error::invalid("the protocol cannot be read", why))?;
+    if protocol.evidence_rules.lists_features() && manifest["features"] != json!(protocol.features()) {
+        return Err(run.invalid(layout::MANIFEST, "its `features` are not those that the protocol uses"));
+    }
     if record.format_version == 1 {
-        format_1::check(run, &protocol, &record)
+        format_1::check(run, &protocol.with_released_copies(), &record)
     } else if run.has_rounds() {
         let audit_round = |round: &StoredRun| audit_in_full(&Target::folder(round.path()), &Trust::default(), Some(1));
         rounds::check(run, &protocol, threads, audit_round)
-    } else if run.is_recording() && !account::is_record_lost(&record) {
+    } else if run.is_recording() && !run_json::is_record_lost(&record) {
         recording::check(run, &protocol, known)
     } else {
-        format_2::check(run, &protocol, &record, known)
+        replayed::check(run, &protocol, &record, known)
     }
 }

@@ -1,10 +1,13 @@
 //! Whether a protocol that a run is scored by is about the calls that were made.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use campaign_course::render::Rendering;
-use campaign_evidence::{Action, Receipt, Result, RunRecord, StoredRun};
+use campaign_evidence::{Action, FullReceipt, Receipt, Result, RunRecord, StoredRun};
+use campaign_expr::Scope;
 use campaign_protocol::Protocol;
+use campaign_protocol::cases::CaseDef;
 use campaign_redact::could_be_same;
 use campaign_score::Scorer;
 use serde_json::Value;
@@ -18,27 +21,63 @@ pub fn other_calls(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> 
     let mut differences = Vec::new();
     for (seq, path) in run.receipt_files()? {
         let receipt = run.full_receipt(seq, &path)?;
-        let case = protocol.case_id(&receipt.case).filter(|_| receipt.outcome.was_sent());
-        if let Some(case) = case {
-            let rendering = Rendering::of(protocol, case, receipt.rung, Duration::ZERO);
-            let difference = compare(rendering, &scorer.scope_of_call(case, receipt.trial()), &receipt);
-            differences.extend(
-                difference.map(|what| format!("the case {} has {what} than the call that was made", receipt.case)),
-            );
+        if let Some(case) = protocol.case_id(&receipt.case) {
+            let scope = scorer.scope_of_call(case, receipt.trial());
+            differences.extend(differences_in(protocol, &protocol.case(case).def, &receipt.case, &receipt, &scope));
         }
         scorer.add_fields(&receipt);
     }
     differences.dedup();
-    let absent =
-        (0..protocol.cases.len()).filter(|case| scorer.selection().has(*case) && scorer.outcome(*case).is_none());
-    differences.extend(absent.map(|case| format!("the case {} was not made in this run", protocol.cases[case].name)));
+    let absent = protocol.case_ids().filter(|case| scorer.selection().has(*case) && scorer.outcome(*case).is_none());
+    differences.extend(absent.map(|case| format!("the case {} was not made in this run", protocol.case(case).name)));
     Ok(differences)
 }
 
-fn compare(rendering: Rendering<'_>, scope: &dyn campaign_expr::Scope, receipt: &Receipt) -> Option<&'static str> {
+fn differences_in(
+    protocol: &Protocol,
+    def: &CaseDef,
+    name: &str,
+    receipt: &FullReceipt,
+    scope: &dyn Scope,
+) -> Vec<String> {
+    let what = match (Rendering::of(protocol, def, receipt.rung, Duration::ZERO), def.flow()) {
+        _ if !receipt.outcome.was_sent() => None,
+        (Some(rendering), _) if !receipt.is_flow() => compare(rendering, scope, receipt),
+        (_, Some(flow)) if receipt.is_flow() => {
+            let of_step = |step: &FullReceipt| {
+                let name = format!("{name}.{}", step.case);
+                match flow.case_behind(&step.case) {
+                    Some(case) => {
+                        let has_own_rows = case.def.for_each.is_some();
+                        differences_in(protocol, &case.def, &name, step, &OfStep { outer: scope, has_own_rows })
+                    }
+                    None => vec![format!("the step {name} was made, and is not in the protocol")],
+                }
+            };
+            return receipt.parts.steps.values().flat_map(|step| of_step(step)).collect();
+        }
+        _ => Some("another action"),
+    };
+    Vec::from_iter(what.map(|what| format!("the case {name} has {what} than the call that was made")))
+}
+
+/// Leaves out what a flow binds, so that any value fits there.
+struct OfStep<'s> {
+    outer: &'s dyn Scope,
+    has_own_rows: bool,
+}
+
+impl Scope for OfStep<'_> {
+    fn get(&self, name: &str) -> Option<Cow<'_, Value>> {
+        let is_bound = matches!(name, "steps" | "previous" | "trial") || name == "item" && self.has_own_rows;
+        if is_bound { None } else { self.outer.get(name) }
+    }
+}
+
+fn compare(rendering: Rendering<'_>, scope: &dyn Scope, receipt: &Receipt) -> Option<&'static str> {
     let expected = rendering.expectation(scope);
     let target = if receipt.action == Action::Tool { receipt.tool.clone().into() } else { receipt.target.clone() };
-    if rendering.spec.call.action != receipt.action || !could_be_same(&expected.target, &target) {
+    if rendering.call.action != receipt.action || !could_be_same(&expected.target, &target) {
         return Some("another tool or target");
     }
     // The runner adds to a request's own `_meta`.

@@ -1,12 +1,12 @@
 //! Checks 3 and 4 for a recording, whose protocol is derived too.
 
 use campaign_course::recording::replay;
-use campaign_evidence::record::RecordReader;
+use campaign_evidence::event_log::RecordReader;
 use campaign_evidence::{Result, StoredRun};
 use campaign_protocol::Protocol;
 
 use crate::derived_files::{DerivedFiles, KnownHashes, compare_record};
-use crate::format_2::{record_stops_early, unreported_finding};
+use crate::replayed::{record_stops_early, unreported_finding};
 use crate::report::{Check, DeepChecks};
 use crate::stored_verdict;
 use crate::summary::check_summary;

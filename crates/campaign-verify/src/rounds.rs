@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use campaign_course::account;
+use campaign_course::run_json;
 use campaign_evidence::events::Event;
 use campaign_evidence::rounds::{RoundId, order_of_rounds};
 use campaign_evidence::{Result, RoundLog, RunRecord, StoredRun, layout, list_entries, parallel_map, sha256_hex};
@@ -11,7 +11,7 @@ use campaign_redact::could_be_same;
 use campaign_score::ScoredRounds;
 
 use crate::derived_files::compare_record;
-use crate::format_2::{ONE_ROUND, record_stops_early};
+use crate::replayed::{ONE_ROUND, record_stops_early};
 use crate::report::{Check, Conclusion, DeepChecks, FullAudit};
 use crate::summary::check_summary;
 
@@ -29,7 +29,7 @@ pub fn check(
     let Some((_, Event::Sealed { wording_sha256 })) = round_log.events.last() else {
         return Err(record_stops_early(run));
     };
-    let record = account::of_rounds(protocol, &round_log);
+    let (record, _) = run_json::of_rounds(protocol, &round_log);
     let mut problems = compare_record(run, &record, &[]);
     problems.extend(check_schedule(plan, &round_log).err().map(|why| format!("{}: {why}", layout::EVENTS)));
     if record.protocol_sha256 != sha256_hex(&run.read(layout::PROTOCOL)?) {
@@ -156,13 +156,15 @@ impl EnclosingRun<'_> {
         }
         let record = round.record().unwrap_or_default();
         let mut params = self.round_log.schedule.params.0[&id.arm].as_object().into_iter().flatten();
+        let is_from_older_run =
+            self.round_log.taken_over(id).is_some() && (2..self.record.format_version).contains(&record.format_version);
         let rules = [
             (
                 audited.manifest_sha256.as_ref() == self.round_log.sealed.get(id),
                 "its manifest is not the one that was sealed",
             ),
             (record.campaign_id == self.round_log.campaign_id_of(id), "it is another round, or one of another run"),
-            (record.format_version == self.record.format_version, "it has another format"),
+            (record.format_version == self.record.format_version || is_from_older_run, "it has another format"),
             (record.protocol_sha256 == self.record.protocol_sha256, "it ran another protocol"),
             (record.only == self.record.only, "it ran another choice of cases"),
             (

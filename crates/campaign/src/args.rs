@@ -255,7 +255,7 @@ pub struct Run {
     #[arg(long, value_name = "ID")]
     pub campaign_id: Option<String>,
     /// Where the evidence goes
-    #[arg(long, default_value = "validation", value_name = "DIR")]
+    #[arg(long, default_value = Run::DEFAULT_OUT, value_name = "DIR")]
     pub out: PathBuf,
     #[command(flatten)]
     pub params: Params,
@@ -263,6 +263,9 @@ pub struct Run {
     pub strict: Strict,
     #[command(flatten)]
     pub json: Json,
+    /// Print only what is unmet, and the last line
+    #[arg(long, short)]
+    pub quiet: bool,
     /// Run only the matching cases and those that they need
     #[arg(long, value_name = "GLOB")]
     pub only: Vec<String>,
@@ -293,6 +296,10 @@ pub struct Run {
     /// Run the Ith of N shares of the protocols, counting from 1
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
+}
+
+impl Run {
+    pub const DEFAULT_OUT: &str = "validation";
 }
 
 #[derive(Args)]

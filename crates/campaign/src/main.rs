@@ -10,6 +10,7 @@ mod operator;
 mod progress;
 mod protocols;
 mod remote;
+mod rerun;
 mod selectors;
 mod verdict;
 mod zips;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use campaign_evidence::{Outcome, Receipt, Status, Summary};
-use campaign_report::{describe_server, duration};
+use campaign_evidence::{FullReceipt, Outcome, Receipt, Status, Summary};
+use campaign_report::{describe_server, describe_step_notes, describe_step_verdict, duration};
 use campaign_runner::{Event, Host, Interrupt, Listener, Progress};
 use indicatif::ProgressBar;
 
@@ -16,6 +16,8 @@ use crate::operator::Terminal;
 
 /// In a longer run, only this many cases that went wrong get a line, and none that went well.
 const MAX_CASE_LINES: usize = 200;
+/// Of a longer flow, only the steps that are not met get a line.
+const MAX_STEP_LINES: usize = 20;
 /// Less is sealed in a moment.
 const SEAL_SHOWN_FROM_MIB: usize = 128;
 
@@ -24,6 +26,7 @@ struct State {
     total: usize,
     done: usize,
     lines: usize,
+    has_shown_last_case: bool,
     last_line: Instant,
     /// By case, while it is being repeated.
     trials: HashMap<String, Meter>,
@@ -59,6 +62,7 @@ pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Hos
         total: 0,
         done: 0,
         lines: 0,
+        has_shown_last_case: false,
         last_line: Instant::now(),
         trials: HashMap::new(),
         rounds: None,
@@ -69,6 +73,21 @@ pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Hos
         operator: Arc::new(Terminal(console.clone())),
         interrupt,
     }
+}
+
+/// Hears only what must be hidden in whatever is printed later.
+struct Silent(Arc<Console>);
+
+impl Listener for Silent {
+    fn hear(&self, event: Event<'_>) {
+        if let Event::Secrets(redactor) = event {
+            self.0.learn(redactor.clone());
+        }
+    }
+}
+
+pub fn without_progress(host: Host, console: &Arc<Console>) -> Host {
+    Host { listener: Arc::new(Silent(console.clone())), ..host }
 }
 
 pub fn outcome_style(outcome: Outcome) -> Style {
@@ -129,6 +148,35 @@ impl Display {
         }
     }
 
+    /// Follows the line of the flow, if that was shown.
+    fn flow_ended(&self, flow: &FullReceipt) {
+        let state = self.state();
+        if !state.has_shown_last_case {
+            return;
+        }
+        let indent = " ".repeat(2 * state.total.to_string().len() + 6);
+        let steps = flow.all_steps();
+        let is_worth_a_line = |step: &FullReceipt| steps.len() <= MAX_STEP_LINES || !step.is_met_trial();
+        for (path, step) in steps.iter().filter(|(_, step)| is_worth_a_line(step)).take(MAX_STEP_LINES) {
+            let verdict = describe_step_verdict(step);
+            let style = match verdict {
+                "met" => Style::Good,
+                "unmet" => Style::Bad,
+                _ => Style::Dim,
+            };
+            let ending = format!(" {} ({}{})", step.outcome, duration(step.latency_seconds), describe_step_notes(step));
+            self.say(
+                &[
+                    Style::Plain.of(&indent),
+                    style.of(format!("{verdict:<6}")),
+                    Style::Plain.of(path),
+                    Style::Dim.of(ending),
+                ],
+                "",
+            );
+        }
+    }
+
     fn case_finished(&self, receipt: &Receipt, gate: Option<Status>) {
         let mut state = self.state();
         state.done += 1;
@@ -142,7 +190,8 @@ impl Display {
         let count = || {
             Style::Dim.of(format!("[{:>width$}/{}] ", state.done, state.total, width = state.total.to_string().len()))
         };
-        if state.total <= MAX_CASE_LINES || went_wrong && state.lines < MAX_CASE_LINES {
+        let is_shown = state.total <= MAX_CASE_LINES || went_wrong && state.lines < MAX_CASE_LINES;
+        if is_shown {
             let attempts = if receipt.attempt > 1 { format!(", attempt {}", receipt.attempt) } else { String::new() };
             let verdict = match gate {
                 Some(Status::Passed) => Style::Good.of("met   "),
@@ -168,6 +217,7 @@ impl Display {
             self.say(&[count()], "cases done");
             state.last_line = Instant::now();
         }
+        state.has_shown_last_case = is_shown;
     }
 }
 
@@ -218,6 +268,7 @@ impl Listener for Display {
                 replaced.iter().for_each(|attempt| self.say(&[Style::Warn.of("replacing ")], attempt));
                 self.state().rounds = Some(Meter::new(&self.console, &self.prefix, "rounds".to_owned(), left));
             }
+            Progress::FlowEnded { receipt } => self.flow_ended(receipt),
             Progress::Sealing { bytes_read, total_bytes } => self.sealing(bytes_read, total_bytes),
             Progress::RoundEnded { round, summary, quarantine } => {
                 self.round_ended(round, summary);

@@ -59,12 +59,15 @@ pub fn find(paths: &[PathBuf], console: &Console) -> Result<Vec<PathBuf>> {
     let is_base = |position, file: &Path| {
         in_folders.contains(&position) && file.canonicalize().is_ok_and(|file| bases.contains(&file))
     };
-    Ok(found
-        .into_iter()
-        .enumerate()
-        .filter(|(position, file)| !is_base(*position, file))
-        .map(|(_, file)| file)
-        .collect())
+    let (bases, rest): (Vec<_>, Vec<_>) =
+        found.into_iter().enumerate().partition(|(position, file)| is_base(*position, file));
+    let stands_alone = |json: serde_json::Value| json.get("experiment").is_some() && json.get("cases").is_some();
+    for (_, base) in bases.iter().filter(|(_, base)| read_json(base).is_some_and(stands_alone) && !paths.contains(base))
+    {
+        let why = "is extended by another protocol, so it counts only as a part of that one; name it to take it by itself too";
+        console.complain(Style::Warn, "warning:", &format!("{} {why}", base.display()));
+    }
+    Ok(rest.into_iter().map(|(_, file)| file).collect())
 }
 
 fn is_passed_over(entry: &DirEntry) -> bool {
@@ -96,7 +99,7 @@ fn is_golden_file(file: &Path) -> bool {
 
 /// Loads a protocol, or prints its mistakes.
 pub fn load(file: &Path, console: &Console) -> Option<Loaded> {
-    or_print(campaign_protocol::load_file(file), console)
+    or_print(campaign_protocol::load::file(file), console)
 }
 
 pub fn or_print(loaded: Result<Loaded, Refusal>, console: &Console) -> Option<Loaded> {

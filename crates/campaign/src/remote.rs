@@ -46,6 +46,6 @@ impl Remote {
     pub fn load(&self) -> Result<(Loaded, Vec<(String, String)>)> {
         let (mut protocol, set) = self.as_protocol();
         protocol["gates"] = json!({"has_tools": "size(catalog.schemas) > 0"});
-        Ok((campaign_protocol::load_text("the URL", &format!("{protocol:#}"), &std::env::current_dir()?)?, set))
+        Ok((campaign_protocol::load::text("the URL", &format!("{protocol:#}"), &std::env::current_dir()?)?, set))
     }
 }

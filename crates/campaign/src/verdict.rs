@@ -25,6 +25,10 @@ pub fn print_figures(console: &Console, stream: Stream, summary: &Summary) {
 pub fn print(console: &Console, stream: Stream, summary: &Summary, folder: &Path) {
     print_figures(console, stream, summary);
     print_unmet(console, stream, summary, Some(folder));
+    print_status(console, stream, summary);
+}
+
+pub fn print_status(console: &Console, stream: Stream, summary: &Summary) {
     let skipped = if summary.skipped.is_empty() {
         String::new()
     } else {

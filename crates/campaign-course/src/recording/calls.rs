@@ -1,4 +1,4 @@
-//! One call of the client's, over all its rounds.
+//! One call of the client's, over all its requests.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use campaign_wire::Reply;
 use serde_json::{Value, json};
 
 use crate::receipt::asking;
-use crate::startup::ALL_LISTS;
+use crate::servers::startup::ALL_LISTS;
 
 /// What a client does to set a session up and keep it going.
 const HOUSEKEEPING: [&str; 5] = ["initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen"];
@@ -16,7 +16,7 @@ pub fn is_call(method: &str) -> bool {
     !method.trim().is_empty() && !HOUSEKEEPING.contains(&method) && ALL_LISTS.iter().all(|list| list.method != method)
 }
 
-/// A request as a case says it: its action, its target and its arguments. What belongs to one round only is left out.
+/// A request as a case says it: its action, its target and its arguments. What belongs to one request only is left out.
 pub fn subject_of(method: &str, params: &Value) -> (Action, Value, Value) {
     let mut rest = params.as_object().cloned().unwrap_or_default();
     rest.retain(|key, _| !["_meta", "requestState", "inputResponses"].contains(&key.as_str()));
@@ -53,7 +53,7 @@ impl OpenCall {
         OpenCall { method: method.to_owned(), receipt, began, paused_by: None }
     }
 
-    /// Whether a request is this call's next round.
+    /// Whether a request is this call's next request.
     pub fn is_continued_by(&self, method: &str, params: &Value) -> bool {
         let Some(asked) = self.paused_by.as_ref().filter(|_| self.method == method) else { return false };
         let (action, target, arguments) = subject_of(method, params);

@@ -26,7 +26,7 @@ pub fn literal(value: &Value) -> Value {
 }
 
 pub fn fits_a_protocol(value: &Value) -> bool {
-    !crate::render::is_deeper_than(value, MAX_DEPTH)
+    !crate::templates::render::is_deeper_than(value, MAX_DEPTH)
 }
 
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use campaign_evidence::{Catalog, http};
 use serde_json::Value;
 
-use crate::handshake::Greeting;
-use crate::startup::{ALL_LISTS, TOOLS, empty_catalog};
-use crate::tools::Tools;
+use crate::servers::handshake::Greeting;
+use crate::servers::startup::{ALL_LISTS, TOOLS, empty_catalog};
+use crate::servers::tools::Tools;
 
 #[derive(Default)]
 pub struct SeenCatalog {

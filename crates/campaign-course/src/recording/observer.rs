@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use campaign_evidence::events::{Era, Event, Opening, ProcessEnd};
-use campaign_evidence::{Direction, Epoch, Exit, FullReceipt, Outcome, RunRecord, Start, layout, seconds, sha256_hex};
+use campaign_evidence::{
+    Direction, Epoch, EvidenceRules, Exit, FullReceipt, Outcome, RunRecord, Start, layout, sha256_hex,
+};
 use campaign_protocol::settings;
 use campaign_wire::{Decode, Reply};
 use serde_json::{Value, json};
@@ -13,12 +15,12 @@ use super::calls::{OpenCall, is_call};
 use super::cases::{Cases, fits_a_protocol, literal};
 use super::catalog::SeenCatalog;
 use super::messages::Message;
-use crate::account;
 use crate::contradiction::Contradiction;
-use crate::derived::Derived;
-use crate::receipt::{Cutoff, with_result};
-use crate::render::tool_call;
-use crate::session::{ELICITATION, SAMPLING, describe_exit};
+use crate::receipt::{Cutoff, stamp, with_result};
+use crate::run::derived::Derived;
+use crate::run::run_json::{self, Ending};
+use crate::session::{ELICITATION, SAMPLING, VERSION_KEY, describe_exit, flaw_of};
+use crate::templates::render::tool_call;
 
 const CANCELLED: &str = "the client cancelled it";
 
@@ -26,7 +28,7 @@ const CANCELLED: &str = "the client cancelled it";
 struct Asked {
     method: String,
     params: Value,
-    /// The number of the call that it is a round of, or that it came during.
+    /// The number of the call that it is a request of, or that it came during.
     call: Option<usize>,
 }
 
@@ -34,6 +36,8 @@ pub struct Observer {
     /// Without its cases, until the end.
     protocol: Value,
     record: RunRecord,
+    ending: Ending,
+    rules: EvidenceRules,
     epoch: Epoch,
     /// By the JSON of their ids.
     of_client: HashMap<String, Asked>,
@@ -55,11 +59,13 @@ impl Observer {
         let server = protocol.get("server").filter(|server| server.is_object()).ok_or(Contradiction::OtherServers)?;
         let words = [&server["command"]].into_iter().chain(server["args"].as_array().into_iter().flatten());
         let command = words.filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
-        let mut record = account::open_as(protocol["experiment"].as_str().unwrap_or_default(), &command, opening);
+        let mut record = run_json::open_as(protocol["experiment"].as_str().unwrap_or_default(), &command, opening);
         record.server.starts.push(Start { started_at: epoch.plus(Duration::ZERO), ..Start::default() });
         Ok(Observer {
             protocol,
             record,
+            ending: Ending::default(),
+            rules: opening.rules(),
             epoch,
             of_client: HashMap::new(),
             of_server: HashMap::new(),
@@ -75,6 +81,10 @@ impl Observer {
 
     pub fn record(&self) -> &RunRecord {
         &self.record
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -126,7 +136,7 @@ impl Observer {
         if declared.as_object().is_some_and(|declared| !declared.is_empty()) && fits_a_protocol(declared) {
             self.protocol["server"]["capabilities"] = literal(declared);
         }
-        let call = is_call(&method).then(|| self.begin_round(&method, &params, time));
+        let call = is_call(&method).then(|| self.begin_request(&method, &params, time));
         if let Some(call) = call.and_then(|call| self.open.get_mut(&call)) {
             call.receipt.base.request_ids.extend(id.as_u64());
         }
@@ -134,7 +144,7 @@ impl Observer {
     }
 
     /// Returns the number of the call, which may be one that had asked for input.
-    fn begin_round(&mut self, method: &str, params: &Value, time: Duration) -> usize {
+    fn begin_request(&mut self, method: &str, params: &Value, time: Duration) -> usize {
         let continued = self.open.iter_mut().find(|(_, call)| call.is_continued_by(method, params));
         if let Some((number, asked)) = continued.and_then(|(number, call)| Some((*number, call.paused_by.take()?))) {
             for (key, request) in asked["inputRequests"].as_object().into_iter().flatten() {
@@ -183,6 +193,12 @@ impl Observer {
             self.catalog.on_result(&method, &params, result);
         }
         let Some((number, call)) = call.and_then(|number| Some((number, self.open.get_mut(&number)?))) else { return };
+        if let Reply::Result(result) = &reply
+            && let Some(flaw) = flaw_of(&method, result, params["_meta"].get(VERSION_KEY).is_some())
+            && self.rules.recording_checks_results()
+        {
+            return self.end_without_result(number, Outcome::BadReply, json!({"message": flaw}), time);
+        }
         match reply {
             Reply::Result(result) if result["resultType"] == "input_required" => call.paused_by = Some(result),
             Reply::Result(result) => {
@@ -209,16 +225,14 @@ impl Observer {
         base.attempt = 1;
         base.server_generation = 1;
         base.transport = base.action.transport().to_owned();
-        base.mcp_result_is_error = base.outcome.is_error();
-        base.started_at = self.epoch.plus(began);
-        base.latency_seconds = seconds(time.saturating_sub(began));
+        stamp(base, self.epoch, &(began..time));
         let was_cancelled = receipt.outcome == Outcome::Timeout && receipt.error["message"] == CANCELLED;
         self.cases.add(number, &receipt, was_cancelled);
-        self.ready.push(Derived::Receipt(Box::new(receipt)));
+        self.ready.push(Derived::Receipt(receipt.into()));
     }
 
     pub fn on_event(&mut self, event: &Event, time: Duration) -> Result<(), Contradiction> {
-        account::note(&mut self.record, event, self.epoch, time);
+        run_json::note(&mut self.record, &mut self.ending, event, self.epoch, time);
         let left = |why: &str| (Outcome::Timeout, json!({"message": why}));
         match event {
             Event::Warning { .. } | Event::Redacted(_) | Event::Started { process: 1 } => {}
@@ -273,8 +287,8 @@ impl Observer {
                 self.ready.push(Derived::Document(layout::CATALOG.to_owned(), catalog));
             }
             None => {
-                let why = start.error.as_deref().unwrap_or("it greeted no client");
-                self.record.incomplete.push(format!("the server{}{why}", account::NEVER_CAME_UP));
+                let why = start.error.clone().unwrap_or_else(|| "it greeted no client".to_owned());
+                self.ending.note_never_came_up(&mut self.record, "the server", &why);
             }
         }
         let mut protocol = self.protocol.take();

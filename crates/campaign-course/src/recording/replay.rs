@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use campaign_evidence::Result;
+use campaign_evidence::event_log::{Item, RecordReader};
 use campaign_evidence::events::Event;
-use campaign_evidence::record::{Item, RecordReader};
 use campaign_redact::has_finding_marker;
 
 use super::messages::messages_in;
 use super::observer::Observer;
 use crate::contradiction::Contradiction;
-use crate::derived::Derived;
+use crate::run::derived::Derived;
 
 pub struct ReplayedRecording {
     pub observer: Observer,
@@ -21,7 +21,7 @@ pub struct ReplayedRecording {
     pub last_seen: Duration,
 }
 
-/// As [`crate::replay`], for a recording.
+/// As [`crate::run::replay`], for a recording.
 pub fn replay(mut record: RecordReader, mut take: impl FnMut(Derived) -> Result<()>) -> Result<ReplayedRecording> {
     let (Some(Item::Event(_, Event::Opened(opening))), Some(Item::Event(_, Event::Recording { protocol }))) =
         (record.read()?, record.read()?)

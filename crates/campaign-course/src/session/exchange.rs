@@ -11,7 +11,7 @@ use super::routing::Headers;
 use super::script::Script;
 use crate::secrets::WithSecrets;
 
-/// Names a call for as long as it lasts. Each of its rounds has a JSON-RPC id of its own.
+/// Names a call for as long as it lasts. Each of its requests has a JSON-RPC id of its own.
 pub type Ticket = u64;
 
 pub struct Request {
@@ -59,11 +59,11 @@ pub struct Exchange {
     pub ending: ExchangeEnd,
     /// The parameters as they went out, less what the session added.
     pub params: WithSecrets<Value>,
-    /// The `_meta` of the first round, as it went out.
+    /// The `_meta` of the first request, as it went out.
     pub meta: WithSecrets<Value>,
-    /// Of the rounds that were written. If there is none, the call was never sent.
+    /// Of the requests that were written. If there is none, the call was never sent.
     pub ids: Vec<u64>,
-    /// When the first round was written.
+    /// When the first request was written.
     pub began: Duration,
     pub ended: Duration,
     pub script: Script,

@@ -13,8 +13,8 @@ use crate::secrets::WithSecrets;
 
 pub struct Outgoing {
     pub line: WithSecrets<Vec<u8>>,
-    /// The call that this is a round of, and the round's id.
-    pub round: Option<(Ticket, u64)>,
+    /// The call that this is a request of, and the request's id.
+    pub request: Option<(Ticket, u64)>,
     pub routing: Routing,
 }
 

@@ -9,11 +9,11 @@ use campaign_evidence::events::ProcessEnd;
 use campaign_wire::{Message, Reply};
 use serde_json::{Map, Value, json};
 
+use super::call::{Call, Next, Stage, warning_of_unscripted};
 use super::client::Client;
 use super::exchange::{Exchange, ExchangeEnd, Request, Ticket};
 use super::incoming::{Importance, Incoming};
 use super::outgoing::{LineMatch, Outgoing, notification_line, response_line};
-use super::rounds::{Call, Next, Stage, warning_of_unscripted};
 use super::routing::{Carrier, Routing};
 use super::script::{Script, refusal};
 use crate::contradiction::Contradiction;
@@ -25,7 +25,7 @@ const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(200);
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 pub enum SessionReport {
-    /// The first round of a call has been written.
+    /// The first request of a call has been written.
     Sent(Ticket),
     Finished(Ticket, Box<Exchange>),
     Warning(String),
@@ -153,7 +153,7 @@ impl Session {
         }
         self.calls.insert(ticket, Call::new(request, now));
         match self.end.clone() {
-            None => self.queue_round(ticket),
+            None => self.queue_request(ticket),
             Some(end) => self.finish(ticket, ExchangeEnd::Gone(end), now),
         }
         ticket
@@ -161,7 +161,7 @@ impl Session {
 
     pub fn notify(&mut self, method: &str, params: Value) {
         let routing = self.routing(None, method, None);
-        self.outbox.push_back(Outgoing { line: notification_line(method, params).into(), round: None, routing });
+        self.outbox.push_back(Outgoing { line: notification_line(method, params).into(), request: None, routing });
     }
 
     /// Ends a call, and tells the server so.
@@ -198,7 +198,7 @@ impl Session {
     pub fn on_sent(&mut self, line: &[u8], time: Duration) -> Result<LineMatch, Contradiction> {
         let outgoing = self.outbox.pop_front().filter(|_| self.takes_input).ok_or(Contradiction::Unprompted)?;
         let mut line_match = outgoing.compare(line);
-        let Some((ticket, id)) = outgoing.round else { return line_match };
+        let Some((ticket, id)) = outgoing.request else { return line_match };
         let Some(call) = self.calls.get_mut(&ticket) else { return line_match };
         if call.ids.is_empty() {
             call.began = time;
@@ -318,18 +318,18 @@ impl Session {
             (Alarm::Timeout, _) => self.give_up(ticket, ExchangeEnd::TimedOut, now),
             (Alarm::EndOfDoubt, Some(Stage::Doubted(why))) => self.finish(ticket, ExchangeEnd::BadReply(why), now),
             (Alarm::EndOfDoubt, _) => {}
-            (Alarm::EndOfPause, _) => self.queue_round(ticket),
+            (Alarm::EndOfPause, _) => self.queue_request(ticket),
         }
     }
 
-    fn queue_round(&mut self, ticket: Ticket) {
+    fn queue_request(&mut self, ticket: Ticket) {
         let Some(call) = self.calls.get_mut(&ticket) else { return };
         let id = self.next_id;
         self.next_id += 1;
         let line = call.line(id, self.envelope.as_ref());
         let call = &self.calls[&ticket];
         let routing = self.routing(Some(id), call.request.method.real(), Some(call));
-        self.outbox.push_back(Outgoing { line, round: Some((ticket, id)), routing });
+        self.outbox.push_back(Outgoing { line, request: Some((ticket, id)), routing });
     }
 
     fn on_reply(&mut self, id: u64, reply: WithSecrets<Reply>, time: Duration) {
@@ -349,8 +349,8 @@ impl Session {
         self.reports.extend(warnings.into_iter().map(SessionReport::Warning));
         match next {
             Next::End(ending) => self.finish(ticket, ending, time),
-            Next::RoundAfter(Duration::ZERO) => self.queue_round(ticket),
-            Next::RoundAfter(pause) => self.timers.set((ticket, Alarm::EndOfPause), time + pause),
+            Next::SendAfter(Duration::ZERO) => self.queue_request(ticket),
+            Next::SendAfter(pause) => self.timers.set((ticket, Alarm::EndOfPause), time + pause),
         }
     }
 
@@ -398,7 +398,7 @@ impl Session {
         let has_secrets = id.real.is_some() || reply.real.is_some();
         let real = has_secrets.then(|| response_line(id.real().clone(), reply.real().clone()));
         let line = WithSecrets { redacted: response_line(id.redacted, reply.redacted), real };
-        self.outbox.push_back(Outgoing { line, round: None, routing: self.routing(None, "", None) });
+        self.outbox.push_back(Outgoing { line, request: None, routing: self.routing(None, "", None) });
     }
 
     fn awaited_id(&self, ticket: Ticket) -> Option<u64> {
@@ -416,8 +416,8 @@ impl Session {
                     self.abandoned.insert(id);
                 }
             }
-            // A round that has not been written never will be.
-            None => self.outbox.retain(|outgoing| outgoing.round.is_none_or(|(of, _)| of != ticket)),
+            // A request that has not been written never will be.
+            None => self.outbox.retain(|outgoing| outgoing.request.is_none_or(|(of, _)| of != ticket)),
         }
         for alarm in [Alarm::Timeout, Alarm::EndOfDoubt, Alarm::EndOfPause] {
             self.timers.cancel((ticket, alarm));

@@ -12,7 +12,7 @@ use rawzip::{CompressionMethod, ZipArchiveWriter};
 
 use super::entries::safe_path;
 use crate::error::{Error, IoContext, Result};
-use crate::replace::replace_file_with;
+use crate::writing::replace::replace_file_with;
 
 const FILE_MODE: u32 = 0o100_644;
 const LINK_MODE: u32 = 0o120_777;

@@ -7,9 +7,11 @@ mod heads;
 mod link;
 mod posting;
 mod program;
+mod service;
 mod streams;
 mod tls;
 mod transport;
 
 pub use endpoint::{Endpoint, EndpointError};
+pub use service::{Readiness, ServiceNews, Wish, start_service};
 pub use transport::HttpServer;

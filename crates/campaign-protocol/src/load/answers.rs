@@ -6,27 +6,20 @@ use serde_json::Value;
 use super::expressions::Place;
 use super::loader::Loader;
 use super::nodes::{Field, Members};
-use crate::model::AnswerRule;
+use crate::cases::{AnswerRule, Answers};
 use crate::{keys, settings};
 
-#[derive(Default)]
-pub struct Answers {
-    pub elicitation: Vec<Template>,
-    pub sampling: Vec<Template>,
-    pub rules: Vec<AnswerRule>,
-}
-
 impl Loader<'_> {
-    pub(super) fn answers(&mut self, field: Option<Field<'_>>, item: bool) -> Answers {
+    pub(super) fn answers(&mut self, field: Option<Field<'_>>) -> Answers {
         let members = self.record(field, &keys::ANSWERS);
         let mut answers = Answers::default();
         for answer in self.list(members.get("elicitation")) {
-            let (result, rule) = self.answer(answer, item, settings::elicitation_answer);
+            let (result, rule) = self.answer(answer, settings::elicitation_answer);
             answers.elicitation.push(result);
             answers.rules.push(rule);
         }
         for answer in self.list(members.get("sampling")) {
-            let (result, rule) = self.answer(answer, item, settings::sampling_answer);
+            let (result, rule) = self.answer(answer, settings::sampling_answer);
             if rule.fills_defaults {
                 self.error(answer.span(), "`defaults` fills a form, and sampling has none", "remove it");
             }
@@ -37,20 +30,15 @@ impl Loader<'_> {
     }
 
     /// Parts an answer into the result that is sent, and the keys that are meant for the runner.
-    fn answer(
-        &mut self,
-        answer: Field<'_>,
-        item: bool,
-        check: fn(&Value) -> settings::Checked<Value>,
-    ) -> (Template, AnswerRule) {
-        let place = Place::Input { item };
+    fn answer(&mut self, answer: Field<'_>, check: fn(&Value) -> settings::Checked<Value>) -> (Template, AnswerRule) {
+        let place = Place::Input;
         let Some(object) = answer.node.as_object().filter(|_| !self.is_of_old_run()) else {
             let result = self.checked(Some(answer), place, check);
             return (result.unwrap_or(Template::Literal(Value::Null)), AnswerRule::default());
         };
         let members = Members(&object.properties);
         let rule = AnswerRule {
-            when: self.condition(members.get("when"), Place::Request { item }),
+            when: self.condition(members.get("when"), Place::Request),
             fills_defaults: self.setting(members.get("defaults"), settings::flag).unwrap_or(false),
         };
         let mut result: Vec<(String, Template)> = Vec::new();

@@ -16,14 +16,10 @@ const MAX_ROUNDS: u64 = 10_000;
 const SOLE_ARM: &str = "default";
 
 impl Loader<'_> {
-    /// `case` is all that the case says.
-    pub(super) fn repeat(&mut self, case: Members<'_>) -> Option<Repeat> {
-        let field = case.get("repeat")?;
-        self.protocol.has_trials = true;
-        for other in ["until", "escalate"].into_iter().filter_map(|key| case.get(key)) {
-            let help = "a trial is one call; put that into a case of its own";
-            self.error(other.span(), format!("`{}` cannot go with `repeat`", other.key), help);
-        }
+    pub(super) fn repeat(&mut self, field: Option<Field<'_>>) -> Option<Repeat> {
+        let field = field?;
+        // The trials of a step are in the receipt of its flow.
+        self.protocol.has_trials |= self.flows.is_empty();
         if field.node.as_object().is_none() {
             return Some(Repeat {
                 count: self.checked(Some(field), Place::Repeat, repeat::count),

@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use campaign_evidence::StoredRun;
+use campaign_evidence::{EvidenceRules, StoredRun};
 use campaign_expr::{Compiler, Rules};
 use campaign_wire::Decode;
 
+use crate::cases::{Block, CaseId, OptionalKeys};
 use crate::diagnostics::Diagnostic;
-use crate::model::{CaseId, CaseOptions, MoreOptions, Protocol};
+use crate::model::Protocol;
 
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
@@ -18,6 +19,43 @@ pub enum Origin<'a> {
     Run(&'a StoredRun),
     /// A run's protocol, read as if someone had just written it.
     RunAsOfToday(&'a StoredRun),
+}
+
+/// Which of the variables that a case brings are in scope. The steps of a flow have those of the flow too.
+#[derive(Clone, Copy, Default)]
+pub struct Bound {
+    pub item: bool,
+    pub trial: bool,
+    pub previous: bool,
+}
+
+/// A name of a case or a step that was not known where it was used. Only the end tells a typo from a later one.
+pub type Unresolved = (String, Range<usize>);
+
+/// What is known of the protocol's own cases, or of the steps of one flow, while they are read.
+#[derive(Default)]
+pub struct OpenBlock {
+    pub block: Block,
+    /// By lower-case name.
+    pub ids: HashMap<Box<str>, CaseId>,
+    /// Background cases that have not been awaited, by the name that `await` takes.
+    pub running: HashMap<String, Range<CaseId>>,
+    pub unresolved: Vec<Unresolved>,
+    /// The cases that keep their own name beside those of their rows, and where that name is.
+    pub row_owners: Vec<(String, Range<usize>)>,
+}
+
+impl OpenBlock {
+    pub fn id_of(&self, name: &str) -> Option<CaseId> {
+        self.ids.get(&*name.to_ascii_lowercase()).copied().filter(|&id| self.block.cases[id].name == name)
+    }
+}
+
+/// A flow whose steps are being read.
+#[derive(Default)]
+pub struct OpenFlow {
+    pub name: String,
+    pub steps: OpenBlock,
 }
 
 pub struct Loader<'a> {
@@ -28,21 +66,18 @@ pub struct Loader<'a> {
     pub diagnostics: Vec<Diagnostic>,
     pub compiler: Compiler,
     pub default_decode: Decode,
-    /// Shared by the cases that have no options, which matters at 100,000 cases.
-    pub no_options: Arc<CaseOptions>,
-    pub no_more_options: Arc<MoreOptions>,
+    /// That of the flow that is being read.
+    pub default_server: usize,
+    pub no_optional_keys: Arc<OptionalKeys>,
+    /// The protocol's own cases. They go into `protocol` at the end.
+    pub top: OpenBlock,
+    /// The outermost first.
+    pub flows: Vec<OpenFlow>,
+    pub bound: Bound,
     /// Texts that are compared with the name of a case, which may come later.
     pub compared_case_names: Vec<(String, Range<usize>)>,
-    /// Background cases that have not been awaited, by the name that `await` takes.
-    pub running: HashMap<String, Range<CaseId>>,
-    /// Names of cases that were not known where they were used. Only the end tells a typo from a later case.
-    pub unresolved: Vec<(String, Range<usize>)>,
-    /// The cases whose rows come from a reply, and where their names are.
-    pub live_row_cases: Vec<(String, Range<usize>)>,
     /// Where the text of the bases starts, and where the protocol names them.
     pub bases: Option<(usize, usize)>,
-    /// Whether what is being read belongs to one call of a repeated case, and so has `trial`.
-    pub is_in_trial: bool,
     /// A protocol that only scores a stored run needs none.
     pub needs_server: bool,
     /// The measures so far, also those with a mistake.
@@ -61,22 +96,36 @@ impl<'a> Loader<'a> {
             diagnostics: Vec::new(),
             compiler: Compiler::default(),
             default_decode: Decode::Auto,
-            no_options: Arc::default(),
-            no_more_options: Arc::default(),
+            default_server: 0,
+            no_optional_keys: Arc::default(),
+            top: OpenBlock::default(),
+            flows: Vec::new(),
+            bound: Bound::default(),
             compared_case_names: Vec::new(),
-            running: HashMap::new(),
-            unresolved: Vec::new(),
-            live_row_cases: Vec::new(),
             bases: None,
-            is_in_trial: false,
             needs_server: true,
             measure_names: Vec::new(),
             typed_secrets: Vec::new(),
         };
-        if matches!(origin, Origin::Run(run) if run.format_version() == Some(1)) {
-            loader.adopt_rules(Rules::FirstRelease);
+        if let Origin::Run(run) = origin
+            && let Some(format) = run.format_version()
+        {
+            loader.protocol.evidence_rules = EvidenceRules { format };
+            if format == 1 {
+                loader.adopt_rules(Rules::FirstRelease);
+            }
         }
         loader
+    }
+
+    /// The block that the next case belongs to.
+    pub fn current(&mut self) -> &mut OpenBlock {
+        self.flows.last_mut().map_or(&mut self.top, |flow| &mut flow.steps)
+    }
+
+    /// The name of a case in the current block, after those of the flows around it.
+    pub fn path_to(&self, case: &str) -> String {
+        Vec::from_iter(self.flows.iter().map(|flow| flow.name.as_str()).chain([case])).join(".")
     }
 
     /// It must come before the first expression.

@@ -9,7 +9,7 @@ use jsonc_parser::ast::{Object, ObjectProp, ObjectPropName, StringLit, Value as 
 /// Where a protocol holds a path. `*` is each member or item.
 const PATHS: [&str; 4] = ["snapshot", "inputs/*", "files/*/from", "artifacts/*/from"];
 const PATHS_OF_SERVER: [&str; 6] = ["cwd", "env_file", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
-const SERVERS: [&str; 2] = ["server", "servers/*"];
+const SERVERS: [&str; 3] = ["server", "servers/*", "services/*"];
 const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];
 const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];
 const JOINED_LISTS: [&str; 4] = ["setup", "cases", "teardown", "inputs"];
@@ -32,13 +32,13 @@ pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Optio
         if !folder.is_empty() {
             move_paths(&mut tree, &folder);
         }
-        let named = tree
-            .as_object()
-            .and_then(|top| top.get_object("servers"))
-            .into_iter()
-            .flat_map(|servers| &servers.properties);
-        let places: Vec<String> =
-            named.map(|server| format!("servers/{}", server.name.as_str())).chain(["server".to_owned()]).collect();
+        let mut places = vec!["server".to_owned()];
+        for section in ["servers", "services"] {
+            let named = tree.as_object().and_then(|top| top.get_object(section)).into_iter();
+            places.extend(
+                named.flat_map(|named| &named.properties).map(|one| format!("{section}/{}", one.name.as_str())),
+            );
+        }
         for place in places {
             if ["command", "args"].iter().any(|key| !nodes_at(&mut tree, &format!("{place}/{key}")).is_empty()) {
                 folders_of_commands.insert(place, folder.clone());
@@ -61,6 +61,12 @@ fn overlay<'a>(base: Node<'a>, own: Node<'a>, is_top: bool) -> Node<'a> {
         (Node::Object(base), Node::Object(own)) => (base.properties, own),
         (_, own) => return own,
     };
+    // Either of the two takes the place of the other.
+    for (given, inherited) in [("server", "servers"), ("servers", "server")] {
+        if is_top && own.get(given).is_some() {
+            members.retain(|member| member.name.as_str() != inherited);
+        }
+    }
     for ObjectProp { name, value, range } in own.properties {
         let Some(position) = members.iter().position(|member| member.name.as_str() == name.as_str()) else {
             members.push(ObjectProp { name, value, range });
@@ -83,32 +89,45 @@ fn overlay<'a>(base: Node<'a>, own: Node<'a>, is_top: bool) -> Node<'a> {
 
 /// Makes the paths of a base start at the protocol that extends it.
 fn move_paths(tree: &mut Node<'_>, folder: &str) {
-    let prefix = |node: &mut Node<'_>, is_path: fn(&str) -> bool| {
-        if let Node::StringLit(text) = node
-            && is_path(&text.value)
-            && !text.value.starts_with('/')
-            && !text.value.starts_with("${{")
-        {
-            text.value = format!("{folder}/{}", text.value).into();
-        }
-    };
-    let of_cases = CASE_LISTS.iter().flat_map(|list| PATHS_OF_CASE.map(|place| format!("{list}/*/{place}")));
     let of_servers = SERVERS.iter().flat_map(|server| PATHS_OF_SERVER.map(|place| format!("{server}/{place}")));
-    for place in PATHS.map(str::to_owned).into_iter().chain(of_cases).chain(of_servers) {
-        nodes_at(tree, &place).into_iter().for_each(|node| prefix(node, |path| !path.contains("://")));
+    for place in PATHS.map(str::to_owned).into_iter().chain(of_servers) {
+        nodes_at(tree, &place).into_iter().for_each(|node| prefix(node, folder, is_no_url));
     }
     for server in SERVERS {
         nodes_at(tree, &format!("{server}/command"))
             .into_iter()
-            .for_each(|node| prefix(node, |command| command.contains('/')));
+            .for_each(|node| prefix(node, folder, |command| command.contains('/')));
     }
-    for list in CASE_LISTS {
-        let programs = nodes_at(tree, &format!("{list}/*"))
-            .into_iter()
-            .filter(|case| case.as_object().is_some_and(|case| case.get("exec").is_some()));
-        programs.for_each(|case| default_to(case, "cwd", folder));
-    }
+    move_paths_of_cases(tree, &CASE_LISTS, folder);
     move_protocol_dir(tree, folder);
+}
+
+fn move_paths_of_cases(owner: &mut Node<'_>, lists: &[&str], folder: &str) {
+    for list in lists {
+        for case in nodes_at(owner, &format!("{list}/*")) {
+            for place in PATHS_OF_CASE {
+                nodes_at(case, place).into_iter().for_each(|node| prefix(node, folder, is_no_url));
+            }
+            if case.as_object().is_some_and(|case| case.get("exec").is_some()) {
+                default_to(case, "cwd", folder);
+            }
+            move_paths_of_cases(case, &["steps", "finally"], folder);
+        }
+    }
+}
+
+fn is_no_url(path: &str) -> bool {
+    !path.contains("://")
+}
+
+fn prefix(node: &mut Node<'_>, folder: &str, is_path: fn(&str) -> bool) {
+    if let Node::StringLit(text) = node
+        && is_path(&text.value)
+        && !text.value.starts_with('/')
+        && !text.value.starts_with("${{")
+    {
+        text.value = format!("{folder}/{}", text.value).into();
+    }
 }
 
 fn move_protocol_dir(node: &mut Node<'_>, folder: &str) {

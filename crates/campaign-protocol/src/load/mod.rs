@@ -2,10 +2,12 @@
 
 mod answers;
 mod bases;
+mod calls;
 mod cases;
 mod credentials;
 mod experiment;
 mod expressions;
+mod flows;
 mod golden;
 mod loader;
 mod merge;
@@ -14,8 +16,10 @@ mod nodes;
 mod rows;
 mod sections;
 mod server;
+mod services;
 mod syntax;
 mod tree;
+mod variables;
 
 use std::path::{Path, PathBuf};
 
@@ -38,12 +42,12 @@ pub struct Loaded {
 }
 
 /// Loads a protocol that someone wrote.
-pub fn load_file(path: &Path) -> Result<Loaded, Refusal> {
+pub fn file(path: &Path) -> Result<Loaded, Refusal> {
     load_path(path, true)
 }
 
-/// As [`load_file`], for a protocol that a stored run is scored by. It may do without a server.
-pub fn load_for_scoring(path: &Path) -> Result<Loaded, Refusal> {
+/// As [`file`], for a protocol that a stored run is scored by. It may do without a server.
+pub fn for_scoring(path: &Path) -> Result<Loaded, Refusal> {
     load_path(path, false)
 }
 
@@ -64,7 +68,7 @@ fn load_path(path: &Path, needs_server: bool) -> Result<Loaded, Refusal> {
 }
 
 /// Loads a protocol that a program made. Messages call it `file`, and its paths start at `dir`.
-pub fn load_text(file: &str, text: &str, dir: &Path) -> Result<Loaded, Refusal> {
+pub fn text(file: &str, text: &str, dir: &Path) -> Result<Loaded, Refusal> {
     let (protocol, json) = load(file, text, Origin::Folder(dir))?;
     Ok(Loaded { protocol, dir: dir.to_owned(), json })
 }
@@ -77,18 +81,18 @@ pub fn bases_of(path: &Path) -> Vec<PathBuf> {
     sources.into_iter().map(|source| source.path).collect()
 }
 
-/// As [`load_stored`], with `text` in the place of the run's own protocol.
+/// As [`stored`], with `text` in the place of the run's own protocol.
 #[doc(hidden)]
 pub fn load_stored_as(run: &StoredRun, text: &str) -> Result<Protocol, Refusal> {
     load(layout::PROTOCOL, text, Origin::Run(run)).map(|(protocol, _)| protocol)
 }
 
 /// Loads the protocol of a run, and reads nothing outside the run.
-pub fn load_stored(run: &StoredRun) -> Result<Protocol, Refusal> {
+pub fn stored(run: &StoredRun) -> Result<Protocol, Refusal> {
     load_from_run(run, Origin::Run(run))
 }
 
-/// As [`load_stored`], but by the rules and the checks that a new run would get.
+/// As [`stored`], but by the rules and the checks that a new run would get.
 #[doc(hidden)]
 pub fn load_stored_as_of_today(run: &StoredRun) -> Result<Protocol, Refusal> {
     load_from_run(run, Origin::RunAsOfToday(run))

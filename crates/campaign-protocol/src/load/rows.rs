@@ -10,9 +10,11 @@ use serde_json::Value;
 
 use super::expressions::Place;
 use super::loader::{Loader, Origin};
-use super::nodes::Field;
+use super::nodes::{Field, Members};
 use super::tree::to_value;
-use crate::model::{CaseSpec, Rows};
+use crate::cases::{CaseDef, ForEach};
+use crate::model::Rows;
+use crate::repeat::{self, RowSettings};
 use crate::table::{CellType, TableError, read_table};
 use crate::{keys, settings};
 
@@ -25,26 +27,34 @@ pub struct NamedRows {
 }
 
 impl Loader<'_> {
-    /// A template that gives the rows once earlier cases have run.
-    pub(super) fn live_rows(&mut self, field: Option<Field<'_>>) -> Option<Template> {
-        let field = field.filter(|field| field.node.as_string_lit().is_some_and(|text| text.value.contains("${{")))?;
-        let template = self.template(field.node, Place::Input { item: false });
-        let is_evidence = |(name, _): (&str, _)| ["cases", "params", "catalog"].contains(&name);
-        if !template.expressions().into_iter().all(|expression| expression.reads().names().all(is_evidence)) {
-            self.error(
-                field.span(),
-                "the rows of `for_each` must follow from the evidence",
-                "read `cases`, `params` or `catalog`",
-            );
-        }
-        Some(template)
-    }
-
-    pub(super) fn rows(&mut self, field: Field<'_>, case: &str) -> Option<NamedRows> {
+    /// With the rows, if they are listed or in a file.
+    pub(super) fn for_each(&mut self, field: Option<Field<'_>>, case: &str) -> (Option<ForEach>, Option<NamedRows>) {
+        let Some(field) = field else { return (None, None) };
         let is_record = field.node.as_object().is_some();
         let members = self.record(is_record.then_some(field), &keys::ROWS);
-        let source = if is_record { members.get("from")? } else { field };
-        let from_file = is_record && source.node.as_array().is_none();
+        let source = if is_record { members.get("from") } else { Some(field) };
+        let settings = RowSettings {
+            concurrency: self.checked(members.get("concurrency"), Place::Repeat, repeat::concurrency),
+            min_pass_rate: self.checked(members.get("min_pass_rate"), Place::Repeat, repeat::rate),
+        };
+        let is_template =
+            |source: &Field<'_>| source.node.as_string_lit().is_some_and(|text| text.value.contains("${{"));
+        let from_reply = source.filter(is_template).map(|source| self.template(source.node, Place::FromEvidence));
+        let listed = source.filter(|_| from_reply.is_none()).and_then(|source| self.rows(field, members, source, case));
+        for idle in ["name", "types"].into_iter().filter_map(|key| members.get(key)).filter(|_| from_reply.is_some()) {
+            self.error(idle.span(), format!("`{}` cannot go with rows from a reply", idle.key), "remove it");
+        }
+        (Some(ForEach { name: case.to_owned(), from_reply, settings }), listed)
+    }
+
+    fn rows(&mut self, field: Field<'_>, members: Members<'_>, source: Field<'_>, case: &str) -> Option<NamedRows> {
+        let case = &self.path_to(case);
+        let from_file = members.get("from").is_some() && source.node.as_array().is_none();
+        if !from_file && self.text[source.span()].contains("${{") {
+            let warning =
+                "a row holds `${{`, and rows are data: it is sent as it stands. Put the template into the case";
+            self.protocol.warnings.push((self.line(source.span().start), format!("in the case {case}, {warning}")));
+        }
         let from = if from_file { self.setting(Some(source), settings::name)? } else { String::new() };
         let is_table = has_extension(&from, "csv") || has_extension(&from, "tsv");
         let types = self.cell_types(members.get("types"), is_table);
@@ -72,12 +82,28 @@ impl Loader<'_> {
         None
     }
 
-    pub(super) fn check_columns(&mut self, named: &NamedRows, spec: &CaseSpec, field: Field<'_>) {
+    /// Holds the rows against what the case reads of them.
+    pub(super) fn check_rows(
+        &mut self,
+        named: &NamedRows,
+        def: &CaseDef,
+        field: Field<'_>,
+        outcome: Option<Field<'_>>,
+    ) {
+        let readers = readers_of_item(def);
+        for reader in readers.iter().filter(|reader| reader.outcome.as_ref().is_some_and(|it| it.literal().is_none())) {
+            let at = outcome.filter(|_| reader.at == def.at).map_or(reader.at..reader.at + 1, Field::span);
+            for (row, number) in named.rows.values.iter().zip(1..) {
+                if let Err(why) = reader.wanted_outcomes(Some(row)) {
+                    self.error(at.clone(), format!("in row {number}, `outcome` {why}"), "");
+                }
+            }
+        }
         let Some(columns) = named.rows.values.first().and_then(Value::as_object).filter(|_| named.is_table) else {
             return;
         };
-        let read =
-            spec.expressions().filter_map(|expression| expression.reads().named("item")).flat_map(|item| item.names());
+        let expressions = readers.iter().flat_map(|reader| reader.own_expressions());
+        let read = expressions.filter_map(|expression| expression.reads().named("item")).flat_map(|item| item.names());
         for (column, _) in read.filter(|(column, _)| !columns.contains_key(*column)) {
             let hint = did_you_mean(column, columns.keys().map(String::as_str));
             self.error(
@@ -85,25 +111,6 @@ impl Loader<'_> {
                 format!("the table has no column `{column}`"),
                 format!("{hint} (the header must be the first line, with no title above it)"),
             );
-        }
-    }
-
-    /// The rows of a reply are called `NAME_1`, `NAME_2`…, so no other case may be.
-    pub(super) fn report_taken_row_names(&mut self) {
-        for (name, at) in std::mem::take(&mut self.live_row_cases) {
-            let own = self.protocol.case_id(&name);
-            let clash = self
-                .protocol
-                .cases
-                .iter()
-                .find(|case| self.protocol.live_row(&case.name).is_some_and(|(of, _)| Some(of) == own));
-            if let Some(other) = clash.map(|case| case.name.clone()) {
-                self.error(
-                    at,
-                    format!("a row of `{name}` would have the name of the case `{other}`"),
-                    "rename one of the two",
-                );
-            }
         }
     }
 
@@ -121,6 +128,12 @@ impl Loader<'_> {
         }
         types
     }
+}
+
+/// The case, and the steps below it that have no rows of their own.
+fn readers_of_item(def: &CaseDef) -> Vec<&CaseDef> {
+    let steps = def.flow().into_iter().flat_map(|flow| &flow.cases).filter(|step| step.def.for_each.is_none());
+    [def].into_iter().chain(steps.flat_map(|step| readers_of_item(&step.def))).collect()
 }
 
 fn has_extension(path: &str, wanted: &str) -> bool {

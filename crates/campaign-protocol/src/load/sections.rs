@@ -6,11 +6,13 @@ use jsonc_parser::ast::Value as Node;
 use serde_json::Value;
 
 use super::expressions::Place;
+use super::golden::Around;
 use super::loader::{Loader, Origin};
 use super::nodes::Field;
 use super::tree::{span, to_value};
 use crate::inputs::InputGlob;
 use crate::keys;
+use crate::limits::PlanProblem;
 use crate::model::{ApprovalRule, Artifact, FileSource, Gate, Param, Parse};
 use crate::settings;
 
@@ -29,12 +31,14 @@ impl Loader<'_> {
         self.setting(top.get("title"), settings::text);
         self.secrets(top.get("secrets"));
         self.params(top.get("params"));
+        self.services(top.get("services"));
         if root.as_object().is_some() {
             self.servers(top, span(root).start);
         }
         let defaults = self.record(top.get("defaults"), &keys::DEFAULTS);
         self.protocol.default_timeout = self.checked(defaults.get("timeout"), Place::Startup, settings::timeout);
         self.default_decode = self.decode(defaults.get("decode")).unwrap_or_default();
+        self.protocol.default_expect = self.clauses(defaults.get("expect"), Place::Reply { own: "" });
         self.files(top.get("files"));
         self.inputs(top.get("inputs"));
         self.protocol.max_workspace_bytes = self.setting(top.get("max_workspace_bytes"), settings::positive);
@@ -47,13 +51,13 @@ impl Loader<'_> {
         self.setup(top.get("setup"));
         // They come after the setup, so that they can read what it gave.
         for (argument, _) in self.map(defaults.get("arguments")).iter() {
-            let template = self.template(argument.node, Place::Input { item: false });
+            let template = self.template(argument.node, Place::Input);
             self.protocol.default_arguments.insert(argument.key.to_owned(), template);
         }
-        let first_case = self.protocol.cases.len();
-        self.protocol.steps = self.steps(top.get("cases"));
-        self.protocol.main_cases = first_case..self.protocol.cases.len();
-        self.protocol.teardown = self.steps(top.get("teardown"));
+        let first_case = self.top.block.cases.len();
+        self.top.block.main = self.entries(top.get("cases"));
+        self.protocol.main_cases = first_case..self.top.block.cases.len();
+        self.top.block.cleanup = self.entries(top.get("teardown"));
         self.refuse_files_among_trials(top.get("files"));
         self.artifacts(top.get("artifacts"));
         self.measures(top.get("measures"));
@@ -64,16 +68,26 @@ impl Loader<'_> {
         self.summary(top.get("summary"));
         self.rounds(top);
         self.compare(top.get("compare"));
-        self.report_unresolved_cases();
-        self.report_impossible_case_names();
-        self.report_taken_row_names();
+        self.close_cases();
         let Self { protocol, diagnostics, .. } = &self;
-        if diagnostics.is_empty() && protocol.cases.is_empty() && protocol.gates.is_empty() {
+        if diagnostics.is_empty() && protocol.block.cases.is_empty() && protocol.gates.is_empty() {
             self.error(
                 span(root).start..span(root).start + 1,
                 "the protocol has nothing to judge",
                 "add `cases` or `gates`",
             );
+        }
+    }
+
+    /// Makes the checks that need all cases, and moves them into the protocol.
+    fn close_cases(&mut self) {
+        let mut top = std::mem::take(&mut self.top);
+        self.report_names(&mut top, "case");
+        self.read_golden_files(&top.block, &Around::default());
+        (self.protocol.block, self.protocol.case_ids) = (top.block, top.ids);
+        self.report_impossible_case_names();
+        if let Err(PlanProblem { at, why, help, .. }) = self.protocol.check_plans(None) {
+            self.error(at..at + 1, why, help);
         }
     }
 
@@ -195,7 +209,7 @@ impl Loader<'_> {
             self.check_name(artifact.key, at.clone());
             let members = self.record(Some(artifact), &keys::ARTIFACT);
             self.setting(members.get("description"), settings::text);
-            let from = self.checked(members.get("from"), Place::Input { item: false }, settings::name);
+            let from = self.checked(members.get("from"), Place::Input, settings::name);
             let written = members.get("from").map(|from| Template::text_of(&to_value(from.node)).into_owned());
             self.protocol.artifact_sources.insert(artifact.key.to_owned(), written.unwrap_or_default());
             let to = self

@@ -12,7 +12,8 @@ use super::expressions::Place;
 use super::loader::Loader;
 use super::nodes::{Field, Members};
 use super::tree::to_value;
-use crate::model::{Server, ServerId, ServerSpec};
+use crate::cases::ServerId;
+use crate::model::{Server, ServerSpec};
 use crate::{keys, settings, urls};
 
 const MAX_SERVERS: usize = 64;
@@ -145,7 +146,7 @@ impl Loader<'_> {
         }
     }
 
-    fn refuse_typed_secrets(&mut self, members: Members<'_>, spec: &ServerSpec) {
+    pub(super) fn refuse_typed_secrets(&mut self, members: Members<'_>, spec: &ServerSpec) {
         let inside = |key| {
             Members(members.get(key).and_then(|field| field.node.as_object()).map_or(&[], |object| &object.properties))
         };

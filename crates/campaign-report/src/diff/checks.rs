@@ -2,7 +2,8 @@
 
 use campaign_evidence::{Result, layout};
 use campaign_expr::{Expression, Rules, Shape};
-use campaign_protocol::{CaseId, Gate, Protocol};
+use campaign_protocol::cases::{Block, NamedCase};
+use campaign_protocol::{Gate, GoldenCheck, Protocol};
 use serde_json::{Map, Value, json};
 
 use super::fields::{Difference, differences};
@@ -40,9 +41,10 @@ fn checks_of(side: &Side<'_>, protocol: &Protocol) -> Result<Value> {
             all["measures"][name] = checks.text(&measure.expression);
         }
     }
-    for case in 0..protocol.cases.len() {
-        all["cases"][&protocol.cases[case].name] = checks.case(protocol, case);
+    for case in &protocol.block.cases {
+        all["cases"][&case.name] = checks.case(protocol, case, "", None);
     }
+    all["defaults"]["expect"] = checks.texts(&protocol.default_expect);
     for (name, artifact) in &protocol.artifacts {
         all["artifacts"][name] = json!({"default": artifact.default});
     }
@@ -85,27 +87,32 @@ impl Checks {
         json!({"check": self.texts(&gate.check), "blocked_if": self.texts(&gate.blocked_if)})
     }
 
-    fn case(&mut self, protocol: &Protocol, case: CaseId) -> Value {
-        let spec = &protocol.cases[case].spec;
-        let more = protocol.more_options(case);
+    /// `flows` are the names of the flows around it, and `outer_item` is the innermost of their rows.
+    fn case(&mut self, protocol: &Protocol, case: &NamedCase, flows: &str, outer_item: Option<&Value>) -> Value {
+        let (def, item) = (&case.def, protocol.item_of(case).or(outer_item));
+        let wanted = def.wanted_outcomes(item).unwrap_or_default();
+        let wanted: Vec<&str> = wanted.iter().map(|outcome| outcome.name()).collect();
         let mut checks = json!({
-            "expect": self.texts(&spec.expect),
-            "outcome": spec.outcome.map_or("ok", |outcome| outcome.name()),
-            "blocked_if": self.texts(&spec.options.blocked_if),
-            "until": self.texts(spec.options.until.iter().map(|until| &until.check)),
-            "known_failure": more.known_failure.is_some(),
-            "invalid": more.is_invalid,
+            "expect": self.texts(&def.expect),
+            "outcome": if wanted.is_empty() { "ok".to_owned() } else { wanted.join(" or ") },
+            "blocked_if": self.texts(&def.blocked_if),
+            "until": self.texts(def.until.iter().map(|until| &until.check)),
+            "known_failure": def.known_failure.is_some(),
+            "invalid": def.is_invalid,
         });
-        if let Some(golden) = &more.golden {
-            let content = protocol.golden_files.get(&case).and_then(|file| file.content.as_ref());
+        let path = format!("{flows}{}", case.name);
+        if let Some(GoldenCheck { golden, file }) = protocol.golden_checks.get(&path) {
             checks["golden"] =
-                json!({"value": self.text(&golden.value), "ignore": golden.ignored().texts(), "file": content});
+                json!({"value": self.text(&golden.value), "ignore": golden.ignored().texts(), "file": file.content});
         }
         // The row holds what is expected.
         let mut reads = Shape::default();
-        spec.expect.iter().chain(&spec.options.blocked_if).for_each(|check| reads.merge(check.reads()));
-        if let Some((read, item)) = reads.named("item").zip(protocol.item(case)) {
+        def.expect.iter().chain(&def.blocked_if).for_each(|check| reads.merge(check.reads()));
+        if let Some((read, item)) = reads.named("item").zip(item) {
             checks["item"] = read.project(item);
+        }
+        for step in def.flow().into_iter().flat_map(|flow| &flow.cases) {
+            checks["steps"][&step.name] = self.case(protocol, step, &format!("{path}."), item);
         }
         checks
     }
@@ -113,12 +120,25 @@ impl Checks {
     /// The params that the checks so far read, such as a threshold, and the counts that params give to `repeat`.
     fn given_by_params(&self, protocol: &Protocol, params: &Value) -> Value {
         let mut repeat = Map::new();
-        for case in protocol.repeated_cases() {
-            let plan = protocol.more_options(case).repeat.as_ref().and_then(|repeat| repeat.plan(params).ok());
-            let demands = plan.map(|plan| json!({"count": plan.count, "min_pass_rate": plan.min_pass_rate}));
-            repeat.insert(protocol.cases[case].name.clone(), demands.into());
-        }
+        add_demands(&protocol.block, "", params, &mut repeat);
         let read = self.reads.named("params").map_or(json!({}), |read| read.project(params));
         json!({"params": read, "repeat": repeat})
+    }
+}
+
+/// The counts and pass rates of the cases in `block` and below it, by their paths.
+fn add_demands(block: &Block, flows: &str, params: &Value, demands: &mut Map<String, Value>) {
+    for case in &block.cases {
+        let path = format!("{flows}{}", case.name);
+        if let Some(repeat) = &case.def.repeat {
+            let plan =
+                repeat.plan(params).ok().map(|plan| json!({"count": plan.count, "min_pass_rate": plan.min_pass_rate}));
+            demands.insert(path.clone(), plan.into());
+        }
+        if let Some(rows) = case.def.for_each.as_ref().filter(|_| case.def.pools_rows()) {
+            let rate = rows.settings.plan(params).ok().and_then(|plan| plan.min_pass_rate);
+            demands.insert(format!("{flows}{}.for_each", rows.name), json!({"min_pass_rate": rate}));
+        }
+        case.def.flow().into_iter().for_each(|flow| add_demands(flow, &format!("{path}."), params, demands));
     }
 }

@@ -52,7 +52,7 @@ pub fn causes(sides: &[Side<'_>; 2], flipped: &[Difference]) -> Result<Vec<Cause
             texts.truncate(MAX_REASONS);
             let mut errors = Vec::new();
             for case in cases_behind(gate, sides) {
-                let error = side.last_receipt(&case)?.as_ref().and_then(error_text);
+                let error = side.last_receipt(&case)?.as_deref().and_then(error_text);
                 let is_new = |error: &String| !texts.iter().any(|text| text.contains(error.as_str()));
                 errors.extend(error.filter(is_new).map(|error| format!("{case} replied: {error}")));
             }
@@ -69,7 +69,7 @@ fn cases_behind(gate: &str, sides: &[Side<'_>; 2]) -> IndexSet<String> {
     let mut cases = IndexSet::from_iter(gate.strip_prefix("case:").map(str::to_owned));
     for protocol in sides.iter().filter_map(|side| side.protocol.as_ref()) {
         if let Some(gate) = protocol.gates.get(gate) {
-            cases.extend(protocol.named_by(&protocol.grounds_of(gate)).map(|case| protocol.cases[case].name.clone()));
+            cases.extend(protocol.needed_by(&protocol.grounds_of(gate)).map(|case| protocol.case(case).name.clone()));
         }
     }
     cases

@@ -1,6 +1,6 @@
 //! How the last receipts of each case differ.
 
-use campaign_evidence::{Action, Outcome, Receipt, Result};
+use campaign_evidence::{Action, FullReceipt, Outcome, Receipt, Result};
 use campaign_json::shorten;
 use campaign_protocol::IgnoredPaths;
 use indexmap::IndexSet;
@@ -45,7 +45,7 @@ pub fn compare(sides: &[Side<'_>; 2], ignored: &IgnoredPaths) -> Result<Replies>
             [Some(_), Some(_)] if repeated.contains(case) => {}
             [Some(first), Some(second)] => {
                 replies.outcomes.extend(outcome);
-                replies.add_pair(case, [(a, first), (b, second)], ignored);
+                replies.add_steps(case, [(a, &first), (b, &second)], ignored);
             }
             // Another tool keeps no receipt of what it skips, or of the programs that it runs.
             [Some(only), None] | [None, Some(only)]
@@ -57,6 +57,22 @@ pub fn compare(sides: &[Side<'_>; 2], ignored: &IgnoredPaths) -> Result<Replies>
 }
 
 impl Replies {
+    /// A flow is compared step by step, and anything else as it is.
+    fn add_steps(&mut self, case: &str, pair: [(&Side<'_>, &FullReceipt); 2], ignored: &IgnoredPaths) {
+        let [(a, first), (b, second)] = pair;
+        if !first.is_flow() || !second.is_flow() {
+            return self.add_pair(case, [(a, first.base.clone()), (b, second.base.clone())], ignored);
+        }
+        for name in first.parts.steps.keys().chain(second.parts.steps.keys()).collect::<IndexSet<_>>() {
+            let (path, steps) = (format!("{case}.{name}"), [first, second].map(|flow| flow.parts.steps.get(name)));
+            let [in_a, in_b] = steps.map(|step| step.map_or(ABSENT, |step| step.outcome.name()).to_owned());
+            self.outcomes.extend(difference(&path, in_a, in_b));
+            if let [Some(first), Some(second)] = steps {
+                self.add_steps(&path, [(a, first), (b, second)], ignored);
+            }
+        }
+    }
+
     fn add_pair(&mut self, case: &str, pair: [(&Side<'_>, Receipt); 2], ignored: &IgnoredPaths) {
         let [first, second] = pair.each_ref().map(|(_, receipt)| receipt.latency_seconds);
         let (fast, slow) = (first.min(second), first.max(second));

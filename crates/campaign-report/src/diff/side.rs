@@ -1,6 +1,6 @@
 //! One of the two runs.
 
-use campaign_evidence::{Receipt, Result, RunRecord, StoredRun, Summary};
+use campaign_evidence::{FullReceipt, Result, RunRecord, StoredRun, Summary};
 use campaign_protocol::Protocol;
 use campaign_redact::Pass;
 use indexmap::IndexMap;
@@ -37,7 +37,7 @@ impl<'r> Side<'r> {
         Ok(Side {
             name,
             run,
-            protocol: record.as_ref().and_then(|_| campaign_protocol::load_stored(run).ok()),
+            protocol: record.as_ref().and_then(|_| campaign_protocol::load::stored(run).ok()),
             record,
             last_receipts,
             total_latency_seconds,
@@ -52,9 +52,9 @@ impl<'r> Side<'r> {
     }
 
     /// It is redacted.
-    pub fn last_receipt(&self, case: &str) -> Result<Option<Receipt>> {
+    pub fn last_receipt(&self, case: &str) -> Result<Option<FullReceipt>> {
         let Some((seq, path)) = self.last_receipts.get(case) else { return Ok(None) };
-        Ok(Some(self.pass.record(self.run.receipt(*seq, path)?).into_inner()))
+        Ok(Some(self.pass.record(self.run.full_receipt(*seq, path)?).into_inner()))
     }
 
     /// `value` without credentials, and without what belongs to this run alone.

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::git;
+use crate::planning::git;
 
 /// The way from the protocol's folder `dir` to `path`, if it tells nothing of the machine.
 ///

@@ -7,9 +7,9 @@ use campaign_mcp::Launch;
 use campaign_protocol::{GlobError, InputGlob, Loaded, settings};
 
 use super::names::way_to;
+use crate::driving::scope::Templates;
 use crate::error::Error;
-use crate::plan::Plan;
-use crate::scope::Templates;
+use crate::planning::plan::Plan;
 
 /// A larger file on a command line is more likely a model or a database than code. `inputs` can still name it.
 const MAX_NAMED_BYTES: u64 = 64 << 20;

@@ -9,8 +9,8 @@ use campaign_os::Stamp;
 
 use super::search::Found;
 use crate::error::Error;
-use crate::git;
 use crate::host::Interrupt;
+use crate::planning::git;
 
 const MAX_CHANGES_WARNED_OF: usize = 10;
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use campaign_course::account;
 use campaign_course::recording::{ReplayedRecording, replay};
+use campaign_course::run_json;
+use campaign_evidence::event_log::{RecordReader, RecordWriter};
 use campaign_evidence::events::Event;
-use campaign_evidence::record::{RecordReader, RecordWriter};
 use campaign_evidence::{Distrust, PointerUpdate, Result, RunWriter, StoredRun, layout};
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
@@ -13,8 +13,8 @@ use campaign_redact::{Redacted, Redactor};
 use super::recorder::Recorder;
 use crate::error::Error;
 use crate::inputs::InputSurvey;
-use crate::recover::{self, KilledRun, Restorer};
-use crate::sealer::{SealOptions, Sealed, Sealer};
+use crate::sealing::recover::{self, KilledRun, Restorer};
+use crate::sealing::sealer::{SealOptions, Sealed, Sealer};
 
 /// Puts every derived file in place that is not there as it should be.
 fn restore(restorer: &mut Restorer<'_>) -> Result<ReplayedRecording> {
@@ -23,7 +23,7 @@ fn restore(restorer: &mut Restorer<'_>) -> Result<ReplayedRecording> {
 
 fn stored_protocol(writer: &RunWriter) -> Result<Protocol> {
     let run = StoredRun::folder(writer.path())?;
-    campaign_protocol::load_stored(&run).map_err(|why| run.invalid(layout::PROTOCOL, why))
+    campaign_protocol::load::stored(&run).map_err(|why| run.invalid(layout::PROTOCOL, why))
 }
 
 /// `recorder` has seen the end of the server.
@@ -42,18 +42,19 @@ pub fn seal(recorder: Recorder, executable_sha256: Option<String>, survey: &Inpu
         writer,
         events,
         record,
+        ending: observer.ending(),
         servers: Vec::new(),
         clock: (clock, Duration::ZERO),
     };
     sealer.close_log(stderr)?;
     sealer.find_tampering()?;
-    if !sealer.record.tampered.is_empty() && !account::is_record_lost(&sealer.record) {
+    if !sealer.record.tampered.is_empty() && !run_json::is_record_lost(&sealer.record) {
         restore(&mut Restorer::new(&mut sealer.writer)?)?;
     }
     sealer.report_changed_inputs(survey)?;
     // A signal is how many clients end a session, so it fails nothing.
     let how_to_seal = SealOptions {
-        scorer: None,
+        board: None,
         distrust: Distrust::FilesWithCredentials,
         host: None,
         key: None,
@@ -76,7 +77,7 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
     let record = observer.record().clone();
     let redactor = Redactor::resuming(protocol.secrets.in_environment(), record.credentials.clone());
     let pointer = recover::pointer_update(&writer, &stored);
-    let how_to_seal = SealOptions { scorer: None, distrust: Distrust::Everything, host: None, key: None, pointer };
+    let how_to_seal = SealOptions { board: None, distrust: Distrust::Everything, host: None, key: None, pointer };
     let protocol = stored_protocol(&writer)?;
     let clock = recover::clock_after(&record, last_seen);
     let mut sealer = Sealer {
@@ -85,6 +86,7 @@ pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
         writer,
         events: Some(events),
         record,
+        ending: observer.ending(),
         servers: Vec::new(),
         clock,
     };

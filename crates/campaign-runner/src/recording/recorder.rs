@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use campaign_course::recording::{Message, Observer, messages_in};
 use campaign_course::session::Importance;
+use campaign_evidence::event_log::LineInfo;
 use campaign_evidence::events::Event;
-use campaign_evidence::record::LineInfo;
 use campaign_evidence::{Direction, Result, RunWriter};
 use campaign_redact::Redacted;
 use campaign_wire::Frame;
 
-use crate::journal::{Journal, expect_agreement};
-use crate::mailbox::Clock;
-use crate::stderr::Stderr;
+use crate::driving::journal::{Journal, expect_agreement};
+use crate::driving::mailbox::Clock;
+use crate::driving::stderr::Stderr;
 
 pub struct Recorder {
     pub clock: Clock,

@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use campaign_course::recording::Observer;
+use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Json, Opening, ProcessEnd};
-use campaign_evidence::record::RecordWriter;
 use campaign_evidence::{RunWriter, layout};
 use campaign_mcp::{Exit, Launch, Process};
 use campaign_protocol::Loaded;
@@ -19,16 +19,16 @@ use serde_json::{Value, json};
 use super::closing;
 use super::pumps::{Milestone, SharedRecorder, start_pumps};
 use super::recorder::Recorder;
+use crate::driving::journal::Journal;
+use crate::driving::mailbox::{Clock, Mailbox};
+use crate::driving::stderr::Stderr;
 use crate::error::Error;
 use crate::host::{self, Host};
 use crate::inputs::{self, InputSurvey};
-use crate::journal::Journal;
-use crate::mailbox::{Clock, Mailbox};
 use crate::options::Options;
-use crate::plan::free_folder;
-use crate::provenance;
-use crate::sealer::Sealed;
-use crate::stderr::Stderr;
+use crate::planning::plan::free_folder;
+use crate::planning::provenance;
+use crate::sealing::sealer::Sealed;
 
 /// Clients give a server two seconds to leave, and two more after SIGTERM. The seal must fit into those.
 const GRACE: Duration = Duration::from_secs(1);
@@ -120,7 +120,7 @@ fn open(
     survey: &InputSurvey,
 ) -> Result<Recorder, Error> {
     let protocol = redactor.quiet().record(recorded.protocol());
-    let loaded = campaign_protocol::load_text("the recording", &format!("{:#}\n", *protocol), here);
+    let loaded = campaign_protocol::load::text("the recording", &format!("{:#}\n", *protocol), here);
     let loaded: Loaded = loaded.map_err(|refusal| Error::Usage(refusal.to_string()))?;
     loop {
         let folder = free_folder(&loaded.protocol, options)?;

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use crate::error::Error;
 use crate::golden;
 use crate::options::Options;
-use crate::plan::Plan;
+use crate::planning::plan::Plan;
 
 pub struct ArmPlans {
     /// That of each arm's first round, in the order of the arms.

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
-use campaign_course::account;
+use campaign_course::run_json;
+use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::Event;
-use campaign_evidence::record::RecordWriter;
 use campaign_evidence::rounds::RoundId;
 use campaign_evidence::{Distrust, IoContext, Result, RoundLog, RunWriter, StoredRun, layout, sha256_hex};
 use campaign_os::Kind;
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
 
-use crate::copies::Copies;
+use crate::driving::mailbox::Clock;
 use crate::error::Error;
 use crate::inputs::InputSurvey;
-use crate::mailbox::Clock;
-use crate::recover::{self, KilledRun};
-use crate::sealer::{SealOptions, Sealed, Sealer};
+use crate::planning::copies::Copies;
+use crate::sealing::recover::{self, KilledRun};
+use crate::sealing::sealer::{SealOptions, Sealed, Sealer};
 
 /// A run with rounds that is not sealed yet.
 pub struct OpenRun {
@@ -57,9 +57,9 @@ impl OpenRun {
         for (round, manifest_sha256) in &round_log.sealed {
             writer.settle_round(&round.folder(), manifest_sha256)?;
         }
-        let record = account::of_rounds(protocol, &round_log);
+        let (record, ending) = run_json::of_rounds(protocol, &round_log);
         let mut sealer =
-            Sealer { protocol, redactor, writer, events: Some(events), record, servers: Vec::new(), clock };
+            Sealer { protocol, redactor, writer, events: Some(events), record, ending, servers: Vec::new(), clock };
         sealer.find_tampering()?;
         if let Some(events) = sealer.events.as_mut().filter(|events| events.has_no_event()) {
             write_events(&round_log, events)?;
@@ -102,9 +102,9 @@ fn remove_half_made_rounds(whole: &StoredRun, arm: &str) -> Result<()> {
 pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
     let KilledRun { protocol, stored, writer } = KilledRun::adopt(run)?;
     let round_log = RoundLog::read(run).map_err(|error| Error::Usage(error.to_string()))?;
-    let record = account::of_rounds(&protocol, &round_log);
+    let (record, _) = run_json::of_rounds(&protocol, &round_log);
     let how_to_seal = SealOptions {
-        scorer: None,
+        board: None,
         // Outside its rounds such a run has no file of a server's, and the secrets of its arms are not known here.
         distrust: Distrust::Everything,
         host: None,

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use campaign_course::account;
+use campaign_course::{replay, run_json};
+use campaign_evidence::event_log::{RecordReader, events_of};
 use campaign_evidence::events::{Event, Opening};
-use campaign_evidence::record::events_of;
 use campaign_evidence::rounds::{Resumption, RoundId, TakenOver};
 use campaign_evidence::{InputFile, IoContext, RoundLog, RunWriter, StoredRun, layout};
 use campaign_protocol::{Loaded, Rounds};
@@ -14,9 +14,10 @@ use campaign_verify::{Conclusion, Target, Trust, audit};
 use serde_json::Value;
 
 use super::arms::ArmPlans;
-use crate::copies::Copies;
 use crate::error::Error;
-use crate::{provenance, workspace};
+use crate::planning::copies::Copies;
+use crate::planning::provenance;
+use crate::workspace;
 
 pub struct EarlierRun {
     run: StoredRun,
@@ -178,5 +179,16 @@ fn finished(run: &StoredRun, round_log: &RoundLog, id: &RoundId, is_audited: boo
         jobs: round_log.schedule.jobs,
         manifest_sha256,
     };
-    Ok((!account::was_cut_short(&round.record()?)).then(|| round_log.taken_over(id).cloned().unwrap_or_else(made_here)))
+    Ok((!was_cut_short(&round)?).then(|| round_log.taken_over(id).cloned().unwrap_or_else(made_here)))
+}
+
+/// A round whose record was tampered with stands as failed. Otherwise a server could have its bad rounds replaced.
+fn was_cut_short(round: &StoredRun) -> campaign_evidence::Result<bool> {
+    let record = round.record()?;
+    // Each way of being cut short gives a reason, so most rounds need no replay.
+    if record.incomplete.is_empty() || run_json::is_record_lost(&record) {
+        return Ok(false);
+    }
+    let protocol = campaign_protocol::load::stored(round).map_err(|why| round.invalid(layout::PROTOCOL, why))?;
+    Ok(replay(&protocol, RecordReader::open(round.dir())?, |_| Ok(()))?.course.ending().was_cut_short(&record))
 }

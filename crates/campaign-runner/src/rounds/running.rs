@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use campaign_course::account;
+use campaign_course::run_json;
+use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Json, Opening, Schedule};
-use campaign_evidence::record::RecordWriter;
 use campaign_evidence::rounds::{RoundId, order_of_rounds};
 use campaign_evidence::{Distrust, PointerUpdate, RoundLog, RunWriter, layout, parallel_map};
 use campaign_protocol::{Loaded, Rounds};
@@ -17,16 +17,16 @@ use campaign_redact::{Redacted, Redactor};
 use super::arms::{ArmPlans, plan_of, shared_params};
 use super::closing::{OpenRun, write_events};
 use super::resume::EarlierRun;
-use crate::copies::Copies;
+use crate::driving::mailbox::Clock;
 use crate::error::Error;
 use crate::host::{self, Host, Listener, Progress};
 use crate::inputs::{self, InputSurvey};
-use crate::mailbox::Clock;
 use crate::options::{Options, RoundOptions};
-use crate::plan::{Snapshots, free_folder, read_snapshots, select};
-use crate::provenance;
+use crate::planning::copies::Copies;
+use crate::planning::plan::{Snapshots, free_folder, read_snapshots, select};
+use crate::planning::provenance;
 use crate::run::run_round;
-use crate::sealer::{SealOptions, Sealed};
+use crate::sealing::sealer::{SealOptions, Sealed};
 
 pub fn run(
     loaded: &Loaded,
@@ -115,7 +115,7 @@ impl RunOfRounds<'_> {
             copies.write_missing(writer)?;
             earlier.iter().try_for_each(|earlier| earlier.copy_rounds(writer))?;
             write_events(&round_log, events.insert(RecordWriter::open(writer.dir())?))?;
-            writer.write_json(layout::RUN, &Redacted::derived(account::of_rounds(&self.loaded.protocol, &round_log)))
+            writer.write_json(layout::RUN, &Redacted::derived(run_json::of_rounds(&self.loaded.protocol, &round_log).0))
         })?;
         Ok(writer.zip(events).map(|(writer, events)| OpenRun {
             writer,
@@ -142,7 +142,7 @@ impl RunOfRounds<'_> {
 
         let Queue { open, is_able, .. } = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
         let how_to_seal = SealOptions {
-            scorer: None,
+            board: None,
             distrust: Distrust::FilesWithCredentials,
             host: Some(self.host),
             key: self.options.sign.as_deref(),
@@ -219,7 +219,7 @@ impl Listener for TrialsOnly {
             }
             Progress::TrialsEnded { case } => self.outer.hear_progress(Progress::TrialsEnded { case: &in_round(case) }),
             Progress::Sealing { .. } => self.outer.hear_progress(progress),
-            Progress::RoundsBegan { .. } | Progress::RoundEnded { .. } => {}
+            Progress::FlowEnded { .. } | Progress::RoundsBegan { .. } | Progress::RoundEnded { .. } => {}
         }
     }
 }

@@ -11,8 +11,8 @@ mod mismatch;
 mod startup;
 mod transcript;
 
+use campaign_evidence::event_log::events_of;
 use campaign_evidence::events::Event;
-use campaign_evidence::record::events_of;
 use campaign_evidence::{Result, RunRecord, Status, StoredRun, layout};
 use campaign_protocol::Protocol;
 use campaign_score::Scorer;

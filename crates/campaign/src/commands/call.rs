@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, StoredRun, layout};
+use campaign_expr::Template;
 use campaign_json::{Limits, shorten};
 use campaign_protocol::Loaded;
 use campaign_runner::{Event, Host, Listener, Options};
@@ -17,6 +18,8 @@ use crate::remote::Remote;
 use crate::{progress, protocols, verdict};
 
 const CASE: &str = "campaign-call";
+const MAX_REFERENCES: usize = 4;
+const MAX_BRANCHES: usize = 8;
 
 /// Passes on the warnings, and no progress.
 struct Quiet(Arc<Console>);
@@ -146,17 +149,35 @@ impl Draft {
             .into_iter()
             .flat_map(|servers| servers.values_mut());
         named.filter_map(Value::as_object_mut).for_each(|server| drop(server.shift_remove("snapshot")));
-        let mut loaded = campaign_protocol::load_text("the call", &format!("{:#}", self.protocol), &self.dir)?;
+        let mut loaded = campaign_protocol::load::text("the call", &format!("{:#}", self.protocol), &self.dir)?;
         loaded.protocol.typed_by_schema = loaded.protocol.case_id(CASE);
         Ok(loaded)
     }
+}
+
+/// Such as `STRING`, `INTEGER|null` or `open|closed`. `root` is the schema that references start from.
+fn describe_type(schema: &Value, root: &Value, depth: usize) -> String {
+    let inner = |schema: &Value| describe_type(schema, root, depth - 1);
+    let of_type =
+        |name: &Value| name.as_str().map(|name| if name == "null" { name.to_owned() } else { name.to_uppercase() });
+    let target = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    let branches = ["anyOf", "oneOf"].iter().find_map(|key| schema[key].as_array());
+    let choices: Vec<String> = match (schema["enum"].as_array(), schema.get("const"), &schema["type"]) {
+        (Some(values), ..) => values.iter().map(|value| Template::text_of(value).into_owned()).collect(),
+        (_, Some(value), _) => vec![Template::text_of(value).into_owned()],
+        (.., Value::Array(types)) => types.iter().filter_map(of_type).collect(),
+        (.., one @ Value::String(_)) => Vec::from_iter(of_type(one)),
+        _ if depth == 0 => Vec::new(),
+        _ => target.into_iter().chain(branches.into_iter().flatten().take(MAX_BRANCHES)).map(inner).collect(),
+    };
+    if choices.is_empty() { "VALUE".to_owned() } else { shorten(&choices.join("|"), 80).into_owned() }
 }
 
 fn list_tools(catalog: &Value, console: &Console) {
     for tool in catalog["schemas"].as_array().into_iter().flatten() {
         let schema = &tool["inputSchema"];
         let describe = |(name, property): (&String, &Value)| {
-            let argument = format!("{name}={}", property["type"].as_str().unwrap_or("value").to_uppercase());
+            let argument = format!("{name}={}", describe_type(property, schema, MAX_REFERENCES));
             let is_required =
                 schema["required"].as_array().is_some_and(|required| required.contains(&name.as_str().into()));
             if is_required { format!(" {argument}") } else { format!(" [{argument}]") }

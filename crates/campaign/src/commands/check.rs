@@ -45,6 +45,10 @@ pub fn check(
             exit = Exit::Usage;
             continue;
         }
+        for (line, warning) in &loaded.protocol.warnings {
+            exit = exit.max(Exit::unless(strict));
+            console.complain(Style::Warn, "warning:", &format!("{}:{line}: {warning}", file.display()));
+        }
         for (host, server) in host.iter().flat_map(|host| loaded.protocol.servers().map(move |server| (host, server))) {
             let catalog = campaign_runner::live_catalog_of(loaded, server, &options, host)
                 .with_context(|| file.display().to_string());
@@ -59,7 +63,7 @@ pub fn check(
         let counts = format!(
             " {}: {}, {}",
             file.display(),
-            counted(loaded.protocol.cases.len(), "case"),
+            counted(loaded.protocol.case_ids().len(), "case"),
             counted(loaded.protocol.gates.len(), "gate")
         );
         console.err(&[Style::Good.of("valid"), Style::Plain.of(counts)]);

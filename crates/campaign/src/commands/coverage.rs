@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use campaign_course::render::tool_call;
-use campaign_evidence::{FullReceipt, StoredRun};
+use campaign_evidence::{FullReceipt, StoredRun, TrialReader};
 use serde_json::{Value, json};
 
 use crate::console::{Console, Style};
@@ -68,15 +68,24 @@ impl Server {
         }
         for (seq, path) in run.receipt_files()? {
             let receipt = run.full_receipt(seq, &path)?;
-            let target = receipt.tool.clone().map_or(receipt.target.clone(), Value::from);
-            let is_ours =
-                receipt.outcome.was_sent() && receipt.added.get(FullReceipt::SERVER).unwrap_or(&Value::Null) == name;
-            if let Some((tool, arguments)) = tool_call(receipt.action, &target, &receipt.arguments).filter(|_| is_ours)
-            {
-                self.called.entry(tool.to_owned()).or_default().extend(arguments.into_iter().flat_map(keys));
+            // Trials can differ in their tools, their arguments and the steps that they come to.
+            if receipt.trial().is_some() {
+                for trial in TrialReader::open(run, &receipt.case)?.receipts() {
+                    trial?.calls().into_iter().for_each(|call| self.add_call(call, name));
+                }
             }
+            receipt.calls().into_iter().for_each(|call| self.add_call(call, name));
         }
         Ok(())
+    }
+
+    fn add_call(&mut self, receipt: &FullReceipt, name: &Value) {
+        let target = receipt.tool.clone().map_or(receipt.target.clone(), Value::from);
+        let is_ours =
+            receipt.outcome.was_sent() && receipt.added.get(FullReceipt::SERVER).unwrap_or(&Value::Null) == name;
+        if let Some((tool, arguments)) = tool_call(receipt.action, &target, &receipt.arguments).filter(|_| is_ours) {
+            self.called.entry(tool.to_owned()).or_default().extend(arguments.into_iter().flat_map(keys));
+        }
     }
 
     fn print(&self, name: &str, json: bool, console: &Console) {

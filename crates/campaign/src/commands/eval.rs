@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use campaign_evidence::{StoredRun, layout};
 use campaign_protocol::Protocol;
-use campaign_score::{ScoredRounds, record_for_scoring, score_stored};
+use campaign_score::{ScoredRounds, record_for_scoring};
 use serde_json::json;
 
 use crate::console::{Console, Style};
@@ -40,12 +40,12 @@ fn eval_on_rounds(run: &StoredRun, expression: &str, console: &Console) -> Resul
 
 pub fn eval(path: &Path, expression: &str, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
-    campaign_protocol::load_stored(&run).context("the run's own protocol cannot be read")?;
+    campaign_protocol::load::stored(&run).context("the run's own protocol cannot be read")?;
     if run.has_rounds() {
         return eval_on_rounds(&run, expression, console);
     }
     let protocol = protocol_with(&run, "summary", expression)?;
-    let summary = score_stored(&protocol, &run, &record_for_scoring(&protocol, &run)?)?;
+    let summary = campaign_verify::rescore(&protocol, &run, &record_for_scoring(&protocol, &run)?)?;
     let failure = format!("the summary key {KEY} is null: ");
     if let Some(why) = summary.warnings.iter().find_map(|warning| warning.strip_prefix(&failure)) {
         console.complain(Style::Bad, "error:", why);

@@ -1,5 +1,5 @@
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -11,6 +11,7 @@ use campaign_runner::{GoldenUpdate, Interrupt, Options, RoundOptions, Sealed};
 use crate::args::Run;
 use crate::console::{Console, Stream, Style, counted};
 use crate::exit::{Exit, Unable};
+use crate::rerun::Attempted;
 use crate::{progress, protocols, selectors, verdict};
 
 pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
@@ -50,21 +51,24 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
     let interrupt = progress::interrupt()?;
     let run = |(file, loaded, options): &(PathBuf, Loaded, Options)| {
         let prefix = if several { format!("{}: ", loaded.protocol.experiment) } else { String::new() };
-        run_one(file, loaded, prefix, (args, options), &interrupt, console)
+        run_one(Attempted { file, protocol: &loaded.protocol, options, args }, loaded, prefix, &interrupt, console)
     };
     let mut results = parallel_map(plain, Some(args.jobs.get()), |(): &mut (), protocol| run(protocol));
     results.extend(with_rounds.iter().map(run));
 
     let exit_of = |result: &Result<Sealed>| match result {
-        Ok(sealed) if !sealed.server_came_up && !sealed.has_unmet_setup || sealed.golden_updates.is_err() => {
-            Exit::Unable
-        }
-        Ok(sealed) => Exit::of_status(sealed.summary.status, args.strict.strict),
+        Ok(sealed) => exit_of_sealed(sealed, args),
         Err(error) => Exit::of_error(error),
     };
     let worst =
         results.iter().map(exit_of).chain(interrupt.first_signal().map(Exit::Signal)).max().unwrap_or(Exit::Success);
     if several {
+        for ((file, loaded, options), result) in
+            share.iter().zip(&results).filter(|(_, result)| exit_of(result) != Exit::Success)
+        {
+            let summary = result.as_ref().ok().map(|sealed| &sealed.summary);
+            Attempted { file, protocol: &loaded.protocol, options, args }.print_failures(summary, console);
+        }
         let fine = results.iter().filter(|result| exit_of(result) == Exit::Success).count();
         console.err(&[Style::Bold.of(format!(
             "{} runs: {fine} passed or blocked, {} not",
@@ -87,6 +91,13 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
     Ok(worst)
 }
 
+fn exit_of_sealed(sealed: &Sealed, args: &Run) -> Exit {
+    if !sealed.server_came_up && !sealed.has_unmet_setup || sealed.golden_updates.is_err() {
+        return Exit::Unable;
+    }
+    Exit::of_status(sealed.summary.status, args.strict.strict)
+}
+
 fn refuse_shared_folders(files: &[PathBuf], loaded: &[Loaded]) -> Result<()> {
     let mut owners = HashMap::new();
     for (file, loaded) in files.iter().zip(loaded) {
@@ -103,29 +114,42 @@ fn refuse_shared_folders(files: &[PathBuf], loaded: &[Loaded]) -> Result<()> {
 }
 
 fn run_one(
-    file: &Path,
+    attempted: Attempted<'_>,
     loaded: &Loaded,
     prefix: String,
-    (args, options): (&Run, &Options),
     interrupt: &Interrupt,
     console: &Arc<Console>,
 ) -> Result<Sealed> {
+    let Attempted { file, options, args, .. } = attempted;
+    let is_alone = prefix.is_empty();
+    let host = progress::host(console, prefix, interrupt.clone());
+    let host = if args.quiet { progress::without_progress(host, console) } else { host };
     let mut how = RoundOptions::default();
     how.jobs = args.jobs;
     how.resume.clone_from(&args.resume);
     let result = match interrupt.first_signal() {
         Some(_) => Err(Unable(format!("{} was not run, because of the signal", file.display())).into()),
-        None => {
-            campaign_runner::run_experiment(loaded, options, &how, &progress::host(console, prefix, interrupt.clone()))
-                .map_err(anyhow::Error::from)
-        }
+        None => campaign_runner::run_experiment(loaded, options, &how, &host).map_err(anyhow::Error::from),
     };
     console.together(|| match &result {
         Err(error) => console.complain(Style::Bad, "error:", &error.to_string()),
         Ok(sealed) => {
             verdict::annotate_gates(console, file, &loaded.protocol, &sealed.summary, args.strict.strict);
             announce_updates(sealed, console);
-            announce(sealed, console);
+            if args.quiet {
+                verdict::print_unmet(console, Stream::Err, &sealed.summary, Some(&sealed.folder));
+            } else {
+                announce_details(sealed, console);
+            }
+            if exit_of_sealed(sealed, args) == Exit::Success {
+                let warning = selectors::warning_of_left_out(&loaded.protocol, &options.only);
+                warning.iter().for_each(|warning| console.complain(Style::Warn, "warning:", warning));
+            } else if is_alone && !sealed.summary.blockers.is_empty() {
+                attempted.print_failures(Some(&sealed.summary), console);
+            }
+            if is_alone || !args.quiet {
+                verdict::print_status(console, Stream::Err, &sealed.summary);
+            }
             if args.json.json {
                 console.json(&sealed.summary)
             } else {
@@ -161,10 +185,16 @@ fn announce_updates(sealed: &Sealed, console: &Console) {
 
 /// Says how a run ended, on stderr.
 pub fn announce(sealed: &Sealed, console: &Console) {
+    announce_details(sealed, console);
+    verdict::print_status(console, Stream::Err, &sealed.summary);
+}
+
+fn announce_details(sealed: &Sealed, console: &Console) {
     sealed.late_warnings().iter().for_each(|warning| console.complain(Style::Warn, "warning:", warning));
     if let Some(quarantine) = &sealed.quarantine {
         console.complain(Style::Warn, "warning:", &format!("the quarantine is {}", quarantine.display()));
     }
     console.err(&[Style::Dim.of(format!("sealed; manifest sha256 {}", sealed.manifest_sha256))]);
-    verdict::print(console, Stream::Err, &sealed.summary, &sealed.folder);
+    verdict::print_figures(console, Stream::Err, &sealed.summary);
+    verdict::print_unmet(console, Stream::Err, &sealed.summary, Some(&sealed.folder));
 }

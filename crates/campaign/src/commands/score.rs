@@ -15,14 +15,15 @@ const MAX_WARNINGS: usize = 20;
 
 pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
-    let protocol = match file.map(|file| protocols::or_print(campaign_protocol::load_for_scoring(file), console)) {
+    let protocol = match file.map(|file| protocols::or_print(campaign_protocol::load::for_scoring(file), console)) {
         Some(Some(loaded)) => loaded.protocol,
         Some(None) => return Ok(Exit::Usage),
-        None => campaign_protocol::load_stored(&run)
+        None => campaign_protocol::load::stored(&run)
             .context("the run's own protocol cannot be scored; give --protocol FILE")?,
     };
     let record = record_for_scoring(&protocol, &run)?;
-    let mut summary = score_stored(&protocol, &run, &record)?;
+    let score = if file.is_some() { score_stored } else { campaign_verify::rescore };
+    let mut summary = score(&protocol, &run, &record)?;
     if file.is_some() {
         for warning in campaign_verify::other_calls(&protocol, &run, &record)?.into_iter().take(MAX_WARNINGS) {
             console.complain(Style::Warn, "warning:", &warning);

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use campaign_evidence::{Receipt, StoredRun, Summary, layout};
+use campaign_evidence::{FullReceipt, Receipt, StoredRun, Summary, layout};
 use campaign_json::{did_you_mean, shorten};
-use campaign_report::{describe_server, duration};
+use campaign_report::{describe_server, describe_step_notes, describe_step_verdict, duration};
 use serde_json::{Value, json};
 
 use crate::console::{Console, Span, Stream, Style};
@@ -17,7 +17,8 @@ const MAX_ROWS: usize = 200;
 
 pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> {
     let run = StoredRun::open(path)?;
-    let receipts = run.receipts()?.map(|receipt| receipt.map(|receipt| console.pass().record(receipt).into_inner()));
+    let read = |(seq, path): (u64, String)| Ok(console.pass().record(run.full_receipt(seq, &path)?).into_inner());
+    let receipts = run.receipt_files()?.into_iter().map(read);
     if let Some(case) = case.filter(|_| run.has_rounds()) {
         bail!("each round has its own case `{case}`; name one, as in {}/arms/ARM/1", run.path().display());
     }
@@ -34,6 +35,7 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
         let limit = if receipt.outcome.is_error() { 2 * MAX_ROWS } else { MAX_ROWS };
         if rows.len() < limit {
             rows.push(receipt_row(&receipt));
+            rows.extend(receipt.all_steps().iter().take(MAX_ROWS).map(|(path, step)| step_row(path, step)));
         } else {
             hidden += 1;
         }
@@ -79,35 +81,57 @@ fn receipt_row(receipt: &Receipt) -> Vec<Span> {
     ]
 }
 
+fn step_row(path: &str, step: &FullReceipt) -> Vec<Span> {
+    let mut row = receipt_row(step);
+    row[0] = Style::Dim.of("");
+    row[2] = Style::Plain.of(format!("  {path}: {}{}", describe_step_verdict(step), describe_step_notes(step)));
+    row
+}
+
+fn print_values(receipt: &Receipt, console: &Console) {
+    let approval = json!(receipt.approval);
+    let asked = Some(Value::from(receipt.interactions.clone())).filter(|_| !receipt.interactions.is_empty());
+    let parts = [
+        ("arguments", &receipt.arguments),
+        ("approval", &approval),
+        ("asked", &asked.unwrap_or_default()),
+        ("payload", &receipt.payload),
+        ("error", &receipt.error),
+    ];
+    for (name, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
+        console.out(&[Style::Dim.of(format!("  {name}"))]);
+        shorten(&campaign_json::indented(value), 20_000)
+            .lines()
+            .for_each(|line| console.out(&[Style::Plain.of(format!("    {line}"))]));
+    }
+}
+
+/// `case` may also be the path of a step, such as `lifecycle_a.read`.
 fn show_case(
     run: &StoredRun,
     case: &str,
-    receipts: impl Iterator<Item = campaign_evidence::Result<Receipt>>,
+    receipts: impl Iterator<Item = campaign_evidence::Result<FullReceipt>>,
     console: &Console,
 ) -> Result<Exit> {
     let mut others = Vec::new();
     let mut paths = Vec::new();
     for receipt in receipts {
         let receipt = receipt?;
-        if receipt.case != case {
-            others.push(receipt.case);
+        let mut shown = vec![(String::new(), &receipt)];
+        shown.extend(receipt.all_steps());
+        let full_name = |path: &str| format!("{}.{path}", receipt.case).trim_end_matches('.').to_owned();
+        others.extend(shown.iter().map(|(path, _)| full_name(path)));
+        shown.retain(|(path, _)| {
+            full_name(path).strip_prefix(case).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        });
+        if shown.is_empty() {
             continue;
         }
-        console.table(&[receipt_row(&receipt)]);
-        let approval = json!(receipt.approval);
-        let asked = Some(Value::from(receipt.interactions.clone())).filter(|_| !receipt.interactions.is_empty());
-        let parts = [
-            ("arguments", &receipt.arguments),
-            ("approval", &approval),
-            ("asked", &asked.unwrap_or_default()),
-            ("payload", &receipt.payload),
-            ("error", &receipt.error),
-        ];
-        for (name, value) in parts.into_iter().filter(|(_, value)| !value.is_null()) {
-            console.out(&[Style::Dim.of(format!("  {name}"))]);
-            shorten(&campaign_json::indented(value), 20_000)
-                .lines()
-                .for_each(|line| console.out(&[Style::Plain.of(format!("    {line}"))]));
+        for (path, part) in &shown {
+            console.table(&[if path.is_empty() { receipt_row(part) } else { step_row(path, part) }]);
+            if !part.is_flow() {
+                print_values(part, console);
+            }
         }
         paths.push(receipt.path());
     }

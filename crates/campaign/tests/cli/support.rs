@@ -4,8 +4,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 pub use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -106,6 +108,19 @@ pub fn rehash(folder: &Path) {
     edit_json(folder.join("manifest.json"), |manifest| manifest["files"] = files);
 }
 
+/// The folder of a run of the experiment `t` with `--campaign-id r`.
+pub const RUN: &str = "validation/experiment_t/r";
+
+pub fn send(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+pub fn wait_for_call(sandbox: &Sandbox, tool: &str) {
+    wait_until("the call is sent", || {
+        std::fs::read_to_string(sandbox.path(&format!("{RUN}/transcript.jsonl"))).is_ok_and(|text| text.contains(tool))
+    });
+}
+
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while !holds() {
@@ -183,6 +198,8 @@ pub struct Run {
     pub finished: Finished,
     pub folder: PathBuf,
     pub summary: Value,
+    /// Keeps the folder, also where the sandbox has gone out of scope.
+    _sandbox: Arc<tempfile::TempDir>,
 }
 
 impl std::ops::Deref for Run {
@@ -269,7 +286,7 @@ impl Run {
 }
 
 pub struct Sandbox {
-    dir: tempfile::TempDir,
+    dir: Arc<tempfile::TempDir>,
     env: Vec<(String, String)>,
     /// Shell commands, such as `ulimit`, that come before the program.
     prelude: String,
@@ -279,17 +296,17 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new() -> Sandbox {
         Sandbox {
-            dir: tempfile::tempdir().unwrap(),
+            dir: tempfile::tempdir().unwrap().into(),
             env: Vec::new(),
             prelude: String::new(),
             campaign: CAMPAIGN.into(),
         }
     }
 
-    /// With the program that `cargo build --release` makes.
-    pub fn of_release() -> Sandbox {
+    /// With the program that `cargo build --profile ci` makes.
+    pub fn optimized() -> Sandbox {
         Sandbox {
-            campaign: Path::new(CAMPAIGN).parent().unwrap().with_file_name("release").join("campaign"),
+            campaign: Path::new(CAMPAIGN).parent().unwrap().with_file_name("ci").join("campaign"),
             ..Sandbox::new()
         }
     }
@@ -347,7 +364,7 @@ impl Sandbox {
     pub fn sealed_in(&self, folder: &str, finished: Finished) -> Run {
         self.campaign(&["verify", folder]).exits(0).on_stdout("intact");
         let folder = self.path(folder);
-        Run { summary: read_json(folder.join("summary.json")), folder, finished }
+        Run { summary: read_json(folder.join("summary.json")), folder, finished, _sandbox: self.dir.clone() }
     }
 
     /// A program in a network of its own, which has loopback and nothing else.
@@ -371,6 +388,15 @@ impl Sandbox {
 
     pub fn finish(&self, child: Child) -> Run {
         self.sealed(child.wait_with_output().unwrap().into())
+    }
+
+    /// For the run [`RUN`], which may have been killed.
+    pub fn finish_or_seal(&self, child: Child) -> Run {
+        let finished = Finished::from(child.wait_with_output().unwrap());
+        if self.path(RUN).join("manifest.json").exists() {
+            return self.sealed_in(RUN, finished);
+        }
+        self.sealed(self.campaign(&["seal", RUN]))
     }
 
     /// However a run ended, its evidence must verify.

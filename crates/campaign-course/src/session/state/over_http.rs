@@ -9,8 +9,8 @@ use campaign_wire::Reply;
 use serde_json::Value;
 
 use super::Session;
+use crate::session::call::Call;
 use crate::session::exchange::{ExchangeEnd, HOW_TO_AUTHORIZE};
-use crate::session::rounds::Call;
 use crate::session::routing::{Carrier, Routing, VERSION_HEADER, mirrors};
 
 impl Session {
@@ -58,7 +58,7 @@ impl Session {
                 }
                 None => HttpFailure::Refused { status, body },
             },
-            // The server has seen an earlier round of the call.
+            // The server has seen an earlier request of the call.
             HttpFailure::Unreached { why } if self.calls.get(&ticket).is_some_and(|call| call.ids.len() > 1) => {
                 HttpFailure::Lost { why }
             }

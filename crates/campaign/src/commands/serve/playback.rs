@@ -19,7 +19,7 @@ pub struct Playback {
 impl Playback {
     /// `server` is one of the protocol's `servers`.
     pub fn of(run: &StoredRun, server: Option<&str>) -> Result<Playback> {
-        let protocol = campaign_protocol::load_stored(run)?;
+        let protocol = campaign_protocol::load::stored(run)?;
         if let Some(name) = server.filter(|name| protocol.server_id(name).is_none()) {
             bail!("the run has no server `{name}`; {}", did_you_mean(name, protocol.server_names()));
         }
@@ -28,16 +28,17 @@ impl Playback {
         let catalog = catalog.ok().context("the run's server never came up, so there is nothing to serve")?;
 
         let mut receipts = Vec::new();
+        let mut add = |receipt: FullReceipt| {
+            let is_ours = |call: &&FullReceipt| call.added.get(FullReceipt::SERVER).and_then(Value::as_str) == server;
+            receipts.extend(receipt.calls().into_iter().filter(is_ours).map(|call| call.base.clone()));
+        };
         for (seq, path) in run.receipt_files()? {
             let receipt = run.full_receipt(seq, &path)?;
-            if receipt.added.get(FullReceipt::SERVER).and_then(Value::as_str) != server {
-                continue;
-            }
             match receipt.trial() {
-                Some(_) => TrialReader::open(run, &receipt.case)?
-                    .receipts()
-                    .try_for_each(|trial| trial.map(|trial| receipts.push(trial)))?,
-                None => receipts.push(receipt),
+                Some(_) => {
+                    TrialReader::open(run, &receipt.case)?.receipts().try_for_each(|trial| trial.map(&mut add))?
+                }
+                None => add(receipt),
             }
         }
         // Receipts are numbered as they end, and equal requests are answered in the order in which they were made.

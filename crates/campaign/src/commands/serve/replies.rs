@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use campaign_course::recording::subject_of;
-use campaign_evidence::{FullReceipt, Outcome};
+use campaign_evidence::{Outcome, Receipt};
 use campaign_json::shorten;
 use campaign_redact::{could_be_same, holds_marker};
 use campaign_wire::Reply;
@@ -71,7 +71,7 @@ fn refusal(message: String, data: Value) -> Reply {
 }
 
 impl Replies {
-    pub fn add(&mut self, receipt: FullReceipt) {
+    pub fn add(&mut self, receipt: Receipt) {
         let Some((method, params)) = receipt.request().filter(|_| receipt.outcome.was_sent()) else { return };
         let question = Question::of(method, &params);
         let position = *self.positions.entry(question.text()).or_insert(self.recorded.len());
@@ -79,7 +79,6 @@ impl Replies {
             self.redacted.extend(holds_marker(&question.arguments).then_some(position));
             self.recorded.push(Recorded { question, case: receipt.case.clone(), times: 0, left: VecDeque::new() });
         }
-        let FullReceipt { base: receipt, .. } = receipt;
         let recorded = &mut self.recorded[position];
         recorded.times += 1;
         recorded.left.push_back(match receipt.outcome {

@@ -1,0 +1,86 @@
+//! Where one call stands.
+
+use std::time::Duration;
+
+use campaign_evidence::Approval;
+use campaign_evidence::events::RenderedCall;
+use campaign_protocol::{Requires, ServerId};
+
+use crate::place::Place;
+use crate::receipt::{self, Cutoff, Draft};
+use crate::secrets::WithSecrets;
+use crate::session::Ticket;
+use crate::templates::render::Rendering;
+
+/// What a call is waiting for.
+#[derive(Default)]
+pub enum Waiting {
+    #[default]
+    Rendering,
+    Server,
+    /// To hear which variables and programs are missing. With what the catalog lacks.
+    RequirementCheck(Vec<String>),
+    /// Its turn with the operator, who is asked about another call.
+    Operator,
+    Approval {
+        scope: String,
+    },
+    Reply {
+        ticket: Ticket,
+        method: WithSecrets<String>,
+        generation: u64,
+    },
+    LocalStart,
+    LocalEnd {
+        began: Duration,
+    },
+}
+
+/// What has been settled about a call. If it has to wait, none of it is done again.
+#[derive(Default)]
+pub struct Checked {
+    pub rendered: Option<WithSecrets<RenderedCall>>,
+    /// Whether `rendered` came from the course, and not from an event.
+    pub was_rendered_here: bool,
+    pub has_current_tools: bool,
+    pub call_flaw: Option<String>,
+    pub meets_requirements: bool,
+    pub approval: Option<Approval>,
+}
+
+pub struct OpenCall<'p> {
+    pub place: Place<'p>,
+    pub rendering: Rendering<'p>,
+    pub waiting: Waiting,
+    pub checked: Checked,
+    /// Why it has been told to end.
+    pub stopped_by: Option<Cutoff>,
+    /// Why and when the runner stopped waiting for a local action.
+    pub aborted: Option<(Cutoff, Duration)>,
+}
+
+impl<'p> OpenCall<'p> {
+    pub fn server(&self) -> ServerId {
+        self.place.def().server
+    }
+
+    /// The case's own, and that of the current rung.
+    pub fn requirements(&self) -> Vec<&'p Requires> {
+        let def = self.place.def();
+        let own = def.requires.iter().filter(|_| !self.place.is_past_requirements);
+        let rung = self.place.rung.checked_sub(1).and_then(|rung| def.escalate.get(rung));
+        own.chain(rung.and_then(|rung| rung.requires.as_ref())).collect()
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.checked.rendered.as_ref().map(|call| call.redacted.timeout).unwrap_or_default()
+    }
+
+    /// A receipt with what would have been asked.
+    pub fn take_draft(&mut self) -> Draft {
+        match self.checked.rendered.take() {
+            Some(rendered) => receipt::of_rendered(self.rendering.call.action, rendered),
+            None => receipt::of_unrendered(self.place.def()),
+        }
+    }
+}

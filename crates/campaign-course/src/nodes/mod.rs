@@ -1,0 +1,19 @@
+//! The kinds of node. Each is a small state machine, and none knows what kind its parent or its children are.
+
+mod attempts;
+mod build;
+mod call;
+mod case;
+mod escalate;
+mod for_each;
+mod node;
+mod pause;
+mod poll;
+mod repeat;
+mod restart;
+mod sequence;
+mod settle;
+
+pub use build::build;
+pub use node::{Answer, Child, Input, Next, Node, Priority, Report, Role, Task};
+pub use settle::leave_unsent;

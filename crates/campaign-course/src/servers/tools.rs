@@ -1,0 +1,118 @@
+//! The server's tools as they were last listed, and what is checked against them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use campaign_evidence::{Outcome, Receipt};
+use campaign_json::did_you_mean;
+use campaign_protocol::Requires;
+use campaign_redact::has_marker;
+use serde_json::Value;
+
+use crate::schema::{Patterns, Violation, validate};
+use crate::servers::revisions::{error_schema, is_plain_tool_result, result_schema};
+
+#[derive(Default)]
+pub struct Tools {
+    by_name: BTreeMap<String, Value>,
+    /// The revision that the server speaks, and what it requires of each method's result.
+    revision: String,
+    result_schemas: HashMap<String, Value>,
+    patterns: Patterns,
+}
+
+impl Tools {
+    pub fn of_catalog(catalog: &Value) -> Tools {
+        let mut tools =
+            Tools { revision: catalog["protocol_version"].as_str().unwrap_or_default().to_owned(), ..Tools::default() };
+        tools.replace(catalog["schemas"].as_array().cloned().unwrap_or_default());
+        tools
+    }
+
+    pub fn replace(&mut self, tools: Vec<Value>) {
+        // In reverse, so that the first of two tools with one name wins.
+        let named = tools.into_iter().rev().filter_map(|tool| Some((tool["name"].as_str()?.to_owned(), tool)));
+        self.by_name = named.collect();
+    }
+
+    /// Null for a tool that is not listed.
+    pub fn input_schema(&self, tool: &str) -> &Value {
+        self.by_name.get(tool).map_or(&Value::Null, |tool| &tool["inputSchema"])
+    }
+
+    /// What the catalog lacks of `requires`, for a call of `tool`.
+    pub fn missing(&self, requires: &Requires, tool: Option<&str>) -> Vec<String> {
+        let tool = tool.and_then(|name| self.by_name.get(name)).unwrap_or(&Value::Null);
+        let capabilities = tool["capabilities"].as_array().map_or(&[][..], Vec::as_slice);
+        let mut missing = Vec::new();
+        for name in requires.tools.iter().filter(|name| !self.by_name.contains_key(*name)) {
+            missing.push(format!("the tool {name}"));
+        }
+        for name in requires.arguments.iter().filter(|name| tool["inputSchema"]["properties"].get(name).is_none()) {
+            missing.push(format!("the argument {name}"));
+        }
+        for name in requires.capabilities.iter().filter(|name| !capabilities.iter().any(|has| has == *name)) {
+            missing.push(format!("the capability {name}"));
+        }
+        missing
+    }
+
+    /// How a tool call breaks the catalog. It completes "the case …".
+    pub fn call_flaw(&mut self, name: &str, arguments: Option<&Value>) -> Option<String> {
+        if has_marker(name.as_bytes()) {
+            return None;
+        }
+        let Some(tool) = self.by_name.get(name) else {
+            return Some(format!(
+                "calls the unknown tool `{name}`; {}",
+                did_you_mean(name, self.by_name.keys().map(String::as_str))
+            ));
+        };
+        let no_arguments = Value::Object(Default::default());
+        let arguments = arguments.unwrap_or(&no_arguments);
+        // A schema that cannot be used is the server's fault, and says nothing of the case.
+        let violations = validate(tool.get("inputSchema")?, arguments, &mut self.patterns).ok()?;
+        describe(&violations).map(|broken| format!("has arguments that break the inputSchema of `{name}`: {broken}"))
+    }
+
+    /// How a reply breaks the revision's schema, or the `outputSchema` of `tool`.
+    pub fn reply_flaw(&mut self, method: &str, tool: Option<&str>, receipt: &Receipt) -> Option<String> {
+        let checked = match receipt.outcome {
+            Outcome::RpcError => validate(&error_schema(), &receipt.error, &mut self.patterns),
+            Outcome::Ok if method == "tools/call" && is_plain_tool_result(&receipt.result, &self.revision) => {
+                Ok(Vec::new())
+            }
+            Outcome::Ok | Outcome::ToolError => {
+                if !self.result_schemas.contains_key(method) {
+                    self.result_schemas.insert(method.to_owned(), result_schema(method, &self.revision));
+                }
+                validate(&self.result_schemas[method], &receipt.result, &mut self.patterns)
+            }
+            _ => return None,
+        };
+        let revision = &self.revision;
+        let against_revision = checked.ok().and_then(|violations| describe(&violations));
+        let against_revision =
+            against_revision.map(|broken| format!("the reply breaks the schema of MCP {revision}: {broken}"));
+        let against_tool =
+            tool.filter(|_| receipt.outcome == Outcome::Ok).and_then(|tool| self.output_flaw(tool, &receipt.result));
+        against_tool.or(against_revision)
+    }
+
+    fn output_flaw(&mut self, tool: &str, result: &Value) -> Option<String> {
+        let schema = self.by_name.get(tool)?.get("outputSchema").filter(|schema| !schema.is_null())?;
+        let checked = match result.get("structuredContent") {
+            Some(content) => validate(schema, content, &mut self.patterns),
+            None => Ok(vec![Violation::here("there is no structuredContent")]),
+        };
+        match checked {
+            Ok(violations) => {
+                describe(&violations).map(|broken| format!("the reply breaks the outputSchema of {tool}: {broken}"))
+            }
+            Err(why) => Some(format!("the outputSchema of {tool} cannot be used: {why}")),
+        }
+    }
+}
+
+fn describe(violations: &[Violation]) -> Option<String> {
+    (!violations.is_empty()).then(|| violations.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
+}

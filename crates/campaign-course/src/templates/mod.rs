@@ -1,0 +1,5 @@
+//! From the templates of a protocol to calls and settings.
+
+pub mod arguments;
+pub mod render;
+pub mod setup;

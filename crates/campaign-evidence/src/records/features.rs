@@ -1,0 +1,19 @@
+//! What a run uses that not every verifier of its format knows. The manifest lists it.
+
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::VariantNames)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Feature {
+    /// Cases with `steps`.
+    Flows,
+    Services,
+}
+
+/// The features that `manifest` lists and that this version does not know.
+pub fn unknown_features(manifest: &Value) -> Vec<&str> {
+    let listed = manifest["features"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    listed.filter(|name| !<Feature as strum::VariantNames>::VARIANTS.contains(name)).collect()
+}

@@ -1,0 +1,11 @@
+//! Carries out the orders of a course, and records what happens.
+
+pub mod driver;
+pub mod exec;
+pub mod journal;
+pub mod local;
+pub mod mailbox;
+pub mod scope;
+pub mod server_link;
+pub mod services;
+pub mod stderr;

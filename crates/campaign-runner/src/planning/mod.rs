@@ -1,0 +1,8 @@
+//! Everything that is worked out before a run starts.
+
+pub mod copies;
+pub mod git;
+pub mod plan;
+pub mod preflight;
+pub mod provenance;
+pub mod server_plan;

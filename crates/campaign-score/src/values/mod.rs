@@ -1,0 +1,15 @@
+//! Plain values: what expressions see of a receipt, and what a case comes to.
+
+mod bindings;
+mod case_store;
+mod circumstances;
+mod series;
+mod verdict;
+mod view;
+
+pub use bindings::Bindings;
+pub use case_store::CaseStore;
+pub use circumstances::{error_text, stderr_of};
+pub use series::Series;
+pub use verdict::{Standing, Tally, Verdict, met, unmet};
+pub use view::{field, view, view_of_steps};

@@ -1,0 +1,10 @@
+//! What a stranger can learn from a run, and what must not be in it.
+
+mod auditing;
+mod chain;
+mod copies;
+mod credentials;
+mod forging;
+mod other_tools;
+mod reference;
+mod zips;

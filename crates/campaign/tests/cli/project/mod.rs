@@ -1,0 +1,4 @@
+//! The manual and the code itself.
+
+mod manual;
+mod structure;

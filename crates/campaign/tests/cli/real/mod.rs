@@ -1,0 +1,6 @@
+//! Against real servers, clients and tools. These are ignored unless they are asked for.
+
+mod clients;
+mod http;
+mod outside_tools;
+mod servers;

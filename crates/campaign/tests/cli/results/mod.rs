@@ -1,0 +1,7 @@
+//! Verdicts, and the ways to read them.
+
+mod diffing;
+pub mod reports;
+mod soundness;
+mod steps;
+mod verdicts;

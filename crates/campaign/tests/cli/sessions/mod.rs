@@ -1,0 +1,4 @@
+//! `record` and `serve`.
+
+pub mod recording;
+mod serving;
