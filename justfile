@@ -10,9 +10,14 @@ test:
 ci:
     bash .ci/run
 
+# Check every way of installing, from source too, with the release build.
+installs:
+    scripts/check-install
+    scripts/check-source-install
+
 # Check that programs written against the libraries' last release still build. Needs cargo-semver-checks.
 api:
-    cargo semver-checks --workspace --exclude campaign-course --baseline-rev 594f204 --release-type minor
+    cargo semver-checks --workspace --exclude campaign-course --baseline-rev 6dfdbb3 --release-type minor
 
 # Write docs/protocol.schema.json anew.
 schema:

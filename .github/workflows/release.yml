@@ -15,6 +15,8 @@ jobs:
       - uses: actions/checkout@v5
       - run: rustup update stable
       - run: cargo test --workspace --locked
+      - run: scripts/check-source-install
+      - run: scripts/check-install
       - name: Build
         id: build
         run: |
