@@ -31,6 +31,9 @@ pub struct Place<'p> {
     flow: Option<Rc<Flow>>,
     /// Which of the rows from a reply.
     pub row: Option<usize>,
+    /// Its row is from an event, which the driver has redacted. A row made from harmless parts can still be a
+    /// credential, so no other goes into a receipt.
+    pub has_recorded_row: bool,
     pub iteration: Iteration,
     /// Counted from 1, over all polls and rungs.
     pub attempt: u64,
@@ -62,6 +65,7 @@ impl<'p> Place<'p> {
             root: id,
             flow: None,
             row: None,
+            has_recorded_row: false,
             iteration: Iteration::Single,
             attempt: 1,
             rung: 0,

@@ -14,8 +14,8 @@ pub struct Limits {
 
 impl Limits {
     pub const MESSAGE: Limits = Limits { depth: 100, values: 2_000_000 };
-    /// Records wrap a message in a few more levels.
-    pub const STORED: Limits = Limits { depth: 220, values: 50_000_000 };
+    /// Arguments can be twice as deep as a message, and the receipts of flows wrap them in some fifty more levels.
+    pub const STORED: Limits = Limits { depth: 280, values: 50_000_000 };
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

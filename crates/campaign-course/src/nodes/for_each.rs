@@ -101,6 +101,7 @@ impl<'p> ForEach<'p> {
             }
             (Input::Begin, None) => self.work_out_rows(template, run),
             (Input::Answer(Answer::Rows(WithSecrets { redacted, real })), _) => {
+                self.place.has_recorded_row = true;
                 let real = real.and_then(|real| rows_in(Ok::<_, String>(real)).ok());
                 self.open(rows_in(Ok::<_, String>(redacted)).map(|redacted| WithSecrets { redacted, real }), run)
             }

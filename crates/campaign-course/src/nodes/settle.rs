@@ -29,8 +29,7 @@ pub fn settle<'p>(
         Some(_) => (run.servers[def.server].session.carrier().name(), true),
     };
     let server = run.protocol.server_name(def.server);
-    let item =
-        place.row.filter(|_| run.protocol.evidence_rules.records_rows()).and(place.bindings.redacted.item.as_deref());
+    let item = place.bindings.redacted.item.as_deref().filter(|_| place.has_recorded_row && place.row.is_some());
     draft.edit(|FullReceipt { base: receipt, added, .. }| {
         // Every receipt has the key, so that a gate can read it of all.
         added.extend(server.map(|name| (FullReceipt::SERVER.to_owned(), reaches_server.then_some(name).into())));

@@ -109,7 +109,8 @@ impl Replayed<'_> {
                 self.cases_taken_on_trust.extend(self.expectations.remove(case).map(|(root, _)| root))
             }
             Event::Unusable { case, .. } => {
-                if self.expectations.remove(case).and_then(|(_, call)| call).is_some_and(|call| call.is_certain) {
+                let expected = self.expectations.remove(case).and_then(|(_, call)| call);
+                if expected.is_some_and(|call| call.is_certain) {
                     return Err(Contradiction::OtherCall);
                 }
             }

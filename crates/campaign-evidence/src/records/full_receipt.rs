@@ -91,7 +91,7 @@ impl FullReceipt {
     pub const TRIAL: &str = "trial";
     /// Whether that trial, or this step, is met.
     pub const MET: &str = "met";
-    /// Its row, if the rows came from a reply.
+    /// Its row, if the rows came from a reply and the evidence alone does not give them.
     pub const ITEM: &str = "item";
     /// True in a step of `finally`.
     pub const FINALLY: &str = "finally";

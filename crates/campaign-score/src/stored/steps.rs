@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use campaign_evidence::{FullReceipt, ReceiptFields};
+use campaign_evidence::{FullReceipt, Parts, ReceiptFields};
 use campaign_protocol::cases::{Entry, NamedCase, split_row_name};
+use serde_json::Value;
 
 use crate::board::Scoreboard;
-use crate::cases::{FlowTally, StepResult, Subject};
+use crate::cases::{FlowTally, StepResult, Subject, rows_in};
 use crate::values::{Bindings, Series, Standing, Verdict};
 
 /// Judges the subject's reply after the attempts that it holds. `earlier` is from attempts that have files of their own.
@@ -34,14 +35,12 @@ fn judge_attempt(board: &Scoreboard<'_>, subject: Subject<'_>, earlier: &Standin
         let mut judged = Vec::new();
         let mut missing = 0;
         for step in &flow.cases[rows.clone()] {
-            let is_row = |name: &str| {
-                step.def.rows_from_reply().is_some() && split_row_name(name).is_some_and(|(of, _)| of == step.name)
-            };
-            let own = parts.steps.get(&step.name).into_iter();
-            let found: Vec<_> = own.chain(parts.steps.values().filter(|receipt| is_row(&receipt.case))).collect();
+            let found = receipts_of(board, step, parts, &bindings);
             missing += usize::from(found.is_empty() && (is_cleanup || tally.is_met()));
             judged.extend(
-                found.into_iter().map(|receipt| (receipt, judge_step(board, step, &flows, &bindings, receipt))),
+                found
+                    .into_iter()
+                    .map(|(receipt, item)| (receipt, judge_step(board, step, (&flows, &bindings), receipt, item))),
             );
         }
         let results: Vec<_> = judged.iter().map(|(receipt, verdict)| StepResult { receipt, verdict }).collect();
@@ -51,17 +50,35 @@ fn judge_attempt(board: &Scoreboard<'_>, subject: Subject<'_>, earlier: &Standin
     board.judge(subject, earlier, &tally)
 }
 
+/// The receipts of a step, each with its row if it has one.
+fn receipts_of<'r>(
+    board: &Scoreboard<'_>,
+    step: &NamedCase,
+    flow: &'r Parts,
+    bindings: &Bindings,
+) -> Vec<(&'r FullReceipt, Option<Arc<Value>>)> {
+    let mut found = Vec::from_iter(flow.steps.get(&step.name).map(|own| (&**own, board.listed_item(step))));
+    let Some(template) = step.def.rows_from_reply() else { return found };
+    let rows = rows_in(template.render(&board.scope(bindings))).unwrap_or_default();
+    for (name, receipt) in &flow.steps {
+        if let Some((_, row)) = split_row_name(name).filter(|(of, _)| *of == step.name) {
+            let item = receipt.added.get(FullReceipt::ITEM).or(rows.get(row));
+            found.push((receipt, item.cloned().map(Arc::new)));
+        }
+    }
+    found
+}
+
 fn judge_step(
     board: &Scoreboard<'_>,
     case: &NamedCase,
-    flows: &str,
-    outer: &Bindings,
+    (flows, outer): (&str, &Bindings),
     receipt: &FullReceipt,
+    item: Option<Arc<Value>>,
 ) -> Verdict {
     let mut bindings = outer.clone();
-    let from_reply = receipt.added.get(FullReceipt::ITEM).cloned().map(Arc::new);
-    let lacks_rows = case.def.rows_from_reply().is_some() && from_reply.is_none();
-    bindings.item = board.listed_item(case).or(from_reply).or(bindings.item);
+    let lacks_rows = case.def.rows_from_reply().is_some() && item.is_none();
+    bindings.item = item.or(bindings.item);
     if case.def.until.is_some() {
         bindings.set_previous(None, board.protocol);
     }

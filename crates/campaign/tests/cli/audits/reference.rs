@@ -4,9 +4,19 @@ use std::collections::BTreeMap;
 
 use crate::support::*;
 
-const BLOCKED: [&str; 3] = ["exec", "known_failure", "rungs"];
-const FAILED: [&str; 9] =
-    ["drift", "finding", "interrupted", "killed", "never_up", "restarts", "strict", "tampered", "unmet_setup"];
+const BLOCKED: [&str; 4] = ["excused_typo", "exec", "known_failure", "rungs"];
+const FAILED: [&str; 10] = [
+    "computed_name",
+    "drift",
+    "finding",
+    "interrupted",
+    "killed",
+    "never_up",
+    "restarts",
+    "strict",
+    "tampered",
+    "unmet_setup",
+];
 
 fn status_of(experiment: &str) -> &'static str {
     match experiment {
@@ -27,7 +37,7 @@ fn audits() -> BTreeMap<String, Value> {
 #[test]
 fn every_reference_run_verifies_and_scores_with_its_verdict() {
     let audits = audits();
-    assert!(audits.len() >= 64);
+    assert!(audits.len() >= 68);
     for (path, audit) in audits {
         let stored = read_json(format!("{path}/summary.json"));
         let status = status_of(stored["experiment"].as_str().unwrap());

@@ -46,6 +46,10 @@ fn another_protocol_judges_the_stored_steps_anew() {
     let sandbox = Sandbox::new();
     let run = sandbox.run(&with_flow(1), &[]);
     sandbox.campaign(&["score", run.path(), "--protocol", "p.json"]).exits(0).never_says("warning");
+    let each = json!({"name": "each", "tool": "echo", "for_each": "${{ [steps.a.payload.v, 'b'] }}", "arguments": {"v": "${{ item }}"},
+                      "expect": "payload.v == item", "repeat": 2});
+    let with_rows = sandbox.run(&of_cases(json!([{"name": "f", "steps": [echo("a"), each]}])), &[]);
+    sandbox.campaign(&["score", with_rows.path(), "--protocol", "p.json"]).exits(0);
     let mut stricter = with_flow(3);
     stricter["cases"][0]["steps"][1]["steps"][0]["expect"] = "payload.v == steps.poll.attempt".into();
     stricter["cases"][1]["steps"].as_array_mut().unwrap().push(echo("new"));

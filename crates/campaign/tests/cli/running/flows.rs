@@ -263,3 +263,18 @@ fn range_and_repeat_make_values_within_the_budget() {
         .on_stderr("budget")
         .on_stderr("a count of 0 or more");
 }
+
+#[test]
+fn the_deepest_reply_can_be_read_back_from_the_deepest_flow() {
+    let reply = format!(
+        r#"{{"jsonrpc":"2.0","id":ID,"result":{{"content":[],"structuredContent":{{"v":{}{}}}}}}}"#,
+        "[".repeat(campaign_json::Limits::MESSAGE.depth - 3),
+        "]".repeat(campaign_json::Limits::MESSAGE.depth - 3)
+    );
+    let again = json!({"repeat": 1, "until": {"check": "previous != null", "every": 0}});
+    let call = json!({"name": "a", "tool": "raw", "arguments": {"line": reply, "after": "0a"}});
+    let flow = (0..8).fold(merged(call, &again), |inner, _| json!({"name": "f", "steps": [inner], "repeat": 1}));
+    let sandbox = Sandbox::new();
+    let run = sandbox.run(&of_cases(json!([flow])), &[]);
+    sandbox.campaign(&["score", run.passed().path(), "--protocol", "p.json"]).exits(0);
+}

@@ -79,3 +79,13 @@ fn trials_that_read_all_cases_are_scored_alike_by_run_score_and_seal() {
     send(&child, Signal::KILL);
     assert_eq!(sandbox.finish_or_seal(child).summary["gates"]["run:complete"], false);
 }
+
+#[test]
+fn a_row_that_is_put_together_into_a_credential_reaches_no_file() {
+    let token = fake_token();
+    let parts = json!({"name": "parts", "tool": "echo", "arguments": {"a": token[..2], "b": token[2..]}});
+    let each = json!({"name": "each", "tool": "echo", "for_each": "${{ [cases.parts.payload.a + cases.parts.payload.b] }}",
+                      "arguments": {"v": "${{ item }}"}, "expect": "false"});
+    let cases = json!([parts, each, {"name": "f", "steps": [each]}]);
+    Sandbox::new().run(&of_cases(cases), &[]).never_holds(&token);
+}
