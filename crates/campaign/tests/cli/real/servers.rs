@@ -67,7 +67,9 @@ fn each_planted_bug_is_shown_plainly() {
     let sandbox = Sandbox::new();
     let run = sandbox.run_file("protocols/servers/ledger.json", &["--set", "bugs=true", "--campaign-id", "r"]);
     let (_, verdict) = run.exits(1).stderr.split_once("sealed; ").unwrap();
-    assert_eq!(verdict.split_once('\n').unwrap().1, include_str!("../../data/planted_bugs.txt"));
+    let shown = verdict.split_once('\n').unwrap().1;
+    let protocol = shown.split_whitespace().find(|word| word.ends_with("servers/ledger.json")).unwrap();
+    assert_eq!(shown.replace(protocol, "PROTOCOL"), include_str!("../../data/planted_bugs.txt"));
 }
 
 #[test]
