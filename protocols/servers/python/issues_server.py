@@ -31,9 +31,7 @@ def select(condition: str, *values: int) -> list[Issue]:
     return [Issue(id=id, title=title, status=status, votes=votes) for id, title, status, votes in rows]
 
 
-@server.tool()
-def get_issue(id: int) -> Issue:
-    """Reads one issue."""
+def find(id: int) -> Issue:
     found = select("id = ?", id)
     if not found:
         raise ValueError(f"there is no issue {id}")
@@ -41,35 +39,41 @@ def get_issue(id: int) -> Issue:
 
 
 @server.tool()
+def get_issue(id: int) -> Issue:
+    """Reads one issue."""
+    return find(id)
+
+
+@server.tool()
 def create_issue(title: str) -> Issue:
     """Opens an issue."""
     created = database.execute("INSERT INTO issues (title, status, votes) VALUES (?, 'open', 0)", [title])
-    return get_issue(created.lastrowid or 0)
+    return find(created.lastrowid or 0)
 
 
 @server.tool()
 def set_status(id: int, status: str) -> Issue:
     """Changes the status of an issue."""
     database.execute("UPDATE issues SET status = ? WHERE id = ?", [status, id])
-    return get_issue(id)
+    return find(id)
 
 
 @server.tool()
 async def vote(id: int) -> Issue:
     """Adds one vote to an issue."""
     if BUG == "lost_update":
-        votes = get_issue(id).votes
+        votes = find(id).votes
         await asyncio.sleep(0.05)
         database.execute("UPDATE issues SET votes = ? WHERE id = ?", [votes + 1, id])
     else:
         database.execute("UPDATE issues SET votes = votes + 1 WHERE id = ?", [id])
-    return get_issue(id)
+    return find(id)
 
 
 @server.tool()
 def delete_issue(id: int) -> Issue:
     """Deletes an issue, and returns it as it was."""
-    issue = get_issue(id)
+    issue = find(id)
     database.execute("DELETE FROM issues WHERE id = ?", [id])
     return issue
 
