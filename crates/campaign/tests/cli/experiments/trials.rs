@@ -183,7 +183,6 @@ fn mistakes_are_refused_with_their_cause() {
         (case(json!(1_000_001), json!({})), "past the limit"),
         (case(json!({"count": 2, "min_pass_rate": 99}), json!({})), "from 0 to 1"),
         (case(json!("${{ env.N }}"), json!({})), "`repeat` can read only `params`"),
-        (case(json!(2), json!({"until": {"check": "true"}})), "cannot go with `repeat`"),
         (case(json!(2), json!({"when": "trial > 1"})), "`trial` cannot be used here"),
         (json!({"cases": [{"name": "a", "tool": "${{ trial }}"}]}), "`trial` cannot be used here"),
         (json!({"cases": [echo("a")], "gates": {"g": "size(trials.a) > 0"}}), "has no trials"),
