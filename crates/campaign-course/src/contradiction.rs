@@ -7,6 +7,8 @@ pub enum Contradiction {
     OtherMessage { expected: String },
     #[error("no deadline had passed by then")]
     EarlyTimer,
+    #[error("it is timed before what it answers")]
+    TooEarly,
     #[error("it is not the call that the protocol describes")]
     OtherCall,
     #[error("it does not have the protocol's servers")]

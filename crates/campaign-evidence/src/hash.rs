@@ -104,7 +104,8 @@ pub struct Hasher {
 impl Hasher {
     /// Whether the file is gone, or is no longer what `entry` says.
     pub(crate) fn has_changed(&mut self, root: &Dir, entry: &Entry) -> bool {
-        self.hash_expecting(root, &entry.path, Kind::File, Some(entry.bytes)).ok().as_ref() != Some(entry)
+        let kind = if entry.is_link() { Kind::Link } else { Kind::File };
+        self.hash_expecting(root, &entry.path, kind, Some(entry.bytes)).ok().as_ref() != Some(entry)
     }
 
     pub fn hash(&mut self, root: &Dir, path: &str, kind: Kind) -> io::Result<Entry> {

@@ -32,6 +32,10 @@ pub const TAMPERED: &str = "tampered-files";
 /// Starts the name of whatever is still being written.
 pub const PARTIAL: &str = ".campaign-partial";
 
+/// Every run has these from its start, also the one around rounds.
+#[doc(hidden)]
+pub const OF_EVERY_RUN: [&str; 5] = [PROTOCOL, RUN, TRANSCRIPT, EVENTS, STDERR];
+
 pub fn rows(case: &str) -> String {
     format!("{INPUTS}/rows/{case}.json")
 }

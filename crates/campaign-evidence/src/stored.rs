@@ -196,6 +196,21 @@ impl StoredRun {
         Some(inputs)
     }
 
+    /// The highest number of a marker in the run and its rounds, sealed or not.
+    #[doc(hidden)]
+    pub fn highest_marker(&self) -> u64 {
+        let mut highest = self.record().map_or(0, |record| record.credentials.distinct_values);
+        for event in events_of(&self.dir).into_iter().flatten().map_while(Result::ok) {
+            highest = highest.max(match event {
+                Event::Redacted(news) => news.distinct_values,
+                Event::RoundBegan(round) => self.round(&round.folder()).map_or(0, |round| round.highest_marker()),
+                Event::Scheduled(schedule) => schedule.resumed.map_or(0, |resumed| resumed.highest_marker),
+                _ => 0,
+            });
+        }
+        highest
+    }
+
     /// Whether the run is made of rounds, and has no server of its own.
     pub fn has_rounds(&self) -> bool {
         matches!(self.second_event(), Some(Event::Scheduled(_)))

@@ -14,7 +14,15 @@ const CONTEXT_CHARS: usize = 40;
 
 /// Lines that say where `actual`, which is called `name`, differs from `expected`. None if they are equal.
 pub fn describe_differences(name: &str, actual: &Value, expected: &Value) -> Vec<String> {
-    let mut found = Found::default();
+    describe(Found::default(), name, actual, expected)
+}
+
+/// As [`describe_differences`], but a whole number equals its nearest float.
+pub fn describe_differences_rounding(name: &str, actual: &Value, expected: &Value) -> Vec<String> {
+    describe(Found { rounds: true, ..Found::default() }, name, actual, expected)
+}
+
+fn describe(mut found: Found, name: &str, actual: &Value, expected: &Value) -> Vec<String> {
     found.compare(name, actual, expected);
     if found.places > MAX_PLACES {
         found.lines.push(format!("and {} more places differ", found.places - MAX_PLACES));
@@ -26,6 +34,7 @@ pub fn describe_differences(name: &str, actual: &Value, expected: &Value) -> Vec
 struct Found {
     lines: Vec<String>,
     places: usize,
+    rounds: bool,
 }
 
 impl Found {
@@ -39,7 +48,7 @@ impl Found {
     fn compare(&mut self, path: &str, actual: &Value, expected: &Value) {
         match (actual, expected) {
             _ if actual == expected => {}
-            (Value::Number(actual), Value::Number(expected)) if is_same_number(actual, expected) => {}
+            (Value::Number(actual), Value::Number(expected)) if is_same_number(actual, expected, self.rounds) => {}
             (Value::Object(actual), Value::Object(expected)) => {
                 for key in expected.keys().chain(actual.keys().filter(|key| !expected.contains_key(*key))) {
                     self.compare_members(&member_path(path, key), actual.get(key), expected.get(key));
@@ -71,10 +80,17 @@ impl Found {
     }
 }
 
-/// `1.0` is `1`, but two long integers are not rounded into each other.
-fn is_same_number(a: &Number, b: &Number) -> bool {
-    let has_fraction = [a, b].iter().any(|number| number.as_str().contains(['.', 'e', 'E']));
-    has_fraction && a.as_f64().is_some_and(|a| Some(a) == b.as_f64())
+/// `1.0` is `1`, and two fractions are equal as floats. A whole number keeps all its digits, unless `rounds`.
+fn is_same_number(a: &Number, b: &Number, rounds: bool) -> bool {
+    let fractions = [a, b].iter().filter(|number| number.as_str().contains(['.', 'e', 'E'])).count();
+    // As floats are equal, both have one size, and only their digits are left to compare.
+    let digits = |number: &Number| {
+        let mantissa = number.as_str().split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    };
+    fractions > 0
+        && a.as_f64().is_some_and(|a| Some(a) == b.as_f64())
+        && (fractions == 2 || rounds || digits(a) == digits(b))
 }
 
 fn member_path(path: &str, key: &str) -> String {

@@ -46,7 +46,13 @@ pub fn parse_typed(text: &str, limits: Limits) -> Result<Value, TypedError> {
     }
     let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &typed_options());
     let root = parsed
-        .map_err(|error| at(error.range().start, error.kind()))?
+        .map_err(|error| {
+            let rest = text.get(error.range().start..).unwrap_or_default().trim_start_matches('-');
+            match ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word)) {
+                Some(word) => at(error.range().start, &format!("JSON has no {word}, so write null or a text for it")),
+                None => at(error.range().start, error.kind()),
+            }
+        })?
         .value
         .ok_or_else(|| at(0, &"there is no JSON"))?;
     check(&root, limits.depth, limits).map_err(|(offset, problem)| at(offset, &problem))?;

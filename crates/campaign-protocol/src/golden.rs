@@ -10,6 +10,9 @@ use crate::ignored::IgnoredPaths;
 pub struct Golden {
     pub value: Expression,
     pub(crate) ignore: IgnoredPaths,
+    /// It names no `value`, and so is about all of the reply.
+    #[doc(hidden)]
+    pub is_of_whole_reply: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -41,7 +44,16 @@ impl GoldenFile {
 }
 
 impl Golden {
-    pub fn without_ignored(&self, value: Value) -> Value {
+    /// In a file that holds more than the payload, the key of the rest: images, resources and the like.
+    #[doc(hidden)]
+    pub const ATTACHMENTS: &str = "$attachments";
+
+    /// The paths start at the payload, also where it has attachments beside it.
+    pub fn without_ignored(&self, mut value: Value) -> Value {
+        if value.get(Golden::ATTACHMENTS).is_some() && value.get("payload").is_some() {
+            value["payload"] = self.ignore.remove_from(value["payload"].take());
+            return value;
+        }
         self.ignore.remove_from(value)
     }
 

@@ -7,9 +7,6 @@ use serde_json_path::{JsonPath, PathElement};
 
 use crate::settings::{self, Checked};
 
-/// Stands for an item of a list that is ignored, so that the others keep their places.
-const IGNORED: &str = "[IGNORED]";
-
 /// JSONPaths.
 // A path never changes. Without the wrapper, a `Protocol` could not be used across `catch_unwind`.
 #[derive(Debug, Default)]
@@ -29,6 +26,10 @@ pub struct BadPath {
 }
 
 impl IgnoredPaths {
+    /// Stands for an item of a list that is ignored, so that the others keep their places.
+    #[doc(hidden)]
+    pub const STAND_IN: &str = "[IGNORED]";
+
     pub fn parse(texts: &[String]) -> Result<IgnoredPaths, BadPath> {
         let parse =
             |text: &String| ignored_path(&text.as_str().into()).map_err(|why| BadPath { text: text.clone(), why });
@@ -56,7 +57,7 @@ impl IgnoredPaths {
                 Some(key) => drop(
                     value.pointer_mut(parent).and_then(Value::as_object_mut).map(|members| members.shift_remove(&key)),
                 ),
-                None => value.pointer_mut(&pointer).into_iter().for_each(|item| *item = IGNORED.into()),
+                None => value.pointer_mut(&pointer).into_iter().for_each(|item| *item = IgnoredPaths::STAND_IN.into()),
             }
         }
         value

@@ -21,7 +21,10 @@
 
 #[doc(hidden)]
 pub mod cases;
+#[doc(hidden)]
+pub mod command_line;
 mod compat;
+mod copies;
 mod diagnostics;
 mod golden;
 mod ignored;
@@ -33,6 +36,7 @@ pub mod load;
 mod model;
 mod reach;
 mod repeat;
+mod row_files;
 mod schema;
 mod selection;
 pub mod settings;
@@ -42,6 +46,8 @@ pub mod urls;
 
 pub use cases::{AnswerRule, Call, CaseId, Requires, Rung, ServerId, Until};
 pub use compat::*;
+#[doc(hidden)]
+pub use copies::{Copy, CopyKind};
 pub use diagnostics::{Diagnostic, Refusal};
 #[doc(hidden)]
 pub use golden::GoldenCheck;

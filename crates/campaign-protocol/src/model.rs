@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::cases::{Block, Call, CaseId, NamedCase, ServerId, split_row_name};
 use crate::compat::{Case, MoreOptions, Step};
 use crate::golden::{GoldenCheck, GoldenFile};
+use crate::row_files::RowFile;
 
 /// `cases`, `steps`, `teardown`, `setup`, `setup_before_server` and `golden_files` are copies for other programs. The
 /// runner does not read them.
@@ -69,6 +70,8 @@ pub struct Protocol {
     pub warnings: Vec<(usize, String)>,
     #[doc(hidden)]
     pub evidence_rules: EvidenceRules,
+    /// By the path of the case or step.
+    pub(crate) row_files: IndexMap<String, RowFile>,
     pub(crate) has_flows: bool,
     pub(crate) cases_with_rows: IndexMap<String, Range<CaseId>>,
     pub(crate) max_workspace_bytes: Option<u64>,

@@ -1,6 +1,7 @@
 //! What an expression reads by way of measures and earlier gates.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use campaign_expr::Shape;
 
@@ -11,13 +12,27 @@ impl Protocol {
     /// `reads`, and what the measures among it read.
     pub fn through_measures<'s>(&self, reads: &'s Shape) -> Cow<'s, Shape> {
         let mut all = Cow::Borrowed(reads);
-        // A measure can read only earlier ones, so one pass from the end finds everything.
-        for (name, measure) in self.measures.iter().rev() {
-            if reaches(&all, "measures", name) {
-                all.to_mut().merge(measure.expression.reads());
-            }
+        // A measure can read only earlier ones, so taking the latest first finds each once.
+        let mut pending = BTreeSet::from_iter(self.measures_read_by(reads, self.measures.len()));
+        while let Some(index) = pending.pop_last() {
+            let reads = self.measures[index].expression.reads();
+            all.to_mut().merge(reads);
+            pending.extend(self.measures_read_by(reads, index));
         }
         all
+    }
+
+    /// The places of the measures, among the first `count`, that an expression of this shape can read.
+    #[doc(hidden)]
+    pub fn measures_read_by(&self, reads: &Shape, count: usize) -> Vec<usize> {
+        match reads.named("measures") {
+            Some(all) if all.is_open() => (0..count).collect(),
+            _ => reads
+                .names_in("measures")
+                .filter_map(|(name, _)| self.measures.get_index_of(name))
+                .filter(|index| *index < count)
+                .collect(),
+        }
     }
 
     /// Everything that a gate's clauses rest on, also through measures and earlier gates.

@@ -1,6 +1,7 @@
 //! The parts of a URL or a header that are credentials.
 
-use campaign_redact::{MIN_DECLARED_CHARS, is_secret_name, looks_generated};
+use base64::prelude::*;
+use campaign_redact::{MIN_DECLARED_CHARS, credentials_in, is_secret_name, looks_generated};
 
 pub fn is_url(text: &str) -> bool {
     let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
@@ -37,12 +38,17 @@ pub fn likely_secrets_in_url(url: &str) -> Vec<&str> {
     parts.filter(|part| looks_generated(part.as_bytes()) || is_uuid(part)).collect()
 }
 
-/// Of a header that is named like a credential: its token without a scheme such as `Bearer`, or each cookie's value.
-pub fn secrets_in_header<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
-    let secrets = match name.to_ascii_lowercase().as_str() {
+/// Of a header that is named like a credential: its token, with and without a scheme, or each cookie's value.
+pub fn secrets_in_header(name: &str, value: &str) -> Vec<String> {
+    let (scheme, token) = value.split_once(' ').map_or(("", value), |(scheme, token)| (scheme, token.trim()));
+    let mut secrets = match name.to_ascii_lowercase().as_str() {
         "cookie" => value.split(';').filter_map(|cookie| Some(cookie.split_once('=')?.1.trim())).collect(),
-        "authorization" | "proxy-authorization" => vec![value.split_once(' ').map_or(value, |(_, token)| token.trim())],
-        _ => campaign_redact::credentials_in(name, value),
+        "authorization" | "proxy-authorization" => [vec![token], credentials_in(name, token)].concat(),
+        _ => credentials_in(name, value),
     };
-    secrets.into_iter().filter(is_long_enough).collect()
+    // A server that refuses the password is likely to quote it decoded.
+    let login = BASE64_STANDARD.decode(token).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
+    let login = String::from_utf8(login.unwrap_or_default()).unwrap_or_default();
+    secrets.extend(login.split_once(':').into_iter().flat_map(|(_, password)| credentials_in("password", password)));
+    secrets.into_iter().filter(is_long_enough).map(str::to_owned).collect()
 }

@@ -82,6 +82,7 @@ impl Finder {
         let mut needles = Vec::new();
         for (rule, value) in &values {
             forms.extend(spellings(value));
+            forms.extend(without_percent_escapes(value).iter().flat_map(|decoded| spellings(decoded)));
             needles.resize(forms.len(), (*rule, Sha256::digest(value).into()));
         }
         let escapable = |c: char| c.is_control() || matches!(c, '"' | '\'' | '\\');
@@ -89,7 +90,9 @@ impl Finder {
             known: (!forms.is_empty()).then(|| searcher(&forms)).flatten(),
             needles,
             any_escape_matters: !secrets.patterns.is_empty()
-                || values.iter().any(|(_, value)| value.contains(escapable)),
+                || values.iter().any(|(_, value)| {
+                    value.contains(escapable) || without_percent_escapes(value).is_some_and(|it| it.contains(escapable))
+                }),
             longest_known: forms.iter().map(String::len).max().unwrap_or(0),
             multiline: values.iter().any(|(_, value)| value.contains('\n')),
             learned: RwLock::default(),
@@ -247,9 +250,15 @@ fn find_by_rules(text: &[u8], add: &mut impl FnMut(&'static str, Range<usize>)) 
     }
 }
 
+/// What a server makes of a value that reaches it in a URL, if that is something else.
+fn without_percent_escapes(value: &str) -> Option<String> {
+    let decoded = String::from_utf8(Escaping::Percent.decode(value.as_bytes())).ok()?;
+    (decoded != value && decoded.chars().count() >= MIN_DECLARED_CHARS).then_some(decoded)
+}
+
 /// The ways in which a known value can be written without escapes.
 fn spellings(value: &str) -> Vec<String> {
-    let mut forms = vec![value.to_owned(), value.replace(' ', "+")];
+    let mut forms = vec![value.to_owned(), value.replace(' ', "+"), value.replace('+', " ")];
     // Its UTF-8 bytes, each taken for a character, as when the `\x` escapes of a bytes literal are read.
     forms.push(value.bytes().map(char::from).collect());
     // A value pasted with a newline is usually trimmed before it is used.

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -22,6 +24,7 @@ pub struct Finding {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ledger {
+    /// The highest number of a marker.
     pub distinct_values: u64,
     /// Replacements by rule.
     pub redactions: BTreeMap<String, u64>,
@@ -44,12 +47,33 @@ impl Ledger {
     }
 }
 
-/// Gives each distinct text its number, and keeps the ledger.
-pub struct Numbering {
-    pub ledger: Ledger,
-    numbers: HashMap<[u8; 32], u64>,
+/// The number of each distinct text. All rounds of a run share them.
+#[derive(Default)]
+pub struct Numbers {
+    by_hash: HashMap<[u8; 32], u64>,
     /// Numbers of markers that came from outside. Ours must differ from those.
     quoted: HashSet<u64>,
+    highest: u64,
+}
+
+impl Numbers {
+    /// It hands out none up to `highest`.
+    pub fn after(highest: u64) -> Arc<Mutex<Numbers>> {
+        Arc::new(Mutex::new(Numbers { highest, ..Numbers::default() }))
+    }
+
+    fn of(&mut self, text: &[u8]) -> u64 {
+        *self.by_hash.entry(Sha256::digest(text).into()).or_insert_with(|| {
+            self.highest = (self.highest + 1..).find(|number| !self.quoted.contains(number)).unwrap_or_default();
+            self.highest
+        })
+    }
+}
+
+/// Gives each credential its marker, and keeps the ledger.
+pub struct Numbering {
+    pub ledger: Ledger,
+    pub numbers: Arc<Mutex<Numbers>>,
     /// By the hash of a value: the variable that holds it.
     pub variables: HashMap<[u8; 32], String>,
     /// How many values and findings the last news covered.
@@ -58,12 +82,11 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    pub fn resuming(ledger: Ledger) -> Numbering {
+    pub fn resuming(ledger: Ledger, numbers: Arc<Mutex<Numbers>>) -> Numbering {
         Numbering {
             reported_values: ledger.distinct_values,
             reported_findings: ledger.findings.len(),
-            numbers: HashMap::new(),
-            quoted: HashSet::new(),
+            numbers,
             variables: HashMap::new(),
             ledger,
         }
@@ -71,21 +94,23 @@ impl Numbering {
 
     /// Whether a marker with this number, in text from outside, can be told from ours. If so, it always will.
     pub fn admits_quoted(&mut self, number: u64) -> bool {
-        if number > self.ledger.distinct_values {
-            self.quoted.insert(number);
+        let mut numbers = self.numbers();
+        if number > numbers.highest {
+            numbers.quoted.insert(number);
         }
-        number == 0 || self.quoted.contains(&number)
+        number == 0 || numbers.quoted.contains(&number)
+    }
+
+    fn numbers(&self) -> MutexGuard<'_, Numbers> {
+        self.numbers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The marker for `text`, which `found` matched. Equal texts get equal markers and different ones different markers,
     /// so that redaction changes no comparison. Without a `place`, it is not counted and is no finding.
     pub fn marker_for(&mut self, found: &Match, text: &[u8], place: Option<&str>) -> String {
+        let number = self.numbers().of(text);
         let ledger = &mut self.ledger;
-        let number = *self.numbers.entry(Sha256::digest(text).into()).or_insert_with(|| {
-            ledger.distinct_values =
-                (ledger.distinct_values + 1..).find(|number| !self.quoted.contains(number)).unwrap_or_default();
-            ledger.distinct_values
-        });
+        ledger.distinct_values = ledger.distinct_values.max(number);
         if let Some(place) = place {
             *ledger.redactions.entry(found.rule.to_owned()).or_default() += 1;
             let is_new = ledger.findings.iter().all(|seen| seen.number != number);

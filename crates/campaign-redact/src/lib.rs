@@ -6,6 +6,7 @@ mod escapes;
 mod finder;
 mod ledger;
 mod literal;
+mod look_alikes;
 mod marker;
 mod redactor;
 mod rewrite;
@@ -20,8 +21,9 @@ pub use ledger::{Finding, Ledger};
 pub use marker::{ANY, could_be_same, holds_marker};
 pub use marker::{DECLARED, PATTERN, has_finding_marker, has_marker, same_but_for_redaction};
 pub use redactor::{Pass, Redact, Redacted, Redactor};
-pub use rules::{built_in_patterns, looks_generated};
+pub use rules::built_in_patterns;
 pub use stream::Pieces;
 #[doc(hidden)]
 pub use variables::credentials_in;
 pub use variables::{is_secret_name, is_too_ordinary};
+pub use words::looks_generated;

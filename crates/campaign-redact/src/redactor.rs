@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::ops::Deref;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::finder::{Finder, Match, Secrets};
-use crate::ledger::{Ledger, Numbering};
+use crate::ledger::{Ledger, Numbering, Numbers};
 use crate::marker;
 use crate::rewrite::{KeyedValues, Rewriter};
 use crate::variables::credentials_in;
@@ -55,9 +55,21 @@ impl Redactor {
 
     /// Carries on the numbering and the counts of an earlier redactor.
     pub fn resuming(secrets: Secrets, ledger: Ledger) -> Redactor {
+        let numbers = Numbers::after(ledger.distinct_values);
+        Redactor::with_numbers(secrets, ledger, numbers)
+    }
+
+    /// A redactor with a ledger of its own, whose markers equal those of this one exactly where the values do.
+    #[doc(hidden)]
+    pub fn sibling(&self, secrets: Secrets, ledger: Ledger) -> Redactor {
+        let numbers = self.numbering().numbers.clone();
+        Redactor::with_numbers(secrets, ledger, numbers)
+    }
+
+    fn with_numbers(secrets: Secrets, ledger: Ledger, numbers: Arc<Mutex<Numbers>>) -> Redactor {
         let redactor = Redactor {
             finder: Finder::new(secrets),
-            numbering: Mutex::new(Numbering::resuming(ledger)),
+            numbering: Mutex::new(Numbering::resuming(ledger, numbers)),
             keyed: KeyedValues::default(),
         };
         for (name, value) in std::env::vars_os() {

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use regex::bytes::Regex;
 
-use crate::words::{is_label, is_ordinary, is_wordy};
+use crate::look_alikes::reads_as_something_else;
+use crate::words::{is_label, is_placeholder, is_wordy, looks_generated};
 
 /// No rule matches more than this.
 pub const MAX_MATCH: usize = 16 << 10;
@@ -84,7 +85,7 @@ pub const RULES: [Rule; 24] = [
         )
     },
     generated(word("authorization", &["Bearer "], r"Bearer +([\w.~+/=-]{20,})")),
-    Rule { accept: is_password, ..token("url-password", &["://"], r#"://[^\s/:"'\\<>\[?#]*:([^\s/"'\\<>]+)@[\w\[]"#) },
+    token("url-password", &["://"], r#"://[^\s/:"'\\<>\[?#]*:([^\s/"'\\<>]+)@[\w\[]"#),
 ];
 
 /// The regular expression of each rule, without its tests for look-alikes.
@@ -124,9 +125,12 @@ fn is_explained_by_its_place(rule: &str, text: &[u8], start: usize, secret: &Ran
             .next()
             .is_some_and(|word| word.starts_with(b"arn:")),
         // An image's tag and digest.
-        "url-password" => after.starts_with(b"@sha256:") || after.starts_with(b"@sha512:"),
+        "url-password" if after.starts_with(b"@sha256:") || after.starts_with(b"@sha512:") => true,
+        "url-password" => reads_as_something_else(value),
         // Without a scheme such as `Bearer`, the word may be a variable in source code, or mean something else.
-        "authorization" if !has_scheme(lead) => after.starts_with(b"(") || is_wordy(value) || is_label(value),
+        "authorization" if !has_scheme(lead) => {
+            after.starts_with(b"(") || is_wordy(value) || is_label(value) || reads_as_something_else(value)
+        }
         _ => false,
     }
 }
@@ -191,43 +195,6 @@ fn is_inside_base64(before: &[u8], secret: &[u8]) -> bool {
         && before.iter().rev().take(48).take_while(|b| base64(b)).count() == 48
 }
 
-fn is_placeholder(secret: &[u8]) -> bool {
-    const SIGNS: [&str; 12] = [
-        "example",
-        "placeholder",
-        "redacted",
-        "changeme",
-        "xxxxxx",
-        "000000000000",
-        "your-",
-        "your_",
-        "-here",
-        "_here",
-        "dummy-",
-        "dummy_",
-    ];
-    let lower = String::from_utf8_lossy(secret).to_lowercase();
-    // In a long random token a short sign turns up by chance, but then not all in one letter case.
-    let spelled = |sign: &str| {
-        [sign.to_owned(), sign.to_uppercase()]
-            .iter()
-            .any(|sign| memchr::memmem::find(secret, sign.as_bytes()).is_some())
-    };
-    SIGNS.iter().any(|sign| lower.contains(sign) && (sign.len() > 6 || spelled(sign)))
-}
-
-/// Whether `secret` looks drawn at random rather than made of words.
-pub fn looks_generated(secret: &[u8]) -> bool {
-    let has = |part: &[u8], class: fn(&u8) -> bool| part.iter().any(class);
-    let random_run = secret.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| {
-        run.len() >= 24 || run.len() >= 16 && (has(run, u8::is_ascii_digit) || has(&run[1..], u8::is_ascii_uppercase))
-    });
-    let count = |class: fn(&u8) -> bool| secret.iter().filter(|byte| class(byte)).count();
-    let mixed =
-        count(u8::is_ascii_uppercase) >= 4 && count(u8::is_ascii_lowercase) >= 4 && has(secret, u8::is_ascii_digit);
-    (random_run || mixed && secret.len() >= 20) && !is_placeholder(secret) && !is_wordy(secret)
-}
-
 fn has_key_material(block: &[u8]) -> bool {
     block
         .split(|byte| !byte.is_ascii_alphanumeric() && !b"+/=".contains(byte))
@@ -241,19 +208,4 @@ fn is_header_secret(value: &[u8]) -> bool {
         || value.ends_with(b"=")
         || inner_capitals >= 3 && !value.contains(&b'.')
         || looks_generated(value)
-}
-
-fn is_password(password: &[u8]) -> bool {
-    const WORDS: [&[u8]; 7] = [b"password", b"passwd", b"pass", b"pwd", b"secret", b"token", b"%s"];
-    let after_digits = password.iter().position(|byte| !byte.is_ascii_digit());
-    let is_port = after_digits.is_some_and(|at| at > 0 && b"?#,".contains(&password[at]));
-    let is_variable = matches!(password, [b'$', b'{' | b'(', ..] | [b'{', .., b'}'] | [b'[', .., b']'])
-        || matches!(password, [b'%', b'(', .., b')', b's'] | [b'#', b'{', .., b'}'])
-        || matches!(password, [b'$' | b':', name @ ..] | [b'%', name @ .., b'%'] if is_variable_name(name));
-    let is_mask = password.iter().all(|byte| b"*xX.".contains(byte));
-    !(is_port || is_variable || is_mask || WORDS.iter().any(|word| password.eq_ignore_ascii_case(word)))
-}
-
-fn is_variable_name(name: &[u8]) -> bool {
-    name.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_') || is_ordinary(name)
 }

@@ -1,7 +1,6 @@
 //! Which environment variables hold credentials, by the words of their names and the look of their values.
 
-use crate::rules::looks_generated;
-use crate::words::{is_ordinary, pieces};
+use crate::words::{is_ordinary, looks_generated, pieces};
 
 const MIN_CHARS: usize = 8;
 const SECRET_WORDS: [&str; 14] = [
@@ -89,17 +88,29 @@ pub fn is_too_ordinary(name: &str, value: &str) -> bool {
     is_secret_name(name) && !is_setting(name, value) && !can_be_protected(value)
 }
 
-/// The credentials that a variable holds: its value, and the passwords in a connection string.
+/// What follows a scheme such as `Bearer` or `Token`, if `value` is no more than those two words.
+fn token_after_scheme(value: &str) -> Option<(&str, &str)> {
+    let (scheme, token) = value.trim().split_once(' ')?;
+    let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    (is_scheme && !token.trim().contains(' ')).then(|| (scheme, token.trim()))
+}
+
+/// The credentials that a variable, a header or an option holds: its value, the token after a scheme, and the passwords
+/// in a connection string.
 pub fn credentials_in<'v>(name: &str, value: &'v str) -> Vec<&'v str> {
     let whole = Some(value).filter(|value| is_secret_name(name) && !is_setting(name, value));
+    let token =
+        token_after_scheme(value).filter(|(scheme, _)| whole.is_some() || scheme.eq_ignore_ascii_case("bearer"));
     let in_url = value
         .split_once("://")
         .and_then(|(_, rest)| Some(rest.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1));
     let pairs = value.split([';', '&', '?', ' ']).filter_map(|pair| pair.split_once('='));
+    let pairs = pairs.map(|(key, value)| (key, value.trim_end_matches(',').trim_matches('"')));
     let in_pairs = pairs
         .filter(|(key, value)| (is_secret_name(key) || key.eq_ignore_ascii_case("pwd")) && !is_setting(key, value));
     whole
         .into_iter()
+        .chain(token.map(|(_, token)| token))
         .chain(in_url)
         .chain(in_pairs.map(|(_, value)| value))
         .filter(|value| can_be_protected(value))

@@ -54,3 +54,40 @@ pub fn is_ordinary(text: &[u8]) -> bool {
         && (1..=most_pieces).contains(&pieces(text).count())
         && pieces(text).all(is_piece)
 }
+
+pub fn is_placeholder(secret: &[u8]) -> bool {
+    const SIGNS: [&str; 12] = [
+        "example",
+        "placeholder",
+        "redacted",
+        "changeme",
+        "xxxxxx",
+        "000000000000",
+        "your-",
+        "your_",
+        "-here",
+        "_here",
+        "dummy-",
+        "dummy_",
+    ];
+    let lower = String::from_utf8_lossy(secret).to_lowercase();
+    // In a long random token a short sign turns up by chance, but then not all in one letter case.
+    let spelled = |sign: &str| {
+        [sign.to_owned(), sign.to_uppercase()]
+            .iter()
+            .any(|sign| memchr::memmem::find(secret, sign.as_bytes()).is_some())
+    };
+    SIGNS.iter().any(|sign| lower.contains(sign) && (sign.len() > 6 || spelled(sign)))
+}
+
+/// Whether `secret` looks drawn at random rather than made of words.
+pub fn looks_generated(secret: &[u8]) -> bool {
+    let has = |part: &[u8], class: fn(&u8) -> bool| part.iter().any(class);
+    let random_run = secret.split(|byte| !byte.is_ascii_alphanumeric()).any(|run| {
+        run.len() >= 24 || run.len() >= 16 && (has(run, u8::is_ascii_digit) || has(&run[1..], u8::is_ascii_uppercase))
+    });
+    let count = |class: fn(&u8) -> bool| secret.iter().filter(|byte| class(byte)).count();
+    let mixed =
+        count(u8::is_ascii_uppercase) >= 4 && count(u8::is_ascii_lowercase) >= 4 && has(secret, u8::is_ascii_digit);
+    (random_run || mixed && secret.len() >= 20) && !is_placeholder(secret) && !is_wordy(secret)
+}

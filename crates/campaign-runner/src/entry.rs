@@ -1,12 +1,13 @@
 //! The ways in. Each tells a run with one server from a run with rounds.
 
-use campaign_evidence::StoredRun;
+use campaign_evidence::{PointerUpdate, StoredRun, folder_of, layout};
 use campaign_protocol::{Loaded, Rounds, Selection};
+use campaign_verify::{Conclusion, Target, Trust, audit};
 
 use crate::error::Error;
 use crate::host::Host;
 use crate::options::{Options, RoundOptions};
-use crate::planning::plan::{Plan, free_folder, read_snapshots, select};
+use crate::planning::plan::{Plan, Shared, free_folder, read_snapshots, select};
 use crate::rounds::{self, ArmPlans};
 use crate::run::run_alone;
 use crate::sealing::recover;
@@ -45,19 +46,37 @@ pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
     let folder = free_folder(&loaded.protocol, options)?;
     read_snapshots(loaded)?;
     let plans = match rounds_of(loaded, options) {
-        Some(rounds) => ArmPlans::new(loaded, rounds, options, &folder)?.plans,
+        Some(rounds) => ArmPlans::new(loaded, rounds, options, &folder, 0)?.plans,
         None => vec![Plan::new(loaded, options, &folder)?],
     };
     plans.iter().try_for_each(|plan| inputs::find(loaded, plan, &options.out).map(drop))
 }
 
-/// Seals what a killed run left behind, as failed.
+/// As [`seal_killed_with`], for a run without secret params.
 pub fn seal_killed(run: &StoredRun) -> Result<Sealed, Error> {
-    if run.has_rounds() {
-        rounds::seal_orphan(run)
-    } else if run.is_recording() {
-        recording::seal_orphan(run)
-    } else {
-        recover::seal_orphan(run)
+    seal_killed_with(run, &Options::default())
+}
+
+/// Seals what a killed run left behind, as failed. `options.set` gives its secret params.
+pub fn seal_killed_with(run: &StoredRun, options: &Options) -> Result<Sealed, Error> {
+    if lacks_only_its_pointer(run) && run.finish_moving_the_pointer()? {
+        return Ok(Sealed::of_stored(run)?);
     }
+    let shared = Shared::of_killed(run, options);
+    if run.has_rounds() {
+        rounds::seal_orphan(run, &shared)
+    } else if run.is_recording() {
+        recording::seal_orphan(run, &shared)
+    } else {
+        recover::seal_orphan(run, &shared)
+    }
+}
+
+/// A kill or a full disk can come between the manifest and `latest.json`.
+fn lacks_only_its_pointer(run: &StoredRun) -> bool {
+    let (Ok(record), Ok(folder)) = (run.record(), run.path().canonicalize()) else { return false };
+    run.has(layout::MANIFEST)
+        && folder_of(&folder).ends_with(layout::experiment_folder(&record.experiment))
+        && recover::pointer_update(&folder, &record) == PointerUpdate::Move
+        && audit(&Target::folder(&folder), &Trust::default(), None).conclusion == Conclusion::Intact
 }

@@ -10,7 +10,7 @@ use campaign_protocol::{GoldenCheck, GoldenFile, Loaded, Protocol};
 use campaign_redact::Redactor;
 use serde_json::Value;
 
-use crate::error::Error;
+const UNMET: &str = "its case is unmet, or is a known failure";
 
 /// What `--update` did about one file.
 #[non_exhaustive]
@@ -60,22 +60,6 @@ fn without_links(path: &Path) -> Option<PathBuf> {
     path.ancestors().find_map(resolve)
 }
 
-pub fn refuse_credentials(protocol: &Protocol, redactor: &Redactor) -> std::result::Result<(), Error> {
-    let is_clean = |content: &Value| *redactor.quiet().record(content.clone()) == *content;
-    match protocol
-        .golden_checks
-        .values()
-        .map(|check| &check.file)
-        .find(|file| !file.content.as_ref().is_none_or(is_clean))
-    {
-        Some(file) => Err(Error::Usage(format!(
-            "{} holds a credential; delete it, and `campaign run --update` writes it without",
-            file.path
-        ))),
-        None => Ok(()),
-    }
-}
-
 /// Files that cannot be read, and files that no case uses.
 pub fn warnings(loaded: &Loaded) -> Vec<String> {
     let files = || loaded.protocol.golden_checks.values().map(|check| &check.file);
@@ -115,7 +99,7 @@ pub fn update(
         let refused = |why| GoldenUpdate::Refused { path: path.clone(), why };
         let old = check.file.content.clone().map(|content| check.golden.without_ignored(content));
         updates.push(match values[0].as_ref().filter(|_| values.iter().all(|value| value.is_some())) {
-            None => refused("its case is unmet, or is a known failure"),
+            None => refused(UNMET),
             Some(new) if values.iter().any(|value| value.as_ref() != Some(new)) => {
                 refused("the cases that share it have different values")
             }
@@ -135,4 +119,13 @@ pub fn update(
         });
     }
     Ok(updates)
+}
+
+/// Why files were not written, where no gate of a case says so.
+pub fn failures(updates: &std::result::Result<Vec<GoldenUpdate>, String>) -> Vec<String> {
+    let failure = |update: &GoldenUpdate| match update {
+        GoldenUpdate::Refused { path, why } if *why != UNMET => Some(format!("{path} was not written: {why}")),
+        _ => None,
+    };
+    updates.as_ref().map_or_else(|error| vec![error.clone()], |updates| updates.iter().filter_map(failure).collect())
 }

@@ -29,7 +29,7 @@ mod run;
 mod sealing;
 mod workspace;
 
-pub use entry::{run, run_experiment, run_protocol, seal_killed, validate};
+pub use entry::{run, run_experiment, run_protocol, seal_killed, seal_killed_with, validate};
 pub use error::Error;
 pub use golden::GoldenUpdate;
 pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator, Progress};

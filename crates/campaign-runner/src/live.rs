@@ -22,6 +22,7 @@ use crate::host::{Event, Host};
 use crate::options::Options;
 use crate::planning::plan::Plan;
 use crate::planning::provenance;
+use crate::planning::secrets::RunSecrets;
 use crate::planning::server_plan::{ServerPlan, ServicePlan, read_env_file};
 use crate::workspace;
 
@@ -88,13 +89,13 @@ pub fn catalog_of_command_in(
     argv: &[String],
     env_file: Option<&Path>,
     env: impl Iterator<Item = (String, Option<String>)>,
-    mut secrets: Secrets,
+    secrets: Secrets,
     host: &Host,
 ) -> Result<Redacted<Catalog>, Error> {
     let (command, args) = argv.split_first().ok_or(Error::Usage("the command is empty".into()))?;
     let from_file =
         env_file.map(read_env_file).transpose().map_err(|why| Error::Usage(why.to_string()))?.unwrap_or_default();
-    from_file.iter().for_each(|(name, value)| secrets.add_variable(name, value));
+    let mut secrets = RunSecrets::of_command(&secrets, argv);
     let mut launch = Launch {
         command: command.clone(),
         args: args.to_vec(),
@@ -103,14 +104,19 @@ pub fn catalog_of_command_in(
         base: cwd.into(),
     };
     for (name, value) in from_file.into_iter().map(|(name, value)| (name, Some(value))).chain(env) {
+        secrets.add_variable(&name, value.as_deref().unwrap_or_default());
         match value {
             Some(value) => launch.env.insert(name.into(), value.into()),
             None => launch.env.remove(std::ffi::OsStr::new(&name)),
         };
     }
     let no_services = (&Protocol::default(), &[][..]);
-    let catalog =
-        read_catalog(&ServerPlan::with_defaults(launch), no_services, Arc::new(Redactor::new(secrets)), host)?;
+    let catalog = read_catalog(
+        &ServerPlan::with_defaults(launch),
+        no_services,
+        Arc::new(Redactor::new(secrets.for_redactor())),
+        host,
+    )?;
     Ok(Redacted::derived(Catalog::of_json(&catalog)))
 }
 

@@ -7,7 +7,7 @@ use campaign_course::render::Renderer;
 use campaign_course::{Course, UnredactedInputs, run_json};
 use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Opening};
-use campaign_evidence::{ArtifactRecord, Distrust, PointerUpdate, RunRecord, RunWriter, layout};
+use campaign_evidence::{ArtifactRecord, Epoch, PointerUpdate, RunRecord, RunWriter, layout};
 use campaign_protocol::{Loaded, settings};
 use campaign_redact::Redacted;
 
@@ -38,9 +38,9 @@ pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Seal
         let folder = free_folder(&loaded.protocol, options)?;
         let plan = Plan::new(loaded, options, &folder)?;
         host.listener.hear(host::Event::Secrets(&plan.redactor));
-        golden::refuse_credentials(&loaded.protocol, &plan.redactor)?;
+
         let copies = Copies::new(loaded, &snapshots, &plan.redactor);
-        let run = Run { loaded, options, host, plan: &plan, copies, is_round: false };
+        let run = Run { loaded, options, host, plan: &plan, copies, outer_start: None };
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
         let Some(opened) = run.open(&folder)? else { continue };
         let cases = loaded.protocol.case_ids().filter(|case| selection.has(*case)).count();
@@ -57,9 +57,16 @@ pub fn run_round(
     plan: &Plan,
     snapshots: &Snapshots,
     folder: &Path,
+    outer_start: (Epoch, Clock),
 ) -> Result<Sealed, Error> {
-    let run =
-        Run { loaded, options, host, plan, copies: Copies::new(loaded, snapshots, &plan.redactor), is_round: true };
+    let run = Run {
+        loaded,
+        options,
+        host,
+        plan,
+        copies: Copies::new(loaded, snapshots, &plan.redactor),
+        outer_start: Some(outer_start),
+    };
     run.carry_out(
         run.open(folder)?.ok_or_else(|| Error::Unable("something else is in the place of its folder".into()))?,
     )
@@ -71,8 +78,8 @@ struct Run<'a> {
     host: &'a Host,
     plan: &'a Plan,
     copies: Copies<'a>,
-    /// The run around it has the pointer and the signature.
-    is_round: bool,
+    /// For a round: when the run around it started. That run has the pointer and the signature.
+    outer_start: Option<(Epoch, Clock)>,
 }
 
 /// A run folder that holds its protocol and the first event.
@@ -91,6 +98,9 @@ impl Run<'_> {
         let survey = InputSurvey::take(inputs::find(loaded, plan, &options.out)?, &options.out, &self.host.interrupt)?;
         let clock = Clock::start();
         let mut opening = Opening { inputs: Some(survey.inputs.clone()), ..provenance::opening(loaded, plan, options) };
+        if let Some((epoch, outer_clock)) = self.outer_start {
+            opening.started_at = epoch.plus(outer_clock.now());
+        }
         let mut record = None;
         let fill = |writer: &mut RunWriter| {
             loaded.protocol.own_folders().for_each(|folder| writer.reserve(folder));
@@ -99,13 +109,15 @@ impl Run<'_> {
             opening = plan.redactor.at(layout::EVENTS).record(std::mem::take(&mut opening)).into_inner();
             let first = Event::Opened(Box::new(opening.clone()));
             record.insert(RecordWriter::open(writer.dir())?).event(Duration::ZERO, &Redacted::derived(&first))?;
-            let checks =
-                plan.secrets.declared.iter().map(|value| provenance::declared_check(&opening.campaign_id, value));
-            let so_far = RunRecord { declared_checks: checks.collect(), ..run_json::open(&loaded.protocol, &opening) };
+            let declared_checks = plan.secrets.checks(&opening.campaign_id);
+            let so_far = RunRecord { declared_checks, ..run_json::open(&loaded.protocol, &opening) };
             writer.write_json(layout::RUN, &Redacted::derived(so_far))
         };
-        let writer =
-            if self.is_round { RunWriter::create_bare(folder, fill) } else { RunWriter::create(folder, fill) }?;
+        let writer = if self.outer_start.is_some() {
+            RunWriter::create_bare(folder, fill)
+        } else {
+            RunWriter::create(folder, fill)
+        }?;
         Ok(writer.zip(record).map(|(writer, record)| Opened { writer, record, opening, clock, survey }))
     }
 
@@ -135,7 +147,7 @@ impl Run<'_> {
                 "{names}: an ordinary word cannot be protected as a credential; if it is one, use a longer value"
             ));
         }
-        protocol.warnings.iter().for_each(|(_, warning)| driver.warn(warning));
+        protocol.warnings.iter().for_each(|(line, warning)| driver.warn(&format!("line {line}: {warning}")));
         golden::warnings(loaded).iter().for_each(|warning| driver.warn(warning));
         driver.drive()?;
         let DriverParts { course, mut journal, real, stderr } = driver.into_parts();
@@ -168,17 +180,24 @@ impl Run<'_> {
         self.copy_artifacts(&real, &mut sealer)?;
         let board = course.into_board();
         let golden_values = if sealer.record.tampered.is_empty() { board.golden_values() } else { Default::default() };
+        let golden_updates = golden::update(loaded, &golden_values, &plan.redactor).map_err(|error| error.to_string());
+        for why in golden::failures(&golden_updates) {
+            sealer.note(Event::LeftOut { why })?;
+        }
         let how_to_seal = SealOptions {
             // Without a record, tampered receipts cannot be made again, and the verdict must follow from those that are left.
             board: (!is_record_lost).then_some(board),
-            distrust: Distrust::FilesWithCredentials,
+            unknown_secrets: Vec::new(),
             host: Some(host),
-            key: options.sign.as_deref().filter(|_| !self.is_round),
-            pointer: if options.only.is_empty() && !self.is_round { PointerUpdate::Move } else { PointerUpdate::Keep },
+            key: options.sign.as_deref().filter(|_| self.outer_start.is_none()),
+            pointer: if options.only.is_empty() && self.outer_start.is_none() {
+                PointerUpdate::Move
+            } else {
+                PointerUpdate::Keep
+            },
         };
         let mut sealed = sealer.seal(how_to_seal, warnings_heard)?;
-        sealed.golden_updates =
-            golden::update(loaded, &golden_values, &plan.redactor).map_err(|error| error.to_string());
+        sealed.golden_updates = golden_updates;
         Ok(sealed)
     }
 

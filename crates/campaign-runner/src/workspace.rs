@@ -20,7 +20,14 @@ pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Re
         match source {
             FileSource::Text(text) => dir.create_file(path).and_then(|mut file| file.write_all(text.as_bytes())),
             FileSource::Link(target) => dir.create_link(path, target.as_ref()),
-            FileSource::Copy(from) => copy(&base.join(from), out, dir, Path::new(path)),
+            FileSource::Copy(from) => out.canonicalize().and_then(|out| {
+                // A run that is being made may lie in the folder, under a temporary name.
+                let is_ours = |path: &Path| {
+                    path == out
+                        || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(layout::PARTIAL))
+                };
+                copy(&base.join(from), is_ours, dir, Path::new(path))
+            }),
         }
         .to("make", path)?;
     }
@@ -43,14 +50,11 @@ pub fn make_files(protocol: &Protocol, base: &Path, out: &Path, dir: &Dir) -> Re
     Ok(starts)
 }
 
-/// Copies a file or a folder, links as links, but for the folder `out`.
-pub fn copy(from: &Path, out: &Path, dir: &Dir, to: &Path) -> io::Result<()> {
+/// Copies a file or a folder, links as links, but for what `is_left_out`.
+pub fn copy(from: &Path, is_left_out: impl Fn(&Path) -> bool, dir: &Dir, to: &Path) -> io::Result<()> {
     let from = from.canonicalize()?;
-    let out = out.canonicalize()?;
-    for entry in WalkDir::new(&from)
-        .into_iter()
-        .filter_entry(|entry| entry.path() != out && !entry.file_name().to_string_lossy().starts_with(layout::PARTIAL))
-    {
+
+    for entry in WalkDir::new(&from).into_iter().filter_entry(|entry| !is_left_out(entry.path())) {
         let entry = entry?;
         let target = to.join(entry.path().strip_prefix(&from).unwrap_or(Path::new("")));
         if entry.file_type().is_dir() {

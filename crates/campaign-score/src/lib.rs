@@ -10,7 +10,7 @@ mod stored;
 mod values;
 
 #[doc(hidden)]
-pub use board::{OLD_ARITHMETIC, Scoreboard, Slot};
+pub use board::{INPUT_SCHEMAS, OLD_ARITHMETIC, Scoreboard, Slot, add_input_schemas, unused_defaults};
 #[doc(hidden)]
 pub use cases::{FlowTally, StepResult, Subject, rows_in};
 #[doc(hidden)]

@@ -24,6 +24,8 @@ pub fn audit_in_full(target: &Target, trust: &Trust, threads: Option<usize>) -> 
     let mut full = FullAudit {
         chain: Check::not_checked("it is in no chain"),
         inputs: Check::not_checked("no folder was given to compare them with"),
+        protocol: Check::not_checked("no protocol was given to hold it to"),
+        is_latest: target.pointer.is_some(),
         ..FullAudit::default()
     };
     full.audit.run = target.path.display().to_string();
@@ -53,6 +55,7 @@ pub fn audit_in_full(target: &Target, trust: &Trust, threads: Option<usize>) -> 
     if is_broken && audit.conclusion != Conclusion::Unsealed && target.trouble.is_none() {
         audit.conclusion = Conclusion::Damaged;
     }
+    full.replayed &= full.conclusion == Conclusion::Intact;
     full
 }
 
@@ -101,7 +104,7 @@ fn fill(
     let check_agreement =
         || agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_ours);
     if !is_ours {
-        audit.agreement = check_agreement();
+        audit.agreement = check_agreement().0;
         return check_foreign_files(full, &run, &manifest, threads).map(Some);
     }
     let unfit = || run.invalid(layout::MANIFEST, "`files` is not a list of path, bytes and sha256");
@@ -111,9 +114,10 @@ fn fill(
         let files = list_entries(run.dir(), "").map(|present| files::check(&run, &present, &listing, true, threads));
         (check_agreement(), files)
     };
-    let ((agreement, files), mut deep) =
+    let (((agreement, partial), files), mut deep) =
         alongside(threads, check_files, || check_deeply(&run, &manifest, &KnownHashes::of(&listing), threads));
     audit.agreement = agreement;
+    full.partial = partial;
     (audit.files, full.file_states) = files?;
     if audit.files.state != State::Holds {
         deep = check_deeply(&run, &manifest, &KnownHashes::default(), threads);
@@ -124,6 +128,11 @@ fn fill(
             audit.receipts = receipts;
             audit.verdict = verdict;
             full.notes = notes;
+            let has_its_record =
+                |round: StoredRun| round.record().is_ok_and(|record| !run_json::is_record_lost(&record));
+            full.replayed = full.format_version > Some(1)
+                && audit.receipts.state == State::Holds
+                && run.rounds().flatten().all(has_its_record);
             full.notes.extend(inputs::note_on_changes(&run));
         }
         Err(error) => {

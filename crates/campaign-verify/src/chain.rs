@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use campaign_evidence::{Link, StoredRun, folder_of, layout, sha256_hex};
+use campaign_evidence::{Link, RoundLog, StoredRun, folder_of, layout, sha256_hex};
 
 use crate::report::{Check, FullAudit};
+use crate::resumed::difference_from_source;
 
 /// What a manifest says of the run before it.
 #[derive(PartialEq)]
@@ -21,7 +22,10 @@ struct Member {
     path: PathBuf,
     campaign_id: String,
     manifest_sha256: String,
+    started_at: String,
     finished_at: String,
+    /// `seal` can close such a run after newer ones.
+    is_incomplete: bool,
     /// Such a run never becomes the latest, so no other names it.
     is_partial: bool,
     previous: Previous,
@@ -41,7 +45,9 @@ impl Member {
             path: path.to_owned(),
             campaign_id: record.campaign_id,
             manifest_sha256,
+            started_at: record.started_at,
             finished_at: record.finished_at?,
+            is_incomplete: !record.incomplete.is_empty(),
             is_partial: !record.only.is_empty(),
             previous,
         })
@@ -88,7 +94,11 @@ impl Chain {
         let first_linked = self.members.iter().position(|run| run.previous != Previous::Untold).unwrap_or(usize::MAX);
         let check = |(position, run): (usize, &Member)| match &run.previous {
             Previous::Run(link) if by_hash.contains_key(&*link.manifest_sha256) => {
-                Check::of(Vec::new(), format!("it follows {}", link.campaign_id))
+                let (own, named, real) =
+                    (&run.campaign_id, &link.campaign_id, &by_hash[&*link.manifest_sha256].campaign_id);
+                let problem =
+                    (named != real).then(|| format!("changed link: {own} follows {named}, by the hash of {real}"));
+                Check::of(Vec::from_iter(problem), format!("it follows {named}"))
             }
             Previous::Run(link) => {
                 let is_at_the_start = position <= oldest || run.previous == self.members[oldest].previous;
@@ -104,6 +114,29 @@ impl Chain {
             )),
         };
         self.members.iter().enumerate().map(check).collect()
+    }
+
+    /// For the run that `latest.json` names: a later one that would have moved it on.
+    fn check_pointer(&self, latest: &Member) -> Option<String> {
+        let moves_it = |run: &&Member| {
+            let was_sealed_late =
+                run.is_incomplete && (run.started_at < latest.started_at || !run.path.ends_with(&run.campaign_id));
+            run.named_hash() == Some(&latest.manifest_sha256) && !run.is_partial && !was_sealed_late
+        };
+        let (own, later) = (&latest.campaign_id, &self.members.iter().find(moves_it)?.campaign_id);
+        Some(format!(
+            "latest.json names {own}, though {later} follows it; if that was cut short at its end, `campaign seal` mends this"
+        ))
+    }
+
+    /// For a run that was resumed from one that is here: how it misreports that one.
+    fn check_source(&self, run: &Member) -> Option<String> {
+        let stored = StoredRun::folder(&run.path).ok().filter(StoredRun::has_rounds)?;
+        let resumed = RoundLog::read(&stored).ok()?.schedule.resumed?;
+        let source = Some(&resumed.from).filter(|id| layout::is_campaign_id(id) && **id != run.campaign_id)?;
+        let source = StoredRun::folder(&self.folder.join(source)).ok()?;
+        let why = difference_from_source(&resumed, &source)?;
+        Some(format!("{} was resumed from {}, {why}", run.campaign_id, resumed.from))
     }
 
     /// No run here has the hash that `link` gives.
@@ -156,7 +189,17 @@ fn in_order(mut members: Vec<Member>) -> Vec<Member> {
 pub fn check_chains(audits: &mut [FullAudit]) {
     let ours = audits.iter().filter(|audit| audit.format_version.is_some());
     let chains = Chain::all_of(ours.map(|audit| Path::new(&audit.run)));
-    let checks: HashMap<&Path, Check> = chains.iter().flat_map(|chain| chain.runs().zip(chain.checks())).collect();
+    let latest: HashSet<PathBuf> =
+        audits.iter().filter(|audit| audit.is_latest).map(|audit| PathBuf::from(&audit.run)).collect();
+    let mut checks: HashMap<&Path, Check> = HashMap::new();
+    for chain in &chains {
+        for (run, link) in chain.members.iter().zip(chain.checks()) {
+            let of_pointer = latest.contains(&run.path).then(|| chain.check_pointer(run)).flatten();
+            let more = Vec::from_iter(of_pointer.into_iter().chain(chain.check_source(run)));
+            checks
+                .insert(&run.path, if more.is_empty() { link } else { Check::of([link.problems, more].concat(), "") });
+        }
+    }
     for audit in audits {
         if let Some(check) = checks.get(Path::new(&audit.run)) {
             audit.chain = check.clone();

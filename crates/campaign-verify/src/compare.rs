@@ -1,41 +1,25 @@
 //! Compares a stored file with the one that was derived again.
 
-use campaign_json::preview;
-use serde_json::{Number, Value};
+use campaign_json::{Place, differing_places, preview};
+use serde_json::Value;
 
 const MAX_DIFFERENCES: usize = 5;
 
 /// The first few places at which `stored` is not `derived`. Layout and the order of keys do not count.
 pub fn differences(stored: &Value, derived: &Value) -> Vec<String> {
-    let mut found = Vec::new();
-    compare("", Some(stored), Some(derived), &mut found);
-    found
+    differences_from("the record gives", stored, derived)
 }
 
-fn compare(path: &str, stored: Option<&Value>, derived: Option<&Value>, found: &mut Vec<String>) {
-    match (stored, derived) {
-        _ if stored == derived || found.len() == MAX_DIFFERENCES => {}
-        (Some(Value::Number(stored)), Some(Value::Number(derived))) if is_same_fraction(stored, derived) => {}
-        (Some(Value::Object(stored)), Some(Value::Object(derived))) => {
-            for key in derived.keys().chain(stored.keys().filter(|key| !derived.contains_key(*key))) {
-                let dot = if path.is_empty() { "" } else { "." };
-                compare(&format!("{path}{dot}{key}"), stored.get(key), derived.get(key), found);
-            }
-        }
-        (Some(Value::Array(stored)), Some(Value::Array(derived))) => {
-            for index in 0..stored.len().max(derived.len()) {
-                compare(&format!("{path}[{index}]"), stored.get(index), derived.get(index), found);
-            }
-        }
-        _ => {
-            let show = |value: Option<&Value>| value.map_or("absent".to_owned(), preview);
-            let place = if path.is_empty() { "its content" } else { path };
-            found.push(format!("{place} is {}, but the record gives {}", show(stored), show(derived)));
-        }
-    }
+/// `source` leads the other value in a message.
+pub fn differences_from(source: &str, stored: &Value, other: &Value) -> Vec<String> {
+    let show = |value: Option<&Value>| value.map_or("absent".to_owned(), preview);
+    let describe = |Place { path, a, b }| {
+        format!("{} is {}, but {source} {}", if path.is_empty() { "its content" } else { &path }, show(b), show(a))
+    };
+    differing_places("", [other, stored], MAX_DIFFERENCES, is_same_fraction).into_iter().map(describe).collect()
 }
 
 /// Another tool may spell 0.00001 as 1e-05. But 1.0 is not 1, since an expression can tell them apart.
-fn is_same_fraction(a: &Number, b: &Number) -> bool {
+fn is_same_fraction(a: &Value, b: &Value) -> bool {
     a.is_f64() && b.is_f64() && a.as_f64() == b.as_f64()
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use campaign_course::{Derived, catalog_paths};
+use campaign_course::Derived;
 use campaign_evidence::{
-    FullRecord, NamedServer, Result, RunRecord, StoredRun, is_written_as, layout, sha256_as_written,
+    FullRecord, NamedServer, Result, RunRecord, StoredRun, is_written_as, layout, list_entries, sha256_as_written,
 };
 use campaign_protocol::Protocol;
 use serde::Serialize;
@@ -56,15 +56,18 @@ impl<'r> DerivedFiles<'r> {
         Ok(())
     }
 
-    /// Also has a problem for each receipt, catalog and file of trials that is stored and was not derived.
+    /// Also has a problem for each file in a place of the runner's that neither the record nor the protocol gives.
     pub fn into_problems(mut self, protocol: &Protocol) -> Result<Vec<String>> {
-        if protocol.has_trials() {
-            self.problems.extend(self.trials.into_problems()?);
+        self.problems.append(&mut self.trials.problems);
+        self.paths
+            .extend(self.trials.paths.drain().chain(protocol.copies().map(|copy| copy.path)).chain(protocol.logs()));
+        let mut stored = Vec::from_iter(self.run.has(layout::CATALOG).then(|| layout::CATALOG.to_owned()));
+        for name in [layout::RECEIPTS, layout::INPUTS].into_iter().chain(protocol.own_folders()) {
+            if let Ok(folder) = self.run.dir().open_dir(name) {
+                stored.extend(list_entries(&folder, &format!("{name}/"))?.into_iter().map(|(path, _)| path));
+            }
         }
-        let catalogs = protocol.servers().flat_map(|server| catalog_paths(protocol, server));
-        let receipts = self.run.receipt_files()?.into_iter().map(|(_, path)| path);
-        let stored = receipts.chain(catalogs.filter(|path| self.run.has(path)));
-        let strays = stored.filter(|path| !self.paths.contains(path));
+        let strays = stored.iter().filter(|path| !self.paths.contains(*path) && !layout::is_left_by_macos(path));
         self.problems.extend(strays.map(|path| format!("{path}: the record gives no such file")));
         Ok(self.problems)
     }

@@ -2,10 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use campaign_evidence::archive::has_zip_name;
 use campaign_evidence::foreign::{self, book};
 use campaign_evidence::{Error, IoContext, Result, StoredRun, folder_of, layout};
-use campaign_os::Kind;
+use campaign_os::{Dir, Kind};
 use serde_json::Value;
+
+use crate::listing::Listing;
+use crate::signs;
 
 pub struct Target {
     pub path: PathBuf,
@@ -40,12 +44,20 @@ pub fn discover(path: &Path) -> Result<Vec<Target>> {
     let mut targets = Vec::new();
     if path.metadata().to("open", path)?.is_dir() {
         let mut pointers = Vec::new();
-        walk(path, 0, &mut targets, &mut pointers);
+        walk(path, Seek::AnyRun, 0, &mut targets, &mut pointers);
         pointers.iter().for_each(|pointer| attach(pointer, path, &mut targets));
     } else if path.ends_with(layout::MANIFEST) {
         targets.push(Target::folder(folder_of(path)));
     } else if path.ends_with(layout::POINTER) && names_a_run(folder_of(path)) {
         targets.push(Target::pointer(path));
+    }
+    if targets.is_empty()
+        && let Some(zip) = zips_in(path).first()
+    {
+        return Err(Error::invalid(
+            path,
+            format!("no run was found outside a zip; give one, such as {}", zip.display()),
+        ));
     }
     if targets.is_empty() {
         return Err(Error::invalid(
@@ -54,6 +66,27 @@ pub fn discover(path: &Path) -> Result<Vec<Target>> {
         ));
     }
     Ok(targets)
+}
+
+/// The files right in `folder` that are named like zips.
+pub fn zips_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = Dir::open(folder).and_then(|dir| dir.entries()).unwrap_or_default();
+    let files = entries.into_iter().filter(|(_, kind)| *kind == Kind::File).map(|(name, _)| folder.join(name));
+    files.filter(|file| has_zip_name(file)).collect()
+}
+
+/// The run that `path` lies in: one of ours, or another tool's whose manifest lists all of it.
+pub fn run_around(path: &Path) -> Option<PathBuf> {
+    let is_run = |run: StoredRun| {
+        let listing = run.json(layout::MANIFEST).ok().and_then(|manifest| Listing::read(&manifest));
+        signs::has_our_files(&run) || listing.is_some_and(|listing| listing.is_complete)
+    };
+    path.canonicalize()
+        .ok()?
+        .ancestors()
+        .skip(1)
+        .find(|folder| StoredRun::folder(folder).is_ok_and(is_run))
+        .map(Path::to_owned)
 }
 
 /// Other tools also write a `latest.json`. One that cannot be read may be ours, and is reported.
@@ -76,7 +109,14 @@ fn attach(path: &Path, top: &Path, targets: &mut Vec<Target>) {
     }
 }
 
-fn walk(path: &Path, depth: usize, targets: &mut Vec<Target>, pointers: &mut Vec<PathBuf>) {
+#[derive(Clone, Copy, PartialEq)]
+enum Seek {
+    AnyRun,
+    /// In another tool's run. Its manifest accounts for other manifests inside it, but checks less of ours than we do.
+    OurRuns,
+}
+
+fn walk(path: &Path, mut seek: Seek, depth: usize, targets: &mut Vec<Target>, pointers: &mut Vec<PathBuf>) {
     const MAX_DEPTH: usize = 100;
     let listed = StoredRun::folder(path).and_then(|run| Ok((run.dir().entries().to("list", path)?, run)));
     let (entries, run) = match listed {
@@ -86,24 +126,27 @@ fn walk(path: &Path, depth: usize, targets: &mut Vec<Target>, pointers: &mut Vec
             return targets.push(Target { trouble: Some(trouble), ..Target::folder(path) });
         }
     };
-    let is_ours = crate::signs::has_our_files(&run) || book::is_run(|name| run.has(name));
-    if is_ours || run.has(layout::MANIFEST) {
-        targets.push(Target::folder(path));
-        // A manifest that lists the whole folder accounts for any other manifest inside it.
+    if signs::has_our_files(&run) {
+        return targets.push(Target::folder(path));
+    }
+    let is_of_the_book = book::is_run(|name| run.has(name));
+    if is_of_the_book || run.has(layout::MANIFEST) {
+        let manifest = || run.json(layout::MANIFEST).unwrap_or_default();
+        if seek == Seek::AnyRun || signs::is_ours(&run, &manifest(), None) {
+            targets.push(Target::folder(path));
+        }
         let has_folders = entries.iter().any(|(_, kind)| *kind == Kind::Dir);
-        if is_ours
-            || !has_folders
-            || run.json(layout::MANIFEST).is_ok_and(|manifest| foreign::lists_everything(&manifest))
-        {
-            return;
+        if is_of_the_book || !has_folders || foreign::lists_everything(&manifest()) {
+            seek = Seek::OurRuns;
         }
     }
     for (name, _) in entries.iter().filter(|(name, kind)| {
         *kind == Kind::Dir && name != ".git" && !name.to_string_lossy().starts_with(layout::PARTIAL)
     }) {
-        walk(&path.join(name), depth + 1, targets, pointers);
+        walk(&path.join(name), seek, depth + 1, targets, pointers);
     }
-    if run.has(layout::POINTER) && names_a_run(path) {
+    let is_our_pointer = || run.json(layout::POINTER).is_ok_and(|pointer| pointer.get("format_version").is_some());
+    if run.has(layout::POINTER) && names_a_run(path) && (seek == Seek::AnyRun || is_our_pointer()) {
         pointers.push(path.join(layout::POINTER));
     }
 }

@@ -1,11 +1,12 @@
 //! Compares the hashes of a run's inputs with the files that the auditor has.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 use campaign_evidence::foreign::ends_of;
 use campaign_evidence::{InputFile, StoredRun, layout, list_entries, parallel_map, sha256_of_reader};
 
+use crate::held_to::check_copy;
 use crate::listing::claims_of;
 use crate::report::Check;
 
@@ -31,12 +32,23 @@ pub fn check(run: &StoredRun, dirs: &[PathBuf], threads: Option<usize>) -> Check
             first_few(&elsewhere)
         ),
     };
-    if wanted.is_empty() {
+    if wanted.is_empty() || dirs.is_empty() {
         return Check::not_checked(format!("the run recorded no input that can be looked for{unchecked}"));
     }
     let problems = parallel_map(&wanted, threads, |(): &mut (), file| problem_with(file));
+    let matching = wanted.iter().zip(&problems).filter(|(_, problem)| problem.is_none());
+    let of_copies = check_copies(run, &matching.map(|(file, _)| file).collect::<Vec<_>>(), &dirs[0]);
     let detail = format!("{} inputs match{unchecked}", wanted.len());
-    Check::of(problems.into_iter().flatten().collect(), detail)
+    Check::of(problems.into_iter().flatten().chain(of_copies).collect(), detail)
+}
+
+/// The run was scored by its copies, so a copy of an input must be what that input holds.
+fn check_copies(run: &StoredRun, matching: &[&Dependency], dir: &Path) -> Vec<String> {
+    let Ok(protocol) = campaign_protocol::load::stored(run) else { return Vec::new() };
+    let places: HashSet<PathBuf> =
+        matching.iter().filter_map(|file| file.place.as_ref()?.canonicalize().ok()).collect();
+    let is_input = |source: &str| dir.join(source).canonicalize().is_ok_and(|place| places.contains(&place));
+    protocol.copies().filter(|copy| is_input(copy.source)).flat_map(|copy| check_copy(run, &copy, dir)).collect()
 }
 
 /// Those to compare, and the names of those that cannot be looked for.

@@ -18,11 +18,15 @@
 mod agreement;
 mod audit;
 mod chain;
+mod closing;
 mod compare;
 mod derived_files;
 mod discover;
+mod enclosing;
+mod ending;
 mod files;
 mod format_1;
+mod held_to;
 mod inputs;
 mod listing;
 mod origin;
@@ -31,6 +35,7 @@ mod recording;
 mod replayed;
 mod report;
 mod rescore;
+mod resumed;
 mod rounds;
 mod signs;
 mod stored_verdict;
@@ -40,9 +45,15 @@ mod trials;
 pub use audit::{audit, audit_in_full, audit_with_inputs};
 pub use chain::{Chain, check_chains};
 pub use discover::{Target, discover};
+#[doc(hidden)]
+pub use discover::{run_around, zips_in};
+#[doc(hidden)]
+pub use ending::{ending_of, was_unable};
+#[doc(hidden)]
+pub use held_to::check_protocol;
 pub use listing::{Listed, Listing};
 pub use origin::Trust;
 pub use other_calls::other_calls;
 pub use report::{Audit, Check, Conclusion, FileStates, FullAudit, State};
 #[doc(hidden)]
-pub use rescore::rescore;
+pub use rescore::{rescore, summary_of_round};

@@ -10,9 +10,10 @@ use campaign_redact::could_be_same;
 use campaign_score::read_facts;
 use serde_json::json;
 
+use crate::closing::closing_problems;
 use crate::derived_files::{DerivedFiles, KnownHashes, compare_record, to_json};
 use crate::report::{Check, DeepChecks};
-use crate::stored_verdict;
+use crate::stored_verdict::{self, record_problems};
 use crate::summary::check_summary;
 
 const MAX_CASES_NAMED: usize = 5;
@@ -24,7 +25,7 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord, known: &K
     }
     let mut files = DerivedFiles::new(run, known);
     let replayed = replay(protocol, RecordReader::open(run.dir())?, |derived| files.compare(&derived))?;
-    let wording_sha256 = replayed.wording_sha256.clone().ok_or_else(|| record_stops_early(run))?;
+    let seal = replayed.seal.clone().ok_or_else(|| record_stops_early(run))?;
     let and_trials = if protocol.has_trials() { format!(", {} trials", files.trials.trials) } else { String::new() };
     let mut problems = files.into_problems(protocol)?;
 
@@ -32,7 +33,8 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord, known: &K
     let servers = replayed.course.named_servers(&record.server.executable_sha256);
     problems.extend(compare_record(run, &record, &servers));
     let as_opened = RunRecord { files: replayed.opening.files.clone(), ..record.clone() };
-    problems.extend(stored_verdict::record_problems(run, &as_opened, protocol)?);
+    problems.extend(record_problems(run, &as_opened, protocol)?);
+    problems.extend(closing_problems(run, &replayed.opening, &record, protocol));
     problems.extend(check_opening(protocol, &replayed.opening));
     problems.extend(unreported_finding(replayed.lines_with_finding_markers, &record));
 
@@ -43,7 +45,7 @@ pub fn check(run: &StoredRun, protocol: &Protocol, stored: &RunRecord, known: &K
     let summary = replayed.course.into_board().finish(read_facts(protocol, run, &record)?, &record);
     let detail =
         format!("{} receipts{and_trials}, the catalog and run.json follow from the record", summary.receipt_count);
-    let verdict = check_summary(run, &record, summary, &wording_sha256, &mut notes)?;
+    let verdict = check_summary(run, &record, summary, &seal, &mut notes)?;
     Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
 }
 
@@ -77,7 +79,8 @@ fn check_opening(protocol: &Protocol, opening: &Opening) -> Option<String> {
     });
     let timeout_fits =
         setup::default_timeout(protocol, &evidence).map_or(true, |timeout| timeout == opening.default_timeout);
-    (!server_fits || !timeout_fits)
+    let params_fit = opening.params.0.as_object().is_some_and(|params| params.keys().eq(protocol.params.keys()));
+    (!server_fits || !timeout_fits || !params_fit)
         .then(|| format!("{}: the run was not opened with the protocol's settings", layout::EVENTS))
 }
 

@@ -109,6 +109,28 @@ pub struct FullAudit {
     pub chain: Check,
     /// Whether the files that it depended on are those at hand; see [`crate::audit_with_inputs`]. It has none either.
     pub inputs: Check,
+    /// Whether its protocol, rows and golden files are the auditor's own. It has none either.
+    pub protocol: Check,
+    /// It ran only some cases, wrote its golden files, or is a single round.
+    pub partial: bool,
+    /// All of it was derived again from its events.
+    pub replayed: bool,
+    /// A `latest.json` that was given names it.
+    #[serde(skip)]
+    pub(crate) is_latest: bool,
+}
+
+impl FullAudit {
+    /// Why the run is no full proof of its verdict. `None` if it is intact, our own, whole and replayed.
+    pub fn shortcoming(&self) -> Option<String> {
+        Some(match self.conclusion {
+            Conclusion::Intact if self.partial => "it is partial".to_owned(),
+            Conclusion::Intact if !self.replayed => "it is not replayed from its events".to_owned(),
+            Conclusion::Intact => return None,
+            Conclusion::HashesOnly => "another tool made it".to_owned(),
+            other => format!("it is {other}"),
+        })
+    }
 }
 
 /// How the files of a run stand to its manifest.

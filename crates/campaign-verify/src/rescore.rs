@@ -2,8 +2,9 @@
 
 use campaign_course::{replay, run_json};
 use campaign_evidence::event_log::RecordReader;
-use campaign_evidence::{Result, RunRecord, StoredRun, Summary};
+use campaign_evidence::{Result, RunRecord, StoredRun, Summary, layout};
 use campaign_protocol::Protocol;
+use campaign_redact::holds_marker;
 use campaign_score::{Scoreboard, ScoredRounds, read_facts, record_for_scoring, score_stored};
 
 use crate::derived_files::{DerivedFiles, KnownHashes};
@@ -17,6 +18,18 @@ pub fn rescore(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Resu
         return Ok(ScoredRounds::read(protocol, run, record, rescore_round)?.summary());
     }
     rescore_alone(protocol, run, record)
+}
+
+/// What the run around a round is scored from. A marker may stand in the place of a measure there, so then the record
+/// gives the measures.
+pub fn summary_of_round(round: &StoredRun) -> Result<Summary> {
+    let mut summary = round.summary()?;
+    if let Some(measures) = summary.extra.get_mut(Summary::MEASURES).filter(|measures| holds_marker(measures)) {
+        let protocol = campaign_protocol::load::stored(round).map_err(|why| round.invalid(layout::PROTOCOL, why))?;
+        *measures =
+            rescore_alone(&protocol, round, &round.record()?)?.extra.remove(Summary::MEASURES).unwrap_or_default();
+    }
+    Ok(summary)
 }
 
 fn rescore_alone(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> Result<Summary> {

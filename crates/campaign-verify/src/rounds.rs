@@ -3,16 +3,17 @@
 use std::collections::{BTreeSet, HashSet};
 
 use campaign_course::run_json;
-use campaign_evidence::events::Event;
+use campaign_evidence::events::{Event, ServerSetup};
 use campaign_evidence::rounds::{RoundId, order_of_rounds};
-use campaign_evidence::{Result, RoundLog, RunRecord, StoredRun, layout, list_entries, parallel_map, sha256_hex};
-use campaign_protocol::{Protocol, Rounds};
-use campaign_redact::could_be_same;
+use campaign_evidence::{Result, RoundLog, StoredRun, layout, list_entries, parallel_map, sha256_hex};
+use campaign_protocol::{Param, Protocol, Rounds};
 use campaign_score::ScoredRounds;
 
-use crate::derived_files::compare_record;
+use crate::derived_files::{DerivedFiles, KnownHashes, compare_record};
+use crate::enclosing::EnclosingRun;
 use crate::replayed::{ONE_ROUND, record_stops_early};
-use crate::report::{Check, Conclusion, DeepChecks, FullAudit};
+use crate::report::{Check, DeepChecks, FullAudit};
+use crate::rescore::summary_of_round;
 use crate::summary::check_summary;
 
 const MAX_NOTES: usize = 10;
@@ -26,35 +27,50 @@ pub fn check(
 ) -> Result<DeepChecks> {
     let plan = protocol.rounds.as_ref().ok_or_else(|| run.invalid(layout::PROTOCOL, "it has no arms or rounds"))?;
     let round_log = RoundLog::read(run)?;
-    let Some((_, Event::Sealed { wording_sha256 })) = round_log.events.last() else {
+    let Some((_, Event::Sealed(seal))) = round_log.events.last() else {
         return Err(record_stops_early(run));
     };
-    let (record, _) = run_json::of_rounds(protocol, &round_log);
+    let (record, ending) = run_json::of_rounds(protocol, &round_log);
     let mut problems = compare_record(run, &record, &[]);
-    problems.extend(check_schedule(plan, &round_log).err().map(|why| format!("{}: {why}", layout::EVENTS)));
+    problems.extend(check_schedule(protocol, plan, &round_log).err().map(|why| format!("{}: {why}", layout::EVENTS)));
     if record.protocol_sha256 != sha256_hex(&run.read(layout::PROTOCOL)?) {
         problems.push("protocol.json is not the protocol that run.json names".to_owned());
     }
     let kept: Vec<&RoundId> = round_log.kept(&record.tampered).collect();
     problems.extend(strays(run, &kept)?);
+    problems.extend(DerivedFiles::new(run, &KnownHashes::default()).into_problems(protocol)?);
+    let streams = [layout::TRANSCRIPT, layout::STDERR].map(str::to_owned).into_iter().chain(protocol.logs());
+    let written = streams.filter(|path| run.dir().size(path).is_ok_and(|bytes| bytes > 0));
+    problems.extend(written.map(|path| format!("{path}: it is not empty, though only the rounds have servers")));
+    let opening = &round_log.opening;
+    let has_setup = opening.setups().ne([&ServerSetup::default()]) || !opening.default_timeout.is_zero();
+    if has_setup
+        || record.server.executable_sha256.is_some()
+        || !record.files.is_empty()
+        || !record.artifacts.is_empty()
+    {
+        problems.push("the record tells of a server or of files, which only the rounds have".to_owned());
+    }
 
-    let whole = EnclosingRun { run, round_log: &round_log, record: &record };
+    let whole = EnclosingRun::new(run, &round_log, &record, ending);
     let audits = parallel_map(&kept, threads, |(): &mut (), id| whole.check_round(id, &audit));
     let mut notes = notes_on_resuming(&round_log);
-    for (id, (found, noted)) in kept.iter().zip(audits) {
+
+    for (id, (found, audited)) in kept.iter().zip(audits) {
         problems.extend(found.into_iter().map(|problem| format!("{}: {problem}", id.folder())));
         // Each round says of itself that it is only one.
-        let new: Vec<String> = noted.into_iter().filter(|note| !notes.contains(note) && note != ONE_ROUND).collect();
+        let new: Vec<String> =
+            audited.notes.into_iter().filter(|note| !notes.contains(note) && note != ONE_ROUND).collect();
         notes.extend(new.into_iter().take(MAX_NOTES.saturating_sub(notes.len())));
     }
     if !problems.is_empty() {
         let verdict = Check::not_checked("the rounds do not hold");
         return Ok(DeepChecks { receipts: Check::of(problems, ""), verdict, notes });
     }
-    let summary = ScoredRounds::read(protocol, run, &record, StoredRun::summary)?.summary();
+    let summary = ScoredRounds::read(protocol, run, &record, summary_of_round)?.summary();
     let planned = plan.count * plan.arms.len() as u64;
     let detail = format!("{} of {planned} rounds are there, and each follows from its record", kept.len());
-    let verdict = check_summary(run, &record, summary, wording_sha256, &mut notes)?;
+    let verdict = check_summary(run, &record, summary, seal, &mut notes)?;
     Ok(DeepChecks { receipts: Check::of(problems, detail), verdict, notes })
 }
 
@@ -70,17 +86,38 @@ enum ScheduleError {
     TooManyAtOnce(usize),
     #[error("the params of the arm {0} are not the protocol's")]
     OtherParams(String),
+    #[error("its params are not those that its arms share")]
+    UnsharedParams,
     #[error("it holds an event that only a run with a server has")]
     OtherEvent,
 }
 
-fn check_schedule(plan: &Rounds, round_log: &RoundLog) -> std::result::Result<(), ScheduleError> {
+fn check_schedule(protocol: &Protocol, plan: &Rounds, round_log: &RoundLog) -> std::result::Result<(), ScheduleError> {
     let schedule = &round_log.schedule;
-    for (name, arm) in &plan.arms {
-        let mut literals = arm.params.iter().filter_map(|(param, value)| Some((param, value.literal()?)));
-        if !literals.all(|(param, value)| could_be_same(value, &schedule.params.0[name][param])) {
+    for (name, params) in schedule.params.0.as_object().into_iter().flatten() {
+        if !plan.arms.contains_key(name)
+            || params.as_object().is_none_or(|params| params.keys().any(|param| !protocol.params.contains_key(param)))
+        {
             return Err(ScheduleError::OtherParams(name.clone()));
         }
+    }
+    for (name, arm) in &plan.arms {
+        let is_as_written = |(param, declared): (&String, &Param)| {
+            let scheduled = schedule.params.0[name].get(param);
+            match arm.params.get(param) {
+                Some(of_arm) => of_arm.literal().is_none_or(|value| scheduled == Some(value)),
+                // Only a template can differ from round to round.
+                None => {
+                    scheduled.is_some() || declared.default.as_ref().is_some_and(|default| default.literal().is_none())
+                }
+            }
+        };
+        if !protocol.params.iter().all(is_as_written) {
+            return Err(ScheduleError::OtherParams(name.clone()));
+        }
+    }
+    if round_log.opening.params.0 != schedule.shared_params() {
+        return Err(ScheduleError::UnsharedParams);
     }
     let order = order_of_rounds(plan.arms.keys(), plan.count, schedule.seed);
     let mut left: BTreeSet<&RoundId> = order.iter().collect();
@@ -133,47 +170,4 @@ fn notes_on_resuming(round_log: &RoundLog) -> Vec<String> {
         notes.push(format!("these attempts were cut short and are not here: {}", resumed.replaced.join(", ")));
     }
     notes
-}
-
-/// What every round must fit.
-struct EnclosingRun<'a> {
-    run: &'a StoredRun,
-    round_log: &'a RoundLog,
-    record: &'a RunRecord,
-}
-
-impl EnclosingRun<'_> {
-    /// The round's problems, and its notes.
-    fn check_round(&self, id: &RoundId, audit: impl Fn(&StoredRun) -> FullAudit) -> (Vec<String>, Vec<String>) {
-        let round = match self.run.round(&id.folder()) {
-            Ok(round) if !round.has_rounds() => round,
-            _ => return (vec!["the record says that this round was sealed, and it is missing".to_owned()], Vec::new()),
-        };
-        let audited = audit(&round);
-        let mut problems: Vec<String> = audited.checks().iter().flat_map(|(_, check)| check.problems.clone()).collect();
-        if audited.conclusion != Conclusion::Intact && problems.is_empty() {
-            problems.push(format!("it is {}", audited.conclusion));
-        }
-        let record = round.record().unwrap_or_default();
-        let mut params = self.round_log.schedule.params.0[&id.arm].as_object().into_iter().flatten();
-        let is_from_older_run =
-            self.round_log.taken_over(id).is_some() && (2..self.record.format_version).contains(&record.format_version);
-        let rules = [
-            (
-                audited.manifest_sha256.as_ref() == self.round_log.sealed.get(id),
-                "its manifest is not the one that was sealed",
-            ),
-            (record.campaign_id == self.round_log.campaign_id_of(id), "it is another round, or one of another run"),
-            (record.format_version == self.record.format_version || is_from_older_run, "it has another format"),
-            (record.protocol_sha256 == self.record.protocol_sha256, "it ran another protocol"),
-            (record.only == self.record.only, "it ran another choice of cases"),
-            (
-                params.all(|(name, value)| could_be_same(value, &record.params[name])),
-                "it ran with other params than its arm's",
-            ),
-            (round.has_the_inputs_of(self.run), "it ran with other rows, golden files or another snapshot"),
-        ];
-        problems.extend(rules.into_iter().filter(|(holds, _)| !holds).map(|(_, problem)| problem.to_owned()));
-        (problems, audited.notes)
-    }
 }

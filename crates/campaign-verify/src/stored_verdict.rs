@@ -94,6 +94,7 @@ pub fn differences(stored: &Summary, scored: &Summary) -> Vec<String> {
             "official_complete or partial",
             (stored.official_complete, stored.partial) == (scored.official_complete, scored.partial),
         ),
+        ("a key", stored.extra.keys().all(|key| scored.extra.contains_key(key))),
         ("format_version", stored.format_version == scored.format_version),
         ("blockers", stored.blockers == scored.blockers),
         ("receipt_count", stored.receipt_count == scored.receipt_count),

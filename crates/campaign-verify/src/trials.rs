@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use campaign_evidence::{FullReceipt, Result, StoredRun, TrialReader, layout, list_entries};
+use campaign_evidence::{FullReceipt, Result, StoredRun, TrialReader, layout};
 
 use crate::compare::differences;
 
@@ -19,9 +19,10 @@ pub struct TrialCheck<'r> {
     run: &'r StoredRun,
     /// By case, while its trials come.
     open: BTreeMap<String, OpenFile<'r>>,
-    paths: HashSet<String>,
+    /// Those of the cases that have ended.
+    pub paths: HashSet<String>,
     pub trials: u64,
-    problems: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 impl<'r> TrialCheck<'r> {
@@ -63,14 +64,5 @@ impl<'r> TrialCheck<'r> {
             self.problems.push(format!("{path}: it has {} trials, and the record gives {derived}", reader.lines()));
         }
         self.paths.insert(path);
-    }
-
-    pub fn into_problems(mut self) -> Result<Vec<String>> {
-        if let Ok(folder) = self.run.dir().open_dir(layout::TRIALS) {
-            let stored = list_entries(&folder, &format!("{}/", layout::TRIALS))?.into_iter().map(|(path, _)| path);
-            let others = stored.filter(|path| !self.paths.contains(path) && !layout::is_left_by_macos(path));
-            self.problems.extend(others.map(|path| format!("{path}: the record gives no such file")));
-        }
-        Ok(self.problems)
     }
 }

@@ -9,6 +9,8 @@ mod payload;
 pub use events::{SseEvent, SseReader};
 pub use lines::{Frame, LineReader};
 pub use message::{Line, Message, Reply, is_reply_to, read_line, salvage_id};
+#[doc(hidden)]
+pub use payload::blocks_beside_the_payload;
 pub use payload::{
     Decode, first_released_payload_of, is_tool_error, joined_text, joined_text_with_resources, payload_of,
 };

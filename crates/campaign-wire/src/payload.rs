@@ -70,6 +70,12 @@ fn blocks(result: &Value) -> impl Iterator<Item = &Value> {
     list("content").chain(list("contents")).chain(list("messages").map(|message| &message["content"]))
 }
 
+/// The blocks of a tool result that no payload holds, such as images and embedded resources.
+#[doc(hidden)]
+pub fn blocks_beside_the_payload(result: &Value) -> impl Iterator<Item = &Value> {
+    result["content"].as_array().into_iter().flatten().filter(|block| block.is_object() && !block["text"].is_string())
+}
+
 fn text_blocks(result: &Value) -> impl Iterator<Item = &Value> {
     blocks(result).map(|block| &block["text"]).filter(|text| text.is_string())
 }

@@ -113,7 +113,12 @@ pub enum Command {
     },
     /// Seal what a killed run left behind, as failed
     #[command(after_help = "Example:\n  campaign seal validation/experiment_demo/real_mcp_20260801T100000Z")]
-    Seal { run: PathBuf },
+    Seal {
+        run: PathBuf,
+        /// Give a secret param of the run, so that its files can be searched for it
+        #[arg(long, value_name = "NAME=VALUE")]
+        set: Vec<String>,
+    },
     /// Find credentials in files; prints the place and the rule, never the value
     #[command(after_help = "Example:\n  campaign scan validation logs/server.log")]
     Scan {
@@ -335,9 +340,15 @@ pub struct Verify {
     /// Compare the recorded inputs with the files here; the first DIR stands for the protocol's folder
     #[arg(long, value_name = "DIR")]
     pub inputs: Vec<PathBuf>,
-    /// Exit 1 if a run is missing from the midst of an experiment, or was changed after the next was sealed
+    /// Exit 1 if a run is missing from the midst of an experiment, or if a link or latest.json is not as it was left
     #[arg(long)]
     pub chain: bool,
+    /// Exit 1 unless every run is intact, made by campaign, not partial, and replayed from its events
+    #[arg(long)]
+    pub strict: bool,
+    /// Demand this protocol, with its rows and golden files; give one for each experiment
+    #[arg(long, value_name = "FILE")]
+    pub protocol: Vec<PathBuf>,
     #[command(flatten)]
     pub json: Json,
 }

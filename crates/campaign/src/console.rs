@@ -117,6 +117,7 @@ impl Console {
         let renamed = self.renamed.read().unwrap_or_else(PoisonError::into_inner);
         renamed
             .iter()
+            .rev()
             .fold(text.to_owned(), |text, (temporary, shown)| text.replace(&escape(temporary), &escape(shown)))
     }
 

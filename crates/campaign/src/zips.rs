@@ -22,6 +22,12 @@ pub fn zip_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|start| start.exists()).filter(|start| is_zip(start))
 }
 
+/// The only zip in a folder that holds no run.
+fn sole_zip_in(folder: &Path) -> Option<PathBuf> {
+    let zips = campaign_verify::zips_in(folder);
+    <[PathBuf; 1]>::try_from(zips).ok().filter(|_| campaign_verify::discover(folder).is_err()).map(|[sole]| sole)
+}
+
 /// For a command that changes a run.
 pub fn refuse_zip(path: &Path) -> Result<&Path> {
     match zip_of(path) {
@@ -47,9 +53,15 @@ impl<'c> Zips<'c> {
     /// Where `path` is on disk. One that has nothing to do with a zip stays as it is.
     pub fn tree(&mut self, path: &Path) -> Result<PathBuf> {
         let Some(zip) = zip_of(path) else { return Ok(path.to_owned()) };
-        let mut place = self.unpack(zip)?;
+        let mut place = self.unpack(zip, zip)?;
+        let folder = place.clone();
         place.extend(path.strip_prefix(zip)?);
-        Ok(place)
+        // A CI service puts its own zip around ours. No third is opened, so that the limit on size means something.
+        let place = if place == folder { sole_zip_in(&folder).unwrap_or(place) } else { place };
+        let Some(inner) = zip_of(&place).filter(|inner| has_zip_name(inner)) else { return Ok(place) };
+        let mut inner_place = self.unpack(inner, &zip.join(inner.strip_prefix(&folder)?))?;
+        inner_place.extend(place.strip_prefix(inner)?);
+        Ok(inner_place)
     }
 
     pub fn trees(&mut self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -68,7 +80,7 @@ impl<'c> Zips<'c> {
     /// As [`Zips::tree`], for a command that takes one run: the zip's only one, or else the one that its only pointer names.
     pub fn run(&mut self, path: &Path) -> Result<PathBuf> {
         let place = self.tree(path)?;
-        if !is_zip(path) {
+        if !is_zip(path) && (place == path || !has_zip_name(path)) {
             return Ok(place);
         }
         let targets = campaign_verify::discover(&place)?;
@@ -85,7 +97,8 @@ impl<'c> Zips<'c> {
         }
     }
 
-    fn unpack(&mut self, zip: &Path) -> Result<PathBuf> {
+    /// Messages call it `shown`.
+    fn unpack(&mut self, zip: &Path, shown: &Path) -> Result<PathBuf> {
         // It lies one level down, so that the folder above it is ours too.
         let folder_in = |temporary: &TempDir| temporary.path().join("zip");
         if let Some((_, temporary)) = self.unpacked.iter().find(|(known, _)| known == zip) {
@@ -96,7 +109,7 @@ impl<'c> Zips<'c> {
         let temporary = tempfile::Builder::new().prefix(layout::PARTIAL).tempdir().map_err(unable)?;
         let folder = folder_in(&temporary);
         campaign_os::create_private_dir(&folder).map_err(unable)?;
-        self.console.rename(&folder, zip);
+        self.console.rename(&folder, shown);
         unpack(zip, &folder, limits()?)?;
         self.unpacked.push((zip.to_owned(), temporary));
         Ok(folder)

@@ -183,6 +183,13 @@ impl<'p> Calls<'p> {
     ) -> Accepted {
         let (id, open) =
             self.take(path, |waiting| matches!(waiting, Waiting::LocalStart | Waiting::LocalEnd { .. }))?;
+        let is_too_early = match open.waiting {
+            Waiting::LocalEnd { began } => time < began,
+            _ => !matches!(ending.redacted, LocalEnding::NotStarted { .. }),
+        };
+        if is_too_early && run.protocol.evidence_rules.has_one_clock() {
+            return Err(Contradiction::TooEarly);
+        }
         run.timers.cancel(id);
         self.finish_local(id, open, ending, time, run);
         Ok(())

@@ -85,14 +85,17 @@ fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &m
     let reads_catalog = |requires: &&Requires| {
         [&requires.tools, &requires.arguments, &requires.capabilities].iter().any(|names| !names.is_empty())
     };
-    // An announcement of new tools can still be on its way, so nothing counts as missing by an earlier list.
-    let for_requirements = requirements.iter().any(reads_catalog)
-        && (run.servers[open.server()].has_stale_tools() || !missing_from_catalog(open, requirements, run).is_empty());
+    let reads_tools = requirements.iter().any(reads_catalog);
+    // An announcement of new tools can still be on its way, so what is missing is looked for in a new list.
+    let is_missing = reads_tools && !missing_from_catalog(open, requirements, run).is_empty();
     open.checked.call_flaw = call_flaw(open, run);
-    let for_flaw =
+    let is_flawed =
         open.checked.call_flaw.is_some() && run.protocol.rules >= Rules::Format2 && !open.place.def().is_invalid;
-    if (for_requirements || for_flaw || run.servers[open.server()].session.has_announced_other_tools())
-        && !open.checked.has_current_tools
+    let server = &mut run.servers[open.server()];
+    let is_suspect = is_missing || is_flawed || reads_tools && server.has_stale_tools();
+    if !open.checked.has_current_tools
+        && (server.session.has_announced_other_tools()
+            || is_suspect && server.tools.may_list_on_suspicion(run.protocol.evidence_rules))
     {
         open.checked.has_current_tools = true;
         run.servers[open.server()].refresh_tools(now);
@@ -104,7 +107,7 @@ fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &m
 fn call_flaw<'p>(open: &OpenCall<'p>, run: &mut Context<'p>) -> Option<String> {
     let call = &open.checked.rendered.as_ref()?.redacted;
     let (tool, arguments) = render::tool_call(open.rendering.call.action, &call.target.0, &call.arguments.0)?;
-    run.servers[open.server()].tools.call_flaw(tool, arguments)
+    run.servers[open.server()].tools.call_flaw(tool, arguments, run.protocol.evidence_rules)
 }
 
 fn missing_from_catalog<'p>(open: &OpenCall<'p>, requirements: &[&Requires], run: &Context<'p>) -> Vec<String> {

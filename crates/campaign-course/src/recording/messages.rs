@@ -5,17 +5,33 @@ use campaign_wire::Reply;
 use serde_json::Value;
 
 pub enum Message {
-    Request { id: Value, method: String, params: Value },
-    Response { id: Value, reply: Reply },
-    Notification { method: String, params: Value },
+    Request {
+        id: Value,
+        method: String,
+        params: Value,
+    },
+    Response {
+        id: Value,
+        reply: Reply,
+    },
+    Notification {
+        method: String,
+        params: Value,
+    },
+    /// The other side may be more lenient, and read it.
+    Unreadable,
 }
 
-/// None in a line that is no JSON, which the other side cannot have read either.
+/// None in a line without an object, or in the error that answers an unreadable one.
 pub fn messages_in(line: &[u8]) -> Vec<Message> {
     match campaign_json::parse(&String::from_utf8_lossy(line), Limits::MESSAGE) {
-        Ok(Value::Array(batch)) => batch.into_iter().filter_map(classify).collect(),
-        Ok(single) => Vec::from_iter(classify(single)),
-        Err(_) => Vec::new(),
+        Ok(Value::Array(batch)) => {
+            batch.into_iter().filter(|item| item.is_object() || item.is_array()).filter_map(classify).collect()
+        }
+        Ok(single @ Value::Object(_)) => Vec::from_iter(classify(single)),
+        Ok(_) => Vec::new(),
+        Err(_) if !line.contains(&b'{') => Vec::new(),
+        Err(_) => vec![Message::Unreadable],
     }
 }
 
@@ -30,5 +46,9 @@ fn classify(mut message: Value) -> Option<Message> {
         });
     }
     let error = take("error").filter(|error| !error.is_null()).map(Reply::Error);
-    Some(Message::Response { id: id?, reply: error.or(take("result").map(Reply::Result))? })
+    match (id, error.or(take("result").map(Reply::Result))) {
+        (Some(id), Some(reply)) => Some(Message::Response { id, reply }),
+        (None, Some(Reply::Error(_))) => None,
+        _ => Some(Message::Unreadable),
+    }
 }

@@ -121,8 +121,23 @@ impl Observer {
                         self.end_without_result(call, Outcome::Timeout, json!({"message": CANCELLED}), time);
                     }
                 }
-                (_, Message::Notification { .. }) => {}
+                (Direction::Sent, Message::Unreadable) => {
+                    self.note_missed_call("is no JSON-RPC message, as with NaN in it")
+                }
+                (Direction::Sent, Message::Notification { method, .. }) if method == "tools/call" => {
+                    self.note_missed_call("calls a tool without an id")
+                }
+                (_, Message::Notification { .. } | Message::Unreadable) => {}
             }
+        }
+    }
+
+    /// The server may carry it out all the same, so the receipts cannot tell what the client did.
+    fn note_missed_call(&mut self, flaw: &str) {
+        let why =
+            format!("a line of the client's {flaw}; it was passed on and is in transcript.jsonl, but has no receipt");
+        if self.rules.recording_misses_no_call() && !self.record.incomplete.contains(&why) {
+            self.record.incomplete.push(why);
         }
     }
 
@@ -159,7 +174,7 @@ impl Observer {
         let action = call.receipt.action;
         let target = call.receipt.tool.clone().map_or(call.receipt.target.clone(), Value::from);
         let flaw = tool_call(action, &target, &call.receipt.arguments)
-            .and_then(|(tool, arguments)| self.catalog.tools.as_mut()?.call_flaw(tool, arguments));
+            .and_then(|(tool, arguments)| self.catalog.tools.as_mut()?.call_flaw(tool, arguments, self.rules));
         let flaw = flaw.map(|flaw| format!("the case {} {flaw}", call.receipt.case));
         call.receipt.added.extend(flaw.map(|flaw| (FullReceipt::CALL_FLAW.to_owned(), flaw.into())));
         self.open.insert(self.calls, call);

@@ -11,7 +11,7 @@ use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedC
 use campaign_evidence::{Epoch, NamedServer, RunRecord, Start};
 use campaign_protocol::cases::Entry;
 use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
-use campaign_score::{OLD_ARITHMETIC, Scoreboard};
+use campaign_score::{OLD_ARITHMETIC, Scoreboard, unused_defaults};
 use serde_json::Value;
 
 use self::services::Services;
@@ -232,7 +232,12 @@ impl<'p> Course<'p> {
 
     pub fn on_received(&mut self, process: u64, line: Incoming, time: Duration) -> Result<(), Contradiction> {
         self.observe(time);
-        self.server_of(process)?.session.on_line(line, time);
+        let has_one_clock = self.run.protocol.evidence_rules.has_one_clock();
+        let session = &mut self.server_of(process)?.session;
+        if has_one_clock && time < session.earliest_time_of(&line) {
+            return Err(Contradiction::TooEarly);
+        }
+        session.on_line(line, time);
         Ok(())
     }
 
@@ -431,6 +436,9 @@ impl<'p> Course<'p> {
             ServerReport::CameUp(catalog) if self.run.servers[server].generation == 1 => {
                 self.run.board.set_catalog(server, protocol.server_name(server), catalog.redacted.clone());
                 self.run.order(Order::Catalog(server, catalog));
+                self.run
+                    .orders
+                    .extend(unused_defaults(&self.run.board.input_schemas, protocol).into_iter().map(Order::Warn));
             }
             ServerReport::CameUp(_) => {}
             ServerReport::Crashed(how) => {

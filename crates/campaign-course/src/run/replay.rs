@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use campaign_evidence::event_log::{Item, LineInfo, RecordReader};
-use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::events::{Event, Opening, Seal};
 use campaign_evidence::{Direction, Result};
 use campaign_protocol::{CaseId, Protocol};
 use campaign_redact::has_finding_marker;
@@ -20,7 +20,7 @@ pub struct Replayed<'p> {
     pub course: Course<'p>,
     pub opening: Opening,
     /// From the `Sealed` event, if the record ends with one.
-    pub wording_sha256: Option<String>,
+    pub seal: Option<Seal>,
     /// Cases that read something which the evidence does not hold, so that their calls are taken on trust.
     pub cases_taken_on_trust: BTreeSet<CaseId>,
     /// Lines that were sent, and of which a part is redacted or unknown.
@@ -44,7 +44,7 @@ pub fn replay<'p>(
     let mut replayed = Replayed {
         course: Course::new(protocol, &opening, UnredactedInputs::default()).map_err(|why| record.invalid(why))?,
         opening: *opening,
-        wording_sha256: None,
+        seal: None,
         cases_taken_on_trust: BTreeSet::new(),
         lines_taken_on_trust: 0,
         observations: 0,
@@ -80,7 +80,7 @@ impl Replayed<'_> {
     }
 
     fn feed_line(&mut self, info: LineInfo, bytes: &[u8]) -> std::result::Result<(), Contradiction> {
-        self.wording_sha256 = None;
+        self.seal = None;
         self.lines_with_finding_markers += u64::from(has_finding_marker(bytes));
         if info.direction == Direction::Received {
             let setup = self.course.owner_of(info.process).and_then(|server| self.opening.setups().nth(server));
@@ -94,7 +94,7 @@ impl Replayed<'_> {
 
     /// Checks what the course itself takes on trust from the driver.
     fn check_event(&mut self, event: &Event) -> std::result::Result<(), Contradiction> {
-        self.wording_sha256 = None;
+        self.seal = None;
         match event {
             Event::Rendered { case, call } => {
                 let Some((root, Some(expectation))) = self.expectations.remove(case) else {
@@ -115,7 +115,7 @@ impl Replayed<'_> {
                 }
             }
             Event::Returned { .. } | Event::Missing { .. } | Event::Decided { .. } => self.observations += 1,
-            Event::Sealed { wording_sha256 } => self.wording_sha256 = Some(wording_sha256.clone()),
+            Event::Sealed(seal) => self.seal = Some(seal.clone()),
             _ => {}
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use campaign_evidence::{Outcome, Receipt};
+use campaign_evidence::{EvidenceRules, Outcome, Receipt};
 use campaign_json::did_you_mean;
 use campaign_protocol::Requires;
 use campaign_redact::has_marker;
@@ -11,6 +11,11 @@ use serde_json::Value;
 use crate::schema::{Patterns, Violation, validate};
 use crate::servers::revisions::{error_schema, is_plain_tool_result, result_schema};
 
+/// Finding the nearest name takes a pass over all tools.
+const MAX_HINTS: usize = 20;
+/// Listing again on suspicion may take this many tools in all, and this many more for each suspicion.
+const LISTING_ALLOWANCE: (usize, usize) = (10_000, 2);
+
 #[derive(Default)]
 pub struct Tools {
     by_name: BTreeMap<String, Value>,
@@ -18,6 +23,11 @@ pub struct Tools {
     revision: String,
     result_schemas: HashMap<String, Value>,
     patterns: Patterns,
+    /// By the name of an unknown tool.
+    hints: HashMap<String, String>,
+    /// How many tools have been listed again on suspicion, and how many calls have had one.
+    listed_on_suspicion: usize,
+    suspicions: usize,
 }
 
 impl Tools {
@@ -31,7 +41,11 @@ impl Tools {
     pub fn replace(&mut self, tools: Vec<Value>) {
         // In reverse, so that the first of two tools with one name wins.
         let named = tools.into_iter().rev().filter_map(|tool| Some((tool["name"].as_str()?.to_owned(), tool)));
-        self.by_name = named.collect();
+        let by_name: BTreeMap<String, Value> = named.collect();
+        if !by_name.keys().eq(self.by_name.keys()) {
+            self.hints.clear();
+        }
+        self.by_name = by_name;
     }
 
     /// Null for a tool that is not listed.
@@ -57,21 +71,38 @@ impl Tools {
     }
 
     /// How a tool call breaks the catalog. It completes "the case …".
-    pub fn call_flaw(&mut self, name: &str, arguments: Option<&Value>) -> Option<String> {
+    pub fn call_flaw(&mut self, name: &str, arguments: Option<&Value>, rules: EvidenceRules) -> Option<String> {
         if has_marker(name.as_bytes()) {
             return None;
         }
         let Some(tool) = self.by_name.get(name) else {
-            return Some(format!(
-                "calls the unknown tool `{name}`; {}",
-                did_you_mean(name, self.by_name.keys().map(String::as_str))
-            ));
+            return Some(format!("calls the unknown tool `{name}`{}", self.hint_for(name, rules)));
         };
         let no_arguments = Value::Object(Default::default());
         let arguments = arguments.unwrap_or(&no_arguments);
         // A schema that cannot be used is the server's fault, and says nothing of the case.
         let violations = validate(tool.get("inputSchema")?, arguments, &mut self.patterns).ok()?;
         describe(&violations).map(|broken| format!("has arguments that break the inputSchema of `{name}`: {broken}"))
+    }
+
+    fn hint_for(&mut self, unknown: &str, rules: EvidenceRules) -> String {
+        let hint = || format!("; {}", did_you_mean(unknown, self.by_name.keys().map(String::as_str)));
+        if !rules.bounds_explanations() {
+            return hint();
+        }
+        if self.hints.len() < MAX_HINTS && !self.hints.contains_key(unknown) {
+            self.hints.insert(unknown.to_owned(), hint());
+        }
+        self.hints.get(unknown).cloned().unwrap_or_default()
+    }
+
+    /// A call does not fit the list, though the server has announced no change. Whether to list again all the same.
+    pub fn may_list_on_suspicion(&mut self, rules: EvidenceRules) -> bool {
+        let (at_first, for_each) = LISTING_ALLOWANCE;
+        self.suspicions += 1;
+        let may = !rules.bounds_explanations() || self.listed_on_suspicion < at_first + for_each * self.suspicions;
+        self.listed_on_suspicion += if may { self.by_name.len() } else { 0 };
+        may
     }
 
     /// How a reply breaks the revision's schema, or the `outputSchema` of `tool`.

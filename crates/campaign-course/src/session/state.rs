@@ -244,6 +244,15 @@ impl Session {
         line.messages.iter().map(importance_of).min().unwrap_or(Importance::Chatter)
     }
 
+    /// When the calls that `line` answers began. Only a server that guesses an id can be quicker.
+    pub fn earliest_time_of(&self, line: &Incoming) -> Duration {
+        let began = |message: &WithSecrets<Message>| match &message.redacted {
+            Message::Reply { id, .. } => Some(self.calls.get(self.awaited.get(id)?)?.began),
+            _ => None,
+        };
+        line.messages.iter().filter_map(began).max().unwrap_or_default()
+    }
+
     /// The answers to a [`Importance::Routine`] line that is left out of the record. They change nothing here.
     pub fn answer_off_the_record(&self, line: &Incoming) -> Vec<Vec<u8>> {
         let answer = |message: &WithSecrets<Message>| {

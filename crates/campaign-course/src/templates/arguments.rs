@@ -5,12 +5,6 @@ use serde_json::Value;
 
 const MAX_DEPTH: usize = 4;
 
-/// The `inputSchema` of `tool`, or null.
-pub fn declared_by<'c>(catalog: &'c Value, tool: &Value) -> &'c Value {
-    let listed = catalog["schemas"].as_array().into_iter().flatten().find(|listed| listed["name"] == *tool);
-    listed.map_or(&Value::Null, |tool| &tool["inputSchema"])
-}
-
 /// A text from a command line as the value that `schema` asks for. It stays a text where that is allowed, or is no JSON.
 pub fn typed(value: Value, schema: &Value, root: &Value) -> Value {
     let parsed = value.as_str().and_then(|text| campaign_json::parse(text, Limits::MESSAGE).ok());

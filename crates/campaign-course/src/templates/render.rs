@@ -13,9 +13,10 @@ use campaign_expr::{Expression, Scope, Shape, Template};
 use campaign_protocol::cases::CaseDef;
 use campaign_protocol::{Call, Protocol, settings};
 use campaign_redact::{ANY, could_be_same, holds_marker};
+use campaign_score::INPUT_SCHEMAS;
 use serde_json::{Map, Value, json};
 
-use crate::templates::arguments::{declared_by, typed};
+use crate::templates::arguments::typed;
 
 /// A stored receipt must still be readable with these inside it.
 const MAX_DEPTH: usize = 200;
@@ -199,9 +200,8 @@ impl<'p> Rendering<'p> {
             return Ok(ANY.into());
         };
         // It is the catalog as the server first gave it.
-        let server = self.protocol.server_name(self.def.server);
-        let catalogs = renderer.variable(if server.is_some() { "catalogs" } else { "catalog" }).unwrap_or_default();
-        let schema = declared_by(server.map_or(&catalogs, |name| &catalogs[name]), tool);
+        let schemas = renderer.variable(INPUT_SCHEMAS).unwrap_or_default();
+        let schema = &schemas[self.def.server.to_string()][tool.as_str().unwrap_or_default()];
         if is_typed_by_schema {
             members
                 .iter_mut()

@@ -34,7 +34,7 @@ impl Limits {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadEntry {
-    #[error("it is no zip file, or it is cut short ({0}); get it again")]
+    #[error("it is no zip file, or it is cut short, or two zips are joined in it ({0}); get it again")]
     Unreadable(#[from] rawzip::Error),
     #[error("its entry {0:?} would leave the folder that it is unpacked in")]
     Leaves(String),
@@ -52,6 +52,12 @@ pub enum BadEntry {
     Method(String),
     #[error("its entry {0:?} shares its data with another, as in a zip bomb")]
     Overlap(String),
+    #[error(
+        "it has {0} bytes that belong to none of its entries, as when two zips are joined, so another reader could see other files; pack the run anew"
+    )]
+    Unaccounted(u64),
+    #[error("its entry {0:?} has another name in its own header, so another reader would see another file")]
+    TwoNames(String),
     #[error("it unpacks to more than the limit of {} MiB; if you trust it, raise {}", .0 >> 20, Limits::VARIABLE)]
     TooLarge(u64),
     #[error("it is past the limit of {0} files and folders, or of 32 MiB of names; unpack it yourself")]
@@ -82,6 +88,7 @@ pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits)
     let mut count = 0;
     let mut bytes = 0u64;
     let mut bytes_of_names = 0;
+    let mut spans = Vec::new();
     while let Some(header) = headers.next_entry()? {
         let name = header.file_path().as_bytes();
         count += 1;
@@ -95,6 +102,7 @@ pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits)
         }
         let name =
             std::str::from_utf8(name).map_err(|_| BadEntry::NotUtf8(String::from_utf8_lossy(name).into_owned()))?;
+        spans.push(Span { name: name.to_owned(), start: header.local_header_offset(), place: header.wayfinder() });
         if name == "./" || name == "/" {
             continue;
         }
@@ -116,8 +124,15 @@ pub fn read(archive: &ZipArchive<FileReader>, buffer: &mut [u8], limits: Limits)
             place: header.wayfinder(),
         });
     }
+    // Windows PowerShell writes its own separator. In any other zip, a backslash is part of a name.
+    if !spans.iter().any(|span| span.name.contains('/')) {
+        for entry in &mut entries {
+            entry.kind = if entry.path.ends_with('\\') { Kind::Dir } else { entry.kind };
+            entry.path = safe_path(&entry.path.replace('\\', "/"))?;
+        }
+    }
     check_tree(&entries, limits)?;
-    check_overlap(archive, &entries)?;
+    check_spans(archive, spans, buffer)?;
     Ok(entries)
 }
 
@@ -144,19 +159,34 @@ fn check_tree(entries: &[Entry], limits: Limits) -> Result<(), BadEntry> {
     Ok(())
 }
 
-/// Entries that share their data could make a small zip take long to read, however little comes of it.
-fn check_overlap(archive: &ZipArchive<FileReader>, entries: &[Entry]) -> Result<(), BadEntry> {
-    let mut ranges = Vec::new();
-    for entry in entries {
-        ranges.push((archive.get_entry(entry.place)?.compressed_data_range(), &entry.path));
-    }
-    ranges.sort_unstable();
+/// Where an entry lies in the file.
+struct Span {
+    name: String,
+    start: u64,
+    place: ZipArchiveEntryWayfinder,
+}
+
+/// Some readers go by the directory, and others from one entry to the next. Both must find the same. Entries that share
+/// their data could also make a small zip take long to read.
+fn check_spans(archive: &ZipArchive<FileReader>, mut spans: Vec<Span>, buffer: &mut [u8]) -> Result<(), BadEntry> {
+    /// The sizes and the checksum may follow the data.
+    const LONGEST_TRAILER: u64 = 24;
+    let check_gap = |end: u64, next: u64| match next.saturating_sub(end) {
+        gap if gap > if end == 0 { 0 } else { LONGEST_TRAILER } => Err(BadEntry::Unaccounted(gap)),
+        _ => Ok(()),
+    };
+    spans.sort_by_key(|span| span.start);
     let mut end_so_far = 0;
-    for ((start, end), path) in ranges {
+    for Span { name, start, place } in spans {
         if start < end_so_far {
-            return Err(BadEntry::Overlap(path.clone()));
+            return Err(BadEntry::Overlap(name));
         }
-        end_so_far = end;
+        check_gap(end_so_far, start)?;
+        let entry = archive.get_entry(place)?;
+        if entry.local_header(buffer)?.file_path().as_bytes() != name.as_bytes() {
+            return Err(BadEntry::TwoNames(name));
+        }
+        end_so_far = entry.compressed_data_range().1;
     }
-    Ok(())
+    check_gap(end_so_far, archive.directory_offset())
 }

@@ -15,7 +15,7 @@ use crate::hash::Entry;
 use crate::layout::{EVENTS, PARTIAL, TRANSCRIPT};
 use crate::logs::rows::{RowReader, RowWriter};
 pub use crate::logs::transcript::LineInfo;
-use crate::logs::transcript::{Transcript, TranscriptLine};
+use crate::logs::transcript::{Direction, Transcript, TranscriptLine};
 use crate::records::events::Event;
 
 #[derive(Serialize, Deserialize)]
@@ -87,6 +87,9 @@ pub struct RecordReader {
     events: RowReader,
     next_event: Option<EventRow<Event>>,
     last_was_event: bool,
+    /// The latest time of a line so far, and of anything.
+    latest_line: Duration,
+    latest: Duration,
 }
 
 impl RecordReader {
@@ -97,6 +100,8 @@ impl RecordReader {
             events: open(EVENTS)?,
             next_event: None,
             last_was_event: true,
+            latest_line: Duration::ZERO,
+            latest: Duration::ZERO,
         })
     }
 
@@ -108,10 +113,32 @@ impl RecordReader {
             events: RowReader::new(file, EVENTS).of_whole_rows(),
             next_event: None,
             last_was_event: true,
+            latest_line: Duration::ZERO,
+            latest: Duration::ZERO,
         })
     }
 
     pub fn read(&mut self) -> Result<Option<Item>> {
+        let item = self.read_item()?;
+        // What comes from outside is timed as it arrives, and may wait to be taken in. What the runner does cannot.
+        let (time, earliest) = match &item {
+            Some(Item::Line(line, _)) => {
+                let earliest = if line.direction == Direction::Sent { self.latest_line } else { Duration::ZERO };
+                self.latest_line = self.latest_line.max(line.time);
+                (line.time, earliest)
+            }
+            Some(Item::Event(
+                time,
+                Event::RoundBegan(_) | Event::RoundSealed { .. } | Event::Finished(_) | Event::Sealed(_),
+            )) => (*time, self.latest),
+            Some(Item::Event(time, _)) => (*time, Duration::ZERO),
+            None => return Ok(None),
+        };
+        self.latest = self.latest.max(time);
+        if time < earliest { Err(self.invalid("it is timed before what came before it")) } else { Ok(item) }
+    }
+
+    fn read_item(&mut self) -> Result<Option<Item>> {
         if self.next_event.is_none() {
             self.next_event = self.events.read()?;
         }

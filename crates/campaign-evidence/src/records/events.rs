@@ -158,17 +158,26 @@ pub enum Event {
     InputsChanged {
         paths: Vec<String>,
     },
-    /// Files of the server's are not in the run, which is therefore not complete.
+    /// Files of the server's are not in the run, or a golden file was not written. So the run is not complete.
     LeftOut {
         why: String,
     },
     /// Added by `seal`.
     Killed,
     Finished(Box<Closing>),
-    /// Always the last. The hash covers the wording in the summary, which later versions may improve.
-    Sealed {
-        wording_sha256: String,
-    },
+    /// Always the last.
+    Sealed(Seal),
+}
+
+/// What the summary holds that a replay cannot give.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Seal {
+    /// It covers the wording in the summary, which later versions may improve.
+    pub wording_sha256: String,
+    /// A measure or another key made a credential of harmless parts, and has a marker in its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_redacted_figures: bool,
 }
 
 /// What went into a run.
@@ -231,6 +240,16 @@ pub struct Schedule {
     /// By arm: its params, but for those that differ from round to round.
     pub params: Json,
     pub resumed: Option<Resumption>,
+}
+
+impl Schedule {
+    /// The params that are the same in all arms. They are those of the run around the rounds.
+    pub fn shared_params(&self) -> Value {
+        let arms = Vec::from_iter(self.params.0.as_object().into_iter().flat_map(|arms| arms.values()));
+        let of_first = arms.first().and_then(|arm| arm.as_object()).into_iter().flatten();
+        let shared = of_first.filter(|(name, value)| arms.iter().all(|arm| arm.get(name) == Some(value)));
+        shared.map(|(name, value)| (name.as_str(), value.clone())).collect()
+    }
 }
 
 /// Enough of a path to know it again in a reply, without writing it down.
@@ -420,7 +439,7 @@ impl Redact for Event {
             | Event::RoundBegan(_)
             | Event::RoundSealed { round: _, manifest_sha256: _ }
             | Event::Killed
-            | Event::Sealed { wording_sha256: _ } => {}
+            | Event::Sealed(_) => {}
         }
     }
 }

@@ -48,6 +48,12 @@ pub fn order_of_rounds<'a>(arms: impl Iterator<Item = &'a String>, rounds: u64, 
 pub struct Resumption {
     /// The `campaign_id` of the run that this one goes on from.
     pub from: String,
+    /// When that run started, which tells it from others with its id. Format 2 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from_started_at: Option<String>,
+    /// The markers of this run are numbered from after it, since the values behind the earlier ones are not known.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub highest_marker: u64,
     pub taken_over: Vec<TakenOver>,
     /// The `campaign_id` of each attempt that was begun and is not kept, also in the runs before that one.
     pub replaced: Vec<String>,
@@ -61,4 +67,8 @@ pub struct TakenOver {
     pub made_by: String,
     pub jobs: usize,
     pub manifest_sha256: String,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }

@@ -24,6 +24,36 @@ impl EvidenceRules {
         self.format >= 3
     }
 
+    /// No reply is timed before its request, and rounds go by the clock of the run around them.
+    pub fn has_one_clock(self) -> bool {
+        self.format >= 3
+    }
+
+    /// The last event says whether a figure of the summary is redacted.
+    pub fn tells_of_redacted_figures(self) -> bool {
+        self.format >= 3
+    }
+
+    /// Golden files cover images and resources too, and tell a whole number from its nearest float.
+    pub fn has_exact_golden_files(self) -> bool {
+        self.format >= 3
+    }
+
+    /// The summary warns of checks that check nothing.
+    pub fn warns_of_idle_checks(self) -> bool {
+        self.format >= 3
+    }
+
+    /// A line of the client's that may be a call, and gets no receipt, fails a recording.
+    pub fn recording_misses_no_call(self) -> bool {
+        self.format >= 3
+    }
+
+    /// Many calls of unknown tools, and long chains of failed measures, are not each looked into anew.
+    pub fn bounds_explanations(self) -> bool {
+        self.format >= 3
+    }
+
     /// A `known_failure` does not excuse a mistake in the protocol.
     pub fn known_failure_needs_a_sound_call(self) -> bool {
         self.format >= 3

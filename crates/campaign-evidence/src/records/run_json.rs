@@ -12,7 +12,7 @@ use crate::records::take::take;
 const MAX_WARNINGS: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Tool {
     pub name: String,
     pub version: String,
@@ -50,7 +50,7 @@ pub struct ServerRecord {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct ArtifactRecord {
     pub found: bool,
     pub error: Option<String>,

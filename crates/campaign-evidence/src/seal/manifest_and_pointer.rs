@@ -11,8 +11,8 @@ use crate::error::{Error, IoContext, Result};
 use crate::parallel::in_background;
 use crate::records::manifest::{Link, LinkedManifest};
 use crate::{
-    EvidenceRules, Feature, Manifest, Pointer, RunWriter, SigningKey, Summary, Verdict, folder_of, layout,
-    parallel_map, replace_file,
+    EvidenceRules, Feature, Manifest, Pointer, RunWriter, SigningKey, StoredRun, Summary, Verdict, folder_of, layout,
+    parallel_map, replace_file, sha256_hex,
 };
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
@@ -112,6 +112,24 @@ impl RunWriter {
         let pointer = Pointer { verdict, manifest, manifest_sha256, format_version };
         let text = serde_json::to_string_pretty(&pointer).map_err(|error| Error::invalid(&path, error))? + "\n";
         replace_file(&path, text.as_bytes())
+    }
+}
+
+impl StoredRun {
+    /// Moves `latest.json` on to this sealed run, if it still names the run before it. False if it does not.
+    #[doc(hidden)]
+    pub fn finish_moving_the_pointer(&self) -> Result<bool> {
+        let path = self.path().canonicalize().to("find", self.path())?;
+        let experiment = Dir::open(folder_of(&path)).to("open", folder_of(&path))?;
+        experiment.lock_within(TURN_PATIENCE);
+        if self.json(layout::MANIFEST)?.get("previous").map(Link::read) != Some(latest_in(&experiment)) {
+            return Ok(false);
+        }
+        let summary = self.summary()?;
+        let writer = RunWriter::new(Dir::open(&path).to("open", &path)?, &path);
+        writer.dir.sync_file_system().to("sync", &path)?;
+        writer.move_pointer(&summary.verdict(), &sha256_hex(&self.read(layout::MANIFEST)?), summary.format_version)?;
+        Ok(true)
     }
 }
 

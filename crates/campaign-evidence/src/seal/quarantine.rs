@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use campaign_os::{Dir, create_private_dir};
+use campaign_os::{Dir, create_private_dir, name_from_bytes};
 
 use crate::error::{IoContext, Result};
 use crate::layout;
@@ -28,6 +28,12 @@ impl Quarantine {
         let dir = self.usual()?;
         let copy = || io::copy(&mut run.open_file(path)?, &mut dir.create_file(path)?).and_then(|_| run.remove(path));
         run.rename(path, dir, path).or_else(|_| copy()).and_then(|()| dir.open_file(path)).to("quarantine", path)
+    }
+
+    pub fn take_link(&mut self, run: &Dir, path: &str) -> Result<()> {
+        let dir = self.usual()?;
+        let copied = run.read_link(path).and_then(|text| dir.create_link(path, &name_from_bytes(text)));
+        copied.and_then(|()| run.remove(path)).to("quarantine", path)
     }
 
     /// Moves `path` out of the run at `run_path`, in no time however large it is.

@@ -69,6 +69,9 @@ impl RunWriter {
         distrust: Distrust,
         limits: &SweepLimits<'_>,
     ) -> Result<Swept> {
+        if distrust == Distrust::Everything {
+            return self.quarantine_all(record);
+        }
         let mut files = self.tidy(record, redactor)?;
         let mut swept = Swept::default();
         let total;
@@ -77,7 +80,7 @@ impl RunWriter {
         let goes_on = |read: u64| (limits.goes_on)(done.fetch_add(read, Ordering::Relaxed) + read, total);
         let findings = parallel_map(&files, None, |block: &mut Vec<u8>, (path, kind)| match kind {
             Kind::Link => self.read_link(path, redactor),
-            _ if distrust == Distrust::Everything => Ok(Finding::Suspect),
+
             _ => self.read_file(path, redactor, block, &goes_on),
         });
 
@@ -88,9 +91,7 @@ impl RunWriter {
                 Finding::Suspect if kind == Kind::Link => self.redact_link(&path, redactor).to("replace", &path)?,
                 Finding::Suspect if goes_on(0) => {
                     let original = quarantine.take(&self.dir, &path)?;
-                    if distrust == Distrust::FilesWithCredentials {
-                        self.write_copy(&path, original, redactor)?;
-                    }
+                    self.write_copy(&path, original, redactor)?;
                     record.quarantined.push(path);
                 }
                 Finding::Suspect | Finding::Unread => swept.too_late.push(path),
@@ -102,6 +103,27 @@ impl RunWriter {
         }
         swept.quarantine = quarantine.path();
         Ok(swept)
+    }
+
+    /// Leaves none of the server's files, links or folders, since a name can hold a credential too.
+    fn quarantine_all(&mut self, record: &mut RunRecord) -> Result<Swept> {
+        let mut quarantine = Quarantine::default();
+        for (path, kind) in self.tidy(&mut RunRecord::default(), &Redactor::new(Default::default()))? {
+            match kind {
+                Kind::Link => quarantine.take_link(&self.dir, &path)?,
+                _ => drop(quarantine.take(&self.dir, &path)?),
+            }
+            record.quarantined.push(path);
+        }
+        for (name, kind) in self.dir.entries().to("list", &self.path)? {
+            let folder = name.to_string_lossy();
+            let is_needed = self.is_reserved(&folder) && name != layout::TAMPERED
+                || self.settled_paths().any(|path| layout::is_in(&folder, path));
+            if kind == Kind::Dir && !is_needed {
+                std::fs::remove_dir_all(self.path.join(&name)).to("remove an empty folder of", &self.path)?;
+            }
+        }
+        Ok(Swept { quarantine: quarantine.path(), ..Swept::default() })
     }
 
     /// Returns the files and links that are not settled yet.

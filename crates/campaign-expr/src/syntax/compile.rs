@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use crate::expression::Expression;
 use crate::rules::Rules;
+use crate::syntax::doubts::doubts_about;
 use crate::syntax::lint::{Mistake, lint};
 use crate::syntax::parse::parse;
 use crate::syntax::shape::Shape;
@@ -14,6 +15,7 @@ pub struct Compiler {
     shapes: HashSet<Arc<Shape>>,
     last: Option<Expression>,
     last_uses: Vec<Use>,
+    doubts: Vec<String>,
     rules: Rules,
 }
 
@@ -28,6 +30,12 @@ impl Compiler {
         &self.last_uses
     }
 
+    /// What was most likely not meant in the expressions since this was last asked.
+    #[doc(hidden)]
+    pub fn take_doubts(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.doubts)
+    }
+
     pub fn compile(&mut self, source: &str) -> Result<Expression, Vec<Mistake>> {
         if let Some(last) = self.last.as_ref().filter(|last| last.source() == source) {
             return Ok(last.clone());
@@ -38,6 +46,7 @@ impl Compiler {
             return Err(mistakes);
         }
         self.last_uses = uses_of(&tree);
+        self.doubts.extend(doubts_about(&tree));
         let shape = Arc::new(Shape::of(&tree));
         let reads = self.shapes.get(&shape).cloned().unwrap_or(shape);
         self.shapes.insert(reads.clone());

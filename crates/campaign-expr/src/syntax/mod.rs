@@ -1,6 +1,7 @@
 //! From the text of an expression to a checked tree, and what that tree reads.
 
 pub mod compile;
+pub mod doubts;
 pub mod lint;
 pub mod names;
 pub mod parse;

@@ -11,8 +11,9 @@ use super::expressions::Place;
 use super::loader::{Bound, Loader};
 use super::nodes::{Field, Members};
 use super::rows::NamedRows;
-use super::syntax::{MAX_CASES, TOO_MANY_CASES};
+use super::syntax::TOO_MANY_CASES;
 use crate::cases::{CaseDef, CaseId, Entry, ForEach, NamedCase, OptionalKeys, Work};
+use crate::row_files::MAX_CASES;
 use crate::{keys, settings};
 
 const ACTIONS: [&str; 7] = ["tool", "resource", "prompt", "method", "exec", "ask", "steps"];

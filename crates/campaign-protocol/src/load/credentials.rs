@@ -70,6 +70,9 @@ impl Loader<'_> {
     }
 
     pub(super) fn refuse_credentials(&mut self, finder: &Finder) {
+        if let Some(problem) = self.protocol.credential_in_a_name(finder) {
+            self.error(0..1, problem, "");
+        }
         let rules = &self.protocol.secrets;
         // A pattern often matches its own text.
         let own: Vec<String> = rules

@@ -52,7 +52,7 @@ impl Loader<'_> {
             if let Some(expression) = self.condition(Some(measure), Place::Measure) {
                 self.protocol.measures.insert(measure.key.to_owned(), Measure { line, expression });
             }
-            self.measure_names.push(measure.key.to_owned());
+            self.measure_names.insert(measure.key.to_owned());
         }
     }
 

@@ -163,6 +163,8 @@ impl Loader<'_> {
                 self.check_use(site, &used);
             }
         }
+        let line = self.line(span(site.node).start);
+        self.protocol.warnings.extend(self.compiler.take_doubts().into_iter().map(|doubt| (line, doubt)));
         self.protocol.reads.merge(expression.reads());
         self.protocol.reads_notifications |= site.source.contains("notifications");
         if site.is_template {

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::expressions::Place;
 use super::loader::{Loader, Origin};
 use super::nodes::Field;
-use super::syntax::MAX_CASES;
 use crate::cases::{Block, CaseDef};
 use crate::golden::{Golden, GoldenCheck, GoldenFile};
 use crate::ignored::{IgnoredPaths, ignored_path};
+use crate::row_files::MAX_CASES;
 use crate::{keys, settings};
 
 /// With its ending, it must fit the name of a file.
@@ -39,7 +39,10 @@ impl Loader<'_> {
         };
         let ignore =
             self.list(members.get("ignore")).filter_map(|path| self.setting(Some(path), ignored_path)).collect();
-        Some((Golden { value, ignore: IgnoredPaths::new(ignore) }, path))
+        Some((
+            Golden { value, ignore: IgnoredPaths::new(ignore), is_of_whole_reply: members.get("value").is_none() },
+            path,
+        ))
     }
 
     /// Reads the file of each case of `block` that has one, and of each step below, once for each row around it.

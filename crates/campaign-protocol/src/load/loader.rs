@@ -8,10 +8,12 @@ use std::sync::Arc;
 use campaign_evidence::{EvidenceRules, StoredRun};
 use campaign_expr::{Compiler, Rules};
 use campaign_wire::Decode;
+use indexmap::IndexSet;
 
 use crate::cases::{Block, CaseId, OptionalKeys};
 use crate::diagnostics::Diagnostic;
 use crate::model::Protocol;
+use crate::row_files::Room;
 
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
@@ -81,7 +83,8 @@ pub struct Loader<'a> {
     /// A protocol that only scores a stored run needs none.
     pub needs_server: bool,
     /// The measures so far, also those with a mistake.
-    pub measure_names: Vec<String>,
+    pub measure_names: IndexSet<String>,
+    pub room: Room,
     /// Literals that stand where a secret belongs.
     pub typed_secrets: Vec<String>,
 }
@@ -104,7 +107,8 @@ impl<'a> Loader<'a> {
             compared_case_names: Vec::new(),
             bases: None,
             needs_server: true,
-            measure_names: Vec::new(),
+            measure_names: IndexSet::new(),
+            room: Room::default(),
             typed_secrets: Vec::new(),
         };
         if let Origin::Run(run) = origin

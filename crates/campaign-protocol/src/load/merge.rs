@@ -6,17 +6,27 @@ use std::path::Path;
 use campaign_expr::{Piece, split_template};
 use jsonc_parser::ast::{Object, ObjectProp, ObjectPropName, StringLit, Value as Node};
 
+use super::tree::to_value;
+
 /// Where a protocol holds a path. `*` is each member or item.
 const PATHS: [&str; 4] = ["snapshot", "inputs/*", "files/*/from", "artifacts/*/from"];
 const PATHS_OF_SERVER: [&str; 6] = ["cwd", "env_file", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
 const SERVERS: [&str; 3] = ["server", "servers/*", "services/*"];
 const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];
 const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];
-const JOINED_LISTS: [&str; 4] = ["setup", "cases", "teardown", "inputs"];
+const JOINED_LISTS: [&str; 7] =
+    ["/setup", "/cases", "/teardown", "/inputs", "/secrets/env", "/secrets/patterns", "/secrets/allow"];
+
+pub struct Merged<'a> {
+    pub root: Option<Node<'a>>,
+    /// The tools that lose their approval, each after the place of the list that drops it.
+    pub dropped_approvals: Vec<(usize, String)>,
+}
 
 /// Each tree comes with its folder, from that of the last.
-pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Option<Node<'a>> {
+pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Merged<'a> {
     let mut merged: Option<Node<'a>> = None;
+    let mut dropped_approvals = Vec::new();
     // By the place of a server: the folder of the last file that gave its command.
     let mut folders_of_commands = HashMap::new();
     for (mut tree, folder) in trees {
@@ -45,25 +55,44 @@ pub fn merge<'a, 'p>(trees: impl Iterator<Item = (Node<'a>, &'p Path)>) -> Optio
             }
         }
         merged = Some(match merged {
-            Some(base) => overlay(base, tree, true),
+            Some(base) => {
+                dropped_approvals.extend(approvals_dropped(&base, &tree));
+                overlay(base, tree, "")
+            }
             None => tree,
         });
     }
     // A relative path among the server's arguments starts where the server does.
     for (place, folder) in folders_of_commands.iter().filter(|(_, folder)| !folder.is_empty()) {
-        nodes_at(merged.as_mut()?, place).into_iter().for_each(|server| default_to(server, "cwd", folder));
+        let servers = merged.iter_mut().flat_map(|root| nodes_at(root, place));
+        servers.for_each(|server| default_to(server, "cwd", folder));
     }
-    merged
+    Merged { root: merged, dropped_approvals }
 }
 
-fn overlay<'a>(base: Node<'a>, own: Node<'a>, is_top: bool) -> Node<'a> {
+fn approvals_dropped(base: &Node<'_>, own: &Node<'_>) -> Vec<(usize, String)> {
+    let approvals_of = |tree: &Node<'_>| {
+        let list = tree.as_object()?.get_array("approvals")?;
+        Some((list.range.start, Vec::from_iter(list.elements.iter().map(to_value))))
+    };
+    let Some(((_, inherited), (at, given))) = approvals_of(base).zip(approvals_of(own)) else { return Vec::new() };
+    let is_kept = |old: &serde_json::Value| {
+        given
+            .iter()
+            .any(|new| new["tool"] == old["tool"] && (new["server"].is_null() || new["server"] == old["server"]))
+    };
+    inherited.iter().filter(|old| !is_kept(old)).map(|old| (at, format!("the tool {}", old["tool"]))).collect()
+}
+
+/// `place` is a JSON pointer to the two nodes.
+fn overlay<'a>(base: Node<'a>, own: Node<'a>, place: &str) -> Node<'a> {
     let (mut members, own) = match (base, own) {
         (Node::Object(base), Node::Object(own)) => (base.properties, own),
         (_, own) => return own,
     };
     // Either of the two takes the place of the other.
     for (given, inherited) in [("server", "servers"), ("servers", "server")] {
-        if is_top && own.get(given).is_some() {
+        if place.is_empty() && own.get(given).is_some() {
             members.retain(|member| member.name.as_str() != inherited);
         }
     }
@@ -72,15 +101,16 @@ fn overlay<'a>(base: Node<'a>, own: Node<'a>, is_top: bool) -> Node<'a> {
             members.push(ObjectProp { name, value, range });
             continue;
         };
+        let place = format!("{place}/{}", name.as_str());
         let value = match (members.remove(position).value, value) {
-            (Node::Array(mut base), Node::Array(mut own)) if is_top && JOINED_LISTS.contains(&name.as_str()) => {
+            (Node::Array(mut base), Node::Array(mut own)) if JOINED_LISTS.contains(&place.as_str()) => {
                 if name.as_str() != "teardown" {
                     std::mem::swap(&mut base.elements, &mut own.elements);
                 }
                 own.elements.extend(base.elements);
                 Node::Array(own)
             }
-            (base, own) => overlay(base, own, false),
+            (base, own) => overlay(base, own, &place),
         };
         members.insert(position, ObjectProp { name, value, range });
     }

@@ -9,6 +9,7 @@ mod experiment;
 mod expressions;
 mod flows;
 mod golden;
+mod idle;
 mod loader;
 mod merge;
 mod names;
@@ -29,6 +30,7 @@ use jsonc_parser::ast::Value as Node;
 
 use self::bases::Source;
 use self::loader::{Loader, Origin};
+use self::merge::Merged;
 use crate::diagnostics::Refusal;
 use crate::model::Protocol;
 
@@ -125,7 +127,13 @@ fn load_merged(sources: &[Source], dir: &Path, needs_server: bool) -> Result<(Pr
     let trees = if let Some(Node::Array(list)) = loader.parse() { list.elements } else { Vec::new() };
     let named_at = trees.first().and_then(|own| own.as_object()?.get("extends")).map(|extends| extends.range.start);
     loader.bases = files.get(1).map(|(_, start)| *start).zip(named_at);
-    let root = merge::merge(trees.into_iter().rev().zip(sources.iter().map(|source| source.folder.as_path())));
+    let folders = sources.iter().map(|source| source.folder.as_path());
+    let Merged { root, dropped_approvals } = merge::merge(trees.into_iter().rev().zip(folders));
+    for (at, tool) in dropped_approvals {
+        let warning =
+            format!("`approvals` replaces those of a base, so {tool} now needs none; list it again if it should");
+        loader.protocol.warnings.push((loader.line(at), warning));
+    }
     read("", loader, root).map_err(|refusal| refusal.of_files(files))
 }
 

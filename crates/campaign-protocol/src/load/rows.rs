@@ -1,11 +1,10 @@
 //! `for_each`: where its rows come from, and what they are called.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::HashMap;
 
 use campaign_evidence::layout;
 use campaign_expr::Template;
-use campaign_json::{Limits, did_you_mean};
+use campaign_json::{TextError, did_you_mean};
 use serde_json::Value;
 
 use super::expressions::Place;
@@ -15,7 +14,8 @@ use super::tree::to_value;
 use crate::cases::{CaseDef, ForEach};
 use crate::model::Rows;
 use crate::repeat::{self, RowSettings};
-use crate::table::{CellType, TableError, read_table};
+use crate::row_files::{MAX_CASES, RowFile};
+use crate::table::CellType;
 use crate::{keys, settings};
 
 pub struct NamedRows {
@@ -56,13 +56,23 @@ impl Loader<'_> {
             self.protocol.warnings.push((self.line(source.span().start), format!("in the case {case}, {warning}")));
         }
         let from = if from_file { self.setting(Some(source), settings::name)? } else { String::new() };
-        let is_table = has_extension(&from, "csv") || has_extension(&from, "tsv");
-        let types = self.cell_types(members.get("types"), is_table);
+        let name_column = members.get("name").and_then(|column| settings::name(&to_value(column.node)).ok());
+        let mut file = RowFile { from: from.clone(), types: HashMap::new(), name_column };
+        let is_table = file.is_table();
+        file.types = self.cell_types(members.get("types"), is_table);
         let read = match self.origin {
             _ if !from_file => Ok(to_value(source.node)),
             Origin::Run(run) | Origin::RunAsOfToday(run) => run.json(&layout::rows(case)).map_err(Into::into),
-            Origin::Folder(dir) => read_rows(dir, &from, is_table.then_some(&types)),
+            Origin::Folder(dir) => {
+                self.room.rows = MAX_CASES.saturating_sub(self.current().block.cases.len());
+                file.read_with_doubts(dir, &mut self.room).map(|(rows, doubt)| {
+                    let line = self.line(source.span().start);
+                    self.protocol.warnings.extend(doubt.map(|doubt| (line, format!("in {from}, {doubt}"))));
+                    rows
+                })
+            }
         };
+        self.protocol.row_files.extend(from_file.then(|| (case.clone(), file)));
         let (message, help) = match read {
             Ok(Value::Array(values)) if !values.is_empty() => {
                 let suffixes = match members.get("name") {
@@ -75,8 +85,10 @@ impl Loader<'_> {
             }
             Ok(Value::Array(_)) => ("`for_each` has no rows".to_owned(), "with none, nothing would be checked"),
             Ok(_) => ("the rows of `for_each` must be a list".to_owned(), "give a list, or {\"from\": \"rows.json\"}"),
-            Err(why) if why.is::<TableError>() => (format!("cannot read the rows in {from}: {why}"), ""),
-            Err(why) => (format!("cannot read the rows in {from}: {why}"), "the path starts at the protocol's folder"),
+            Err(why) if matches!(why.downcast_ref(), Some(TextError::Io(_))) => {
+                (format!("cannot read the rows in {from}: {why}"), "the path starts at the protocol's folder")
+            }
+            Err(why) => (format!("cannot read the rows in {from}: {why}"), ""),
         };
         self.error(field.span(), message, help);
         None
@@ -136,14 +148,10 @@ fn readers_of_item(def: &CaseDef) -> Vec<&CaseDef> {
     [def].into_iter().chain(steps.flat_map(|step| readers_of_item(&step.def))).collect()
 }
 
-fn has_extension(path: &str, wanted: &str) -> bool {
-    Path::new(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
-}
-
 /// The value of `column` in each row, with `_` for whatever a name cannot hold.
 fn suffixes_by(column: &str, rows: &[Value]) -> settings::Checked<Vec<String>> {
     let mut suffixes = Vec::new();
-    let mut taken = HashSet::new();
+    let mut taken = HashMap::new();
     for (row, number) in rows.iter().zip(1..) {
         let columns = || row.as_object().into_iter().flat_map(|members| members.keys()).map(String::as_str);
         let value = row
@@ -154,48 +162,13 @@ fn suffixes_by(column: &str, rows: &[Value]) -> settings::Checked<Vec<String>> {
         if suffix.is_empty() || value.is_null() {
             return Err(format!("names the column `{column}`, which is empty in row {number}"));
         }
-        if !taken.insert(suffix.to_ascii_lowercase()) {
+        // The name is not quoted, since it may be made from a credential.
+        if let Some(twin) = taken.insert(suffix.to_ascii_lowercase(), number) {
             return Err(format!(
-                "gives row {number} the duplicate name `{suffix}`; names must differ in their ASCII letters or digits"
+                "gives rows {twin} and {number} a duplicate name; names must differ in their ASCII letters or digits"
             ));
         }
         suffixes.push(suffix);
     }
     Ok(suffixes)
-}
-
-/// `types` is given for a table.
-fn read_rows(
-    dir: &Path,
-    from: &str,
-    types: Option<&HashMap<String, CellType>>,
-) -> Result<Value, Box<dyn std::error::Error>> {
-    let limits = Limits { values: 12_000_000, ..Limits::MESSAGE };
-    if ["xlsx", "xls", "ods", "numbers"].iter().any(|extension| has_extension(from, extension)) {
-        return Err("it is a workbook; save the sheet as CSV in UTF-8".into());
-    }
-    let text = campaign_json::read_text(&dir.join(from))?;
-    if let Some(types) = types {
-        return Ok(read_table(&text, has_extension(from, "tsv"), types)?.into());
-    }
-    if !has_extension(from, "jsonl") {
-        return Ok(campaign_json::parse_typed(&text, limits)?);
-    }
-    let mut rows = Vec::new();
-    let is_row = |(line, _): &(&str, usize)| !line.trim().is_empty() && !line.trim_start().starts_with("//");
-    match campaign_json::parse_lines(&text, limits) {
-        Ok(plain) => rows = plain,
-        Err(_) => {
-            for (line, number) in text.lines().zip(1..).filter(is_row) {
-                // In a list of its own, a row may have a comma and a comment after it.
-                let row = campaign_json::parse_typed(&format!("[{line}\n]"), limits);
-                let row = row.map_err(|error| format!("{} at line {number}", error.problem))?;
-                rows.extend(row.as_array().into_iter().flatten().cloned());
-            }
-        }
-    }
-    if matches!(&rows[..], [Value::Array(items)] if items.len() > 1 && items.iter().all(Value::is_object)) {
-        return Err("it holds one array, where a .jsonl file has a row on each line; name it .json".into());
-    }
-    Ok(rows.into())
 }

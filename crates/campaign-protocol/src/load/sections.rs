@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::expressions::Place;
 use super::golden::Around;
+use super::idle::warn_of_idle_parts;
 use super::loader::{Loader, Origin};
 use super::nodes::Field;
 use super::tree::{span, to_value};
@@ -69,6 +70,7 @@ impl Loader<'_> {
         self.rounds(top);
         self.compare(top.get("compare"));
         self.close_cases();
+        warn_of_idle_parts(&mut self.protocol);
         let Self { protocol, diagnostics, .. } = &self;
         if diagnostics.is_empty() && protocol.block.cases.is_empty() && protocol.gates.is_empty() {
             self.error(

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::command_line::secrets_in_command_line;
 use campaign_evidence::Action;
 use campaign_expr::Template;
 use campaign_json::did_you_mean;
-use campaign_redact::is_secret_name;
+use campaign_redact::{is_secret_name, looks_generated};
 use serde_json::Value;
 
 use super::expressions::Place;
@@ -157,10 +158,19 @@ impl Loader<'_> {
             });
         }
         let url = spec.url.as_ref().and_then(|url| url.literal()?.as_str()).unwrap_or_default();
+        let args = members.get("args").and_then(|args| settings::words(&to_value(args.node)).ok()).unwrap_or_default();
+        // As in `env`, a name alone does not tell: many a `--key` is none.
+        let in_args = secrets_in_command_line(&args)
+            .into_iter()
+            .filter(|secret| looks_generated(secret.as_bytes()) && !secret.contains("${{"));
         let is_allowed =
-            |secret: &&str| self.protocol.secrets.allow.iter().any(|allow| allow.is_match(secret.as_bytes()));
+            |secret: &String| self.protocol.secrets.allow.iter().any(|allow| allow.is_match(secret.as_bytes()));
         let typed = Vec::from_iter(
-            urls::secrets_in_url(url).into_iter().filter(|secret| !is_allowed(secret)).map(str::to_owned),
+            urls::secrets_in_url(url)
+                .into_iter()
+                .map(str::to_owned)
+                .chain(in_args)
+                .filter(|secret| !is_allowed(secret)),
         );
         self.typed_secrets.extend(typed);
     }

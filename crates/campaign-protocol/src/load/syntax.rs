@@ -7,13 +7,11 @@ use jsonc_parser::ast::Value as Node;
 
 use super::loader::Loader;
 use super::tree::span;
+use crate::row_files::{MAX_CASES, MAX_VALUES};
 
-pub const MAX_CASES: usize = 1_000_000;
 pub const TOO_MANY_CASES: &str = "the protocol has more cases than the limit of 1,000,000";
 const MAX_DEPTH: usize = 100;
 const TOO_DEEP: &str = "the protocol is nested deeper than the limit of 100 levels";
-/// A node takes about 100 bytes, so 64 MiB of tiny values would take gigabytes.
-const MAX_VALUES: usize = 12_000_000;
 
 impl<'a> Loader<'a> {
     pub(super) fn parse(&mut self) -> Option<Node<'a>> {

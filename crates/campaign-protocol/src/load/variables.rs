@@ -115,7 +115,7 @@ impl Loader<'_> {
             "cases" => shape.names().for_each(|(name, shape)| self.check_case(site, name, shape)),
             "files" => shape.names().for_each(|(path, shape)| self.check_file(site, path, shape)),
             "trials" => shape.names().for_each(|(name, shape)| self.check_trials(site, name, shape)),
-            "measures" => self.only_members(site, "earlier measure", shape, self.measure_names.clone()),
+            "measures" => self.only_measures(site, "earlier measure", shape),
             "gates" => {
                 let of_the_whole = self.protocol.rounds.as_ref().map(|rounds| &rounds.compare);
                 let earlier = of_the_whole.unwrap_or(&self.protocol.gates).keys().cloned().collect();
@@ -142,6 +142,12 @@ impl Loader<'_> {
 
     fn only_members(&mut self, site: &Site<'_>, what: &str, shape: &Shape, known: Vec<String>) {
         self.only_fields(site, what, shape, &known.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+
+    fn only_measures(&mut self, site: &Site<'_>, what: &str, shape: &Shape) {
+        if shape.names().any(|(name, _)| !self.measure_names.contains(name)) {
+            self.only_members(site, what, shape, self.measure_names.iter().cloned().collect());
+        }
     }
 
     fn check_params(&mut self, site: &Site<'_>, shape: &Shape) {
@@ -197,7 +203,7 @@ impl Loader<'_> {
         for (_, arm) in shape.names() {
             self.only_fields(site, "field of an arm", arm, &["status", "gates", "measures"]);
             if let Some(measures) = arm.named("measures") {
-                self.only_members(site, "measure", measures, self.measure_names.clone());
+                self.only_measures(site, "measure", measures);
             }
             if let Some(gates) = arm.named("gates") {
                 let of_cases = self.top.block.cases.iter().map(|case| &case.name);

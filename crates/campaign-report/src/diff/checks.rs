@@ -1,7 +1,7 @@
 //! Whether two runs were judged by the same checks. A gate that is met in both says nothing if one has gutted it.
 
-use campaign_evidence::{Result, layout};
-use campaign_expr::{Expression, Rules, Shape};
+use campaign_evidence::{Action, InputFile, Result, layout};
+use campaign_expr::{Expression, Rules, Shape, Template};
 use campaign_protocol::cases::{Block, NamedCase};
 use campaign_protocol::{Gate, GoldenCheck, Protocol};
 use serde_json::{Map, Value, json};
@@ -23,7 +23,7 @@ pub fn differing_checks(sides: &[Side<'_>; 2]) -> Result<Option<Vec<Difference>>
 
 /// Everything that decides whether a gate is met, besides what happened.
 fn checks_of(side: &Side<'_>, protocol: &Protocol) -> Result<Value> {
-    let mut checks = Checks::default();
+    let mut checks = Checks { reads: Shape::default(), inputs: side.run.inputs().unwrap_or_default().files };
     let mut all = json!({
         "format_version": if protocol.rules >= Rules::Format2 { 2 } else { 1 },
         "lenient": Vec::from_iter(protocol.servers().map(|server| protocol.spec_of(server).is_lenient)),
@@ -33,11 +33,12 @@ fn checks_of(side: &Side<'_>, protocol: &Protocol) -> Result<Value> {
     for (name, gate) in &protocol.gates {
         all["gates"][name] = checks.gate(gate);
     }
+    let mut grounds = Shape::default();
+    protocol.gates.values().flat_map(|gate| &gate.check).for_each(|clause| grounds.merge(clause.reads()));
+    let grounds = protocol.through_measures(&grounds);
     for (name, measure) in &protocol.measures {
         // One that only gets reported judges nothing.
-        let is_read =
-            |gate: &Gate| protocol.grounds_of(gate).named("measures").is_some_and(|all| all.field(name).is_some());
-        if protocol.rounds.is_some() || protocol.gates.values().any(is_read) {
+        if protocol.rounds.is_some() || grounds.named("measures").is_some_and(|all| all.field(name).is_some()) {
             all["measures"][name] = checks.text(&measure.expression);
         }
     }
@@ -68,9 +69,9 @@ fn checks_of(side: &Side<'_>, protocol: &Protocol) -> Result<Value> {
 }
 
 /// Turns checks into their texts, and keeps track of what they read.
-#[derive(Default)]
 struct Checks {
     reads: Shape,
+    inputs: Vec<InputFile>,
 }
 
 impl Checks {
@@ -81,6 +82,24 @@ impl Checks {
 
     fn texts<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expression>) -> Value {
         expressions.into_iter().map(|expression| self.text(expression)).collect()
+    }
+
+    /// As it is written. A word that names an input has that file's hash after it.
+    fn template(&mut self, template: &Template, cwd: Option<&str>) -> Value {
+        let parts = match template {
+            Template::Literal(Value::Array(words)) => &Vec::from_iter(words.iter().cloned().map(Template::Literal)),
+            Template::Literal(word) => {
+                let path = format!("{}/{}", cwd.unwrap_or("."), Template::text_of(word).trim_start_matches('/'));
+                let input = self.inputs.iter().find(|input| layout::normalize(&path).as_ref() == Some(&input.path));
+                return input.map_or_else(|| word.clone(), |input| json!([word, input.sha256]));
+            }
+            Template::Expression(expression) => return self.text(expression),
+            Template::Joined(parts) | Template::List(parts) => parts,
+            Template::Object(members) => {
+                return members.iter().map(|(key, member)| (key, self.template(member, cwd))).collect();
+            }
+        };
+        parts.iter().map(|part| self.template(part, cwd)).collect()
     }
 
     fn gate(&mut self, gate: &Gate) -> Value {
@@ -108,6 +127,11 @@ impl Checks {
         // The row holds what is expected.
         let mut reads = Shape::default();
         def.expect.iter().chain(&def.blocked_if).for_each(|check| reads.merge(check.reads()));
+        // A local program is no part of the server, so it either judges or sets the stage.
+        if let Some(call) = def.call().filter(|call| call.action == Action::Exec) {
+            checks["exec"] = json!({"argv": self.template(&call.target, def.cwd.as_deref()), "cwd": def.cwd});
+            call.target.expressions().iter().for_each(|part| reads.merge(part.reads()));
+        }
         if let Some((read, item)) = reads.named("item").zip(item) {
             checks["item"] = read.project(item);
         }

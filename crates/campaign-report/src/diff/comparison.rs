@@ -73,14 +73,46 @@ pub fn compare(a: &StoredRun, b: &StoredRun, ignored: &IgnoredPaths, pass: Pass<
             total_latency_seconds: sides.each_ref().map(|side| side.total_latency_seconds),
         },
     };
+    add_rounds(&mut comparison, &sides, ignored, pass)?;
     comparison.why_not = why_not(&comparison, &sides);
     comparison.diff.reproduced = comparison.why_not.is_empty();
     Ok(comparison)
 }
 
+/// Gates and outcomes over all rounds. The replies of each arm's first round stand for those of the others.
+fn add_rounds(
+    comparison: &mut Comparison,
+    [a, b]: &[Side<'_>; 2],
+    ignored: &IgnoredPaths,
+    pass: Pass<'_>,
+) -> Result<()> {
+    if a.round_log.is_none() || b.round_log.is_none() {
+        return Ok(());
+    }
+    comparison.diff.gates.extend(a.in_rounds.gates.differences(&b.in_rounds.gates));
+    comparison.diff.outcomes.extend(a.in_rounds.outcomes.differences(&b.in_rounds.outcomes));
+    let of_b = b.served_runs()?;
+    for (arm, first) in a.served_runs()? {
+        let Some((_, second)) = of_b.iter().find(|(other, _)| *other == arm) else { continue };
+        let replies = replies::compare(&[Side::read("A", &first, pass)?, Side::read("B", second, pass)?], ignored)?;
+        let in_arm = |found: Difference| Difference { name: format!("{arm}: {}", found.name), ..found };
+        comparison.errors.extend(replies.errors.into_iter().map(in_arm));
+        comparison.diff.payloads.extend(replies.payloads.into_iter().map(in_arm));
+        comparison.diff.latency.extend(replies.latency.into_iter().map(in_arm));
+    }
+    Ok(())
+}
+
 fn why_not(comparison: &Comparison, sides: &[Side<'_>; 2]) -> Vec<String> {
     let incomplete = |side: &Side<'_>| Some(format!("{} is not complete: {}", side.name, why_incomplete(side)?));
     let mut reasons: Vec<String> = sides.iter().filter_map(incomplete).collect();
+    reasons.extend(sides.iter().filter_map(|side| Some(format!("{} {}", side.name, why_no_evidence(side)?))));
+    if let [Some(a), Some(b)] = sides.each_ref().map(|side| side.round_log.as_ref()) {
+        let shared = a.sealed.iter().filter(|(round, manifest)| b.sealed.get(round) == Some(manifest)).count();
+        let is_one_run = a.opening == b.opening;
+        reasons
+            .extend((shared > 0 && !is_one_run).then(|| format!("{shared} round(s) were run once, and are in both")));
+    }
     let diff = &comparison.diff;
     let differences = [
         (comparison.checks.as_ref().map_or(0, Vec::len), "the runs were judged by different checks"),
@@ -93,6 +125,22 @@ fn why_not(comparison: &Comparison, sides: &[Side<'_>; 2]) -> Vec<String> {
         reasons.push("the status differs".to_owned());
     }
     reasons
+}
+
+/// Why a run says nothing of the server, however it was judged.
+fn why_no_evidence(side: &Side<'_>) -> Option<&'static str> {
+    if side
+        .round_log
+        .as_ref()
+        .is_some_and(|log| !log.begun.is_empty() && log.begun.iter().all(|round| log.taken_over(round).is_some()))
+    {
+        return Some("made no call of its own: it took all its rounds over from another run");
+    }
+    let protocol = side.protocol.as_ref()?;
+    let reads_catalog = ["catalog", "catalogs"].iter().any(|name| protocol.reads.named(name).is_some());
+    let is_about_the_catalog =
+        protocol.case_ids().is_empty() && (reads_catalog || protocol.snapshots().next().is_some());
+    (!side.has_sent_a_case && !is_about_the_catalog).then_some("sent no case")
 }
 
 fn why_incomplete(side: &Side<'_>) -> Option<String> {

@@ -6,6 +6,7 @@ mod fields;
 mod gates;
 mod own_folder;
 mod replies;
+mod rounds;
 mod side;
 mod went_in;
 

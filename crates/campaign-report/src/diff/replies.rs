@@ -42,7 +42,9 @@ pub fn compare(sides: &[Side<'_>; 2], ignored: &IgnoredPaths) -> Result<Replies>
         let outcome = difference(case, in_a.to_owned(), in_b.to_owned());
         match receipts {
             // A trial stands for its case by chance, so it says nothing. The figures do.
-            [Some(_), Some(_)] if repeated.contains(case) => {}
+            [Some(first), Some(second)]
+                if repeated.contains(case)
+                    && (first.outcome == Outcome::Skipped) == (second.outcome == Outcome::Skipped) => {}
             [Some(first), Some(second)] => {
                 replies.outcomes.extend(outcome);
                 replies.add_steps(case, [(a, &first), (b, &second)], ignored);

@@ -1,12 +1,13 @@
 //! One of the two runs.
 
-use campaign_evidence::{FullReceipt, Result, RunRecord, StoredRun, Summary};
+use campaign_evidence::{FullReceipt, Result, RoundLog, RunRecord, StoredRun, Summary};
 use campaign_protocol::Protocol;
 use campaign_redact::Pass;
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::own_folder::OwnFolder;
+use super::rounds::InRounds;
 
 pub struct Side<'r> {
     /// `A` or `B`.
@@ -19,6 +20,10 @@ pub struct Side<'r> {
     /// By case: the number and the path of its last receipt. The polls before that one say nothing.
     last_receipts: IndexMap<String, (u64, String)>,
     pub total_latency_seconds: f64,
+    /// Those of the setup and the teardown do not count.
+    pub has_sent_a_case: bool,
+    pub round_log: Option<RoundLog>,
+    pub in_rounds: InRounds,
     own_folder: OwnFolder,
     pass: Pass<'r>,
 }
@@ -26,25 +31,47 @@ pub struct Side<'r> {
 impl<'r> Side<'r> {
     pub fn read(name: &'static str, run: &'r StoredRun, pass: Pass<'r>) -> Result<Side<'r>> {
         let summary = pass.record(run.summary()?).into_inner();
-        let mut last_receipts = IndexMap::new();
-        let mut total_latency_seconds = seconds_in_trials(&summary);
-        for (seq, path) in run.receipt_files()? {
-            let receipt = run.receipt(seq, &path)?;
-            total_latency_seconds += receipt.latency_seconds;
-            last_receipts.insert(receipt.case, (seq, path));
-        }
         let record = run.record().ok();
-        Ok(Side {
+        let mut side = Side {
             name,
             run,
             protocol: record.as_ref().and_then(|_| campaign_protocol::load::stored(run).ok()),
             record,
-            last_receipts,
-            total_latency_seconds,
+            last_receipts: IndexMap::new(),
+            total_latency_seconds: 0.0,
+            has_sent_a_case: false,
+            round_log: run.has_rounds().then(|| RoundLog::read(run)).transpose()?,
+            in_rounds: InRounds::default(),
             own_folder: OwnFolder::of(&summary),
             summary,
             pass,
-        })
+        };
+        side.last_receipts = side.take_in(run)?;
+        let tampered = side.record.as_ref().map(|record| record.tampered.clone()).unwrap_or_default();
+        for id in Vec::from_iter(side.round_log.iter().flat_map(|log| log.kept(&tampered)).cloned()) {
+            let round = run.round(&id.folder())?;
+            side.take_in(&round)?;
+            side.in_rounds.add(&id.arm, &round)?;
+        }
+        Ok(side)
+    }
+
+    /// Counts the calls of the run, or of one of its rounds, and gives the last receipt of each case.
+    fn take_in(&mut self, run: &StoredRun) -> Result<IndexMap<String, (u64, String)>> {
+        let timings = run.summary()?.trial_figures().into_values().filter_map(|figures| figures.timing);
+        self.total_latency_seconds += timings.map(|timing| timing.seconds).sum::<f64>();
+        let mut last_receipts = IndexMap::new();
+        for (seq, path) in run.receipt_files()? {
+            let receipt = run.full_receipt(seq, &path)?;
+            self.total_latency_seconds += if receipt.trial().is_some() { 0.0 } else { receipt.latency_seconds };
+            let is_main = |protocol: &Protocol| {
+                protocol.case_behind(&receipt.case).is_none_or(|case| protocol.is_main_case(case))
+            };
+            self.has_sent_a_case |= self.protocol.as_ref().is_none_or(is_main)
+                && receipt.calls().iter().any(|call| call.outcome.was_sent());
+            last_receipts.insert(receipt.base.case, (seq, path));
+        }
+        Ok(last_receipts)
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &String> {
@@ -76,11 +103,4 @@ impl<'r> Side<'r> {
         let first_round = |arm: &String| Some((arm.clone(), self.run.round(&format!("arms/{arm}/1")).ok()?));
         Ok(rounds.arms.keys().filter_map(first_round).collect())
     }
-}
-
-fn seconds_in_trials(summary: &Summary) -> f64 {
-    let arms = summary.round_figures().into_iter().flat_map(|figures| figures.arms.into_values());
-    let of_rounds = arms.flat_map(|arm| arm.trials.into_values()).flatten().flatten();
-    let timings = summary.trial_figures().into_values().chain(of_rounds).filter_map(|figures| figures.timing);
-    timings.map(|timing| timing.seconds).sum()
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use campaign_course::{Course, Order, WithSecrets, catalog_paths};
 use campaign_evidence::events::{Event, Json, LocalEnding};
-use campaign_evidence::{Courier, FullReceipt, Result, RunWriter, Status};
+use campaign_evidence::{Action, Courier, FullReceipt, Result, RunWriter, Status};
 use campaign_mcp::Launch;
 use campaign_protocol::cases::CaseDef;
 use campaign_protocol::{Protocol, ServerId};
@@ -146,7 +146,12 @@ impl<'a, 'w> Driver<'a, 'w> {
             Order::Render { path, call, bindings, .. } => {
                 let rendered = call.render(&self.real.templates(Some(bindings.real())));
                 self.answer_with_rendered(match rendered {
-                    Ok(call) => Event::Rendered { case: path, call },
+                    Ok(rendered) => {
+                        if call.call.action == Action::Exec {
+                            self.real.learn_secrets_in(&rendered.target.0);
+                        }
+                        Event::Rendered { case: path, call: rendered }
+                    }
                     Err(error) => Event::Unusable { case: path, why: error.to_string() },
                 });
             }
@@ -170,8 +175,8 @@ impl<'a, 'w> Driver<'a, 'w> {
             Order::WithdrawApprovalRequest => self.local.withdraw_approval_request(),
             Order::Exec { path, def, argv } => self.exec(path, def, argv),
             Order::Ask { path, question } => {
+                self.answer(Event::Began { case: path.clone() });
                 self.local.ask(&path, question, self.host.operator.clone(), &self.mailbox);
-                self.answer(Event::Began { case: path });
             }
             Order::Abort { path } => self.local.end(&path),
             Order::Warn(text) => self.warn(&text),

@@ -8,9 +8,10 @@ use campaign_course::WithSecrets;
 use campaign_course::render::{RenderError, Renderer};
 use campaign_evidence::layout;
 use campaign_expr::{Scope, Template};
-use campaign_protocol::{Protocol, ServerId};
+use campaign_protocol::command_line::secrets_in_command_line;
+use campaign_protocol::{Protocol, ServerId, settings};
 use campaign_redact::Redactor;
-use campaign_score::{Bindings, CaseStore};
+use campaign_score::{Bindings, CaseStore, INPUT_SCHEMAS, add_input_schemas};
 use serde_json::{Value, json};
 
 /// The variables that are known before the server starts, as an object.
@@ -37,6 +38,7 @@ pub struct RealValues<'a> {
     pub catalog: Option<WithSecrets<Value>>,
     /// By name, in a protocol with `servers`.
     catalogs: Value,
+    input_schemas: Value,
     pub met_old_arithmetic: Cell<bool>,
 }
 
@@ -49,11 +51,13 @@ impl<'a> RealValues<'a> {
             cases: CaseStore::under(&protocol.template_reads, protocol.rules),
             catalog: None,
             catalogs: json!({}),
+            input_schemas: Value::Null,
             met_old_arithmetic: false.into(),
         }
     }
 
     pub fn set_catalog(&mut self, server: ServerId, catalog: WithSecrets<Value>) {
+        add_input_schemas(&mut self.input_schemas, self.protocol, server, catalog.real());
         if let Some(name) = self.protocol.server_name(server) {
             self.catalogs[name] = catalog.real().clone();
         }
@@ -62,11 +66,22 @@ impl<'a> RealValues<'a> {
         }
     }
 
+    /// The command line of an `exec` can show a variable to be a credential, whatever its name.
+    pub fn learn_secrets_in(&self, argv: &Value) {
+        let variables = || self.surroundings["env"].as_object().into_iter().flat_map(|env| env.values());
+        for secret in secrets_in_command_line(&settings::argv(argv).unwrap_or_default()) {
+            if variables().any(|value| *value == secret) {
+                self.redactor.finder().learn(&secret);
+            }
+        }
+    }
+
     pub fn templates<'t>(&'t self, bindings: Option<&'t Bindings>) -> Templates<'t> {
         Templates {
             cases: Some(self.cases.value()),
             catalog: self.catalog.as_ref().map(WithSecrets::real),
             catalogs: Some(&self.catalogs),
+            input_schemas: Some(&self.input_schemas),
             bindings,
             met_old_arithmetic: Some(&self.met_old_arithmetic),
             ..Templates::at_startup(self.surroundings, self.redactor)
@@ -79,6 +94,7 @@ pub struct Templates<'a> {
     cases: Option<&'a Value>,
     catalog: Option<&'a Value>,
     catalogs: Option<&'a Value>,
+    input_schemas: Option<&'a Value>,
     bindings: Option<&'a Bindings>,
     met_old_arithmetic: Option<&'a Cell<bool>>,
     redactor: &'a Redactor,
@@ -90,6 +106,7 @@ impl Scope for Templates<'_> {
             "cases" => self.cases,
             "catalog" => self.catalog,
             "catalogs" => self.catalogs,
+            INPUT_SCHEMAS => self.input_schemas,
             _ => self.surroundings.get(name),
         };
         value.map(Cow::Borrowed).or_else(|| self.bindings?.get(name))
@@ -120,6 +137,7 @@ impl<'a> Templates<'a> {
             cases: None,
             catalog: None,
             catalogs: None,
+            input_schemas: None,
             bindings: None,
             met_old_arithmetic: None,
             redactor,

@@ -5,4 +5,5 @@ pub mod git;
 pub mod plan;
 pub mod preflight;
 pub mod provenance;
+pub mod secrets;
 pub mod server_plan;

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use campaign_course::render::Renderer;
-use campaign_evidence::layout;
-use campaign_expr::Rules;
+use campaign_evidence::{RunRecord, StoredRun, layout};
+use campaign_expr::{Rules, Template};
 use campaign_json::{Limits, type_name};
 use campaign_protocol::{Arm, Loaded, Param, Protocol, Selection};
-use campaign_redact::{Redactor, Secrets};
+use campaign_redact::{Ledger, Redactor, holds_marker};
 use campaign_snapshot::FullSnapshot;
 use serde_json::Value;
 
 use crate::driving::scope::{Templates, surroundings};
 use crate::error::Error;
 use crate::options::Options;
+use crate::planning::secrets::RunSecrets;
 use crate::planning::server_plan::{
     PlanError, ServerPlan, ServicePlan, confine_git, declare, free_ports, resolve_server, resolve_service,
 };
@@ -24,7 +25,7 @@ use crate::planning::server_plan::{
 pub struct Plan {
     pub surroundings: Value,
     pub redactor: Arc<Redactor>,
-    pub secrets: Secrets,
+    pub secrets: RunSecrets,
     /// Variables that are named like credentials, but whose values are too ordinary to redact.
     pub unprotected: Vec<String>,
     /// By server.
@@ -67,37 +68,121 @@ pub fn free_folder(protocol: &Protocol, options: &Options) -> Result<PathBuf, Er
     Some(parent.join(id)).filter(is_free).ok_or_else(taken)
 }
 
+/// What all rounds of a run start from.
+#[derive(Clone)]
+pub struct Shared {
+    /// Those of every arm.
+    pub secrets: RunSecrets,
+    /// It has the numbers of the markers.
+    pub redactor: Arc<Redactor>,
+}
+
+impl Shared {
+    /// For a run in `folder`. Its markers are numbered from after `highest_marker`.
+    pub fn new(loaded: &Loaded, options: &Options, folder: &Path, highest_marker: u64) -> Shared {
+        let arms = loaded.protocol.rounds.iter().flat_map(|rounds| rounds.arms.values());
+        Shared::of(gather_secrets(loaded, options, folder, arms.map(Some)), highest_marker)
+    }
+
+    /// For a killed run, as far as this machine tells. `options.set` has its secret params, and its protocol's folder is
+    /// taken to be the current one.
+    pub fn of_killed(run: &StoredRun, options: &Options) -> Shared {
+        let loaded = Loaded {
+            protocol: campaign_protocol::load::stored(run).unwrap_or_default(),
+            dir: std::env::current_dir().unwrap_or_default(),
+            json: String::from_utf8_lossy(&run.read(layout::PROTOCOL).unwrap_or_default()).into_owned(),
+        };
+        let params = run.record().unwrap_or_default().params;
+        let known = params.as_object().into_iter().flatten().filter(|(_, value)| !holds_marker(value));
+        let known = known.map(|(name, value)| (name.clone(), Template::text_of(value).into_owned()));
+        let options = Options { set: known.chain(options.set.clone()).collect(), ..Options::default() };
+        let arms = loaded.protocol.rounds.iter().flat_map(|rounds| rounds.arms.values());
+        Shared::of(gather_secrets(&loaded, &options, run.path(), arms.map(Some).chain([None])), run.highest_marker())
+    }
+
+    /// One that goes on with the ledger of a killed run.
+    pub fn redactor_after(&self, record: &RunRecord) -> Redactor {
+        self.redactor.sibling(self.secrets.for_redactor(), record.credentials.clone())
+    }
+
+    fn of(secrets: RunSecrets, highest_marker: u64) -> Shared {
+        let numbers =
+            Redactor::resuming(Default::default(), Ledger { distinct_values: highest_marker, ..Ledger::default() });
+        Shared { redactor: Arc::new(numbers.sibling(secrets.for_redactor(), Ledger::default())), secrets }
+    }
+}
+
+/// Those of the environment and of `arms`, where `None` is a run without any. What keeps an arm from being planned is
+/// left for its plan to report.
+fn gather_secrets<'a>(
+    loaded: &Loaded,
+    options: &Options,
+    folder: &Path,
+    arms: impl Iterator<Item = Option<&'a Arm>>,
+) -> RunSecrets {
+    let id = folder.file_name().unwrap_or_default().to_string_lossy();
+    let mut secrets = RunSecrets::new(&loaded.protocol.secrets, &loaded.json);
+    let numbers = Redactor::new(Default::default());
+    arms.for_each(|arm| drop(Plan::resolve(loaded, options, arm, (folder, &id), &mut secrets, &numbers)));
+    secrets
+}
+
 impl Plan {
     /// For a run in `folder`. A protocol with arms gets the params of its first.
     pub fn new(loaded: &Loaded, options: &Options, folder: &Path) -> Result<Plan, Error> {
         let id = folder.file_name().unwrap_or_default().to_string_lossy();
         let first_arm = loaded.protocol.rounds.as_ref().and_then(|rounds| rounds.arms.values().next());
-        Plan::of_arm(loaded, options, first_arm, folder, &id)
+        let plan = Plan::of_arm(loaded, options, first_arm, (folder, &id), &Shared::new(loaded, options, folder, 0))?;
+        plan.refuse_credentials(loaded, options).map(|()| plan)
     }
 
     pub fn of_arm(
         loaded: &Loaded,
         options: &Options,
         arm: Option<&Arm>,
-        folder: &Path,
-        id: &str,
+        (folder, id): (&Path, &str),
+        shared: &Shared,
     ) -> Result<Plan, Error> {
-        let folder = std::path::absolute(folder);
-        let folder = folder.map_err(|error| Error::Usage(format!("--out cannot be resolved: {error}")))?;
-        let mut secrets = loaded.protocol.secrets.in_environment();
-        let plan = Plan::resolve(loaded, options, arm, &folder, id, &mut secrets);
-        plan.map_err(|why| Error::Usage(Redactor::new(secrets).quiet().text(&why.to_string()).into_owned()))
+        let mut secrets = shared.secrets.clone();
+        let plan = Plan::resolve(loaded, options, arm, (folder, id), &mut secrets, &shared.redactor);
+        let redact = |text: &str| Redactor::new(secrets.for_redactor()).quiet().text(text).into_owned();
+        plan.map_err(|why| Error::Usage(redact(&why.to_string())))
     }
 
+    /// Refuses a credential in what a run cannot redact: the protocol's text, golden files, and names.
+    pub fn refuse_credentials(&self, loaded: &Loaded, options: &Options) -> Result<(), Error> {
+        let (protocol, finder) = (&loaded.protocol, self.redactor.finder());
+        // The loader has searched for those of the environment.
+        let knows_more = self.secrets.count() > RunSecrets::new(&protocol.secrets, "").count();
+        let is_clean = |content: &Value| *self.redactor.quiet().record(content.clone()) == *content;
+        let mut golden_files = protocol.golden_checks.values().map(|check| &check.file);
+        let why = if knows_more && !self.redactor.can_vouch_for(&loaded.json) {
+            "the value of a secret is also in the protocol's text, which is stored with the run; take it out".to_owned()
+        } else if options.only.iter().chain(&options.campaign_id).any(|name| !finder.find(name.as_bytes()).is_empty()) {
+            "--campaign-id or --only holds a credential; choose other names".to_owned()
+        } else if let Some(problem) = knows_more.then(|| protocol.credential_in_a_name(finder)).flatten() {
+            problem
+        } else if let Some(file) = golden_files.find(|file| !file.content.as_ref().is_none_or(is_clean)) {
+            format!("{} holds a credential; delete it, and `campaign run --update` writes it without", file.path)
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(why))
+    }
+
+    /// Adds to `secrets` as it goes. `numbers` has those of the markers.
     fn resolve(
         loaded: &Loaded,
         options: &Options,
         arm: Option<&Arm>,
-        folder: &Path,
-        id: &str,
-        secrets: &mut Secrets,
+        (folder, id): (&Path, &str),
+        secrets: &mut RunSecrets,
+        numbers: &Redactor,
     ) -> Result<Plan, PlanError> {
+        let folder =
+            &std::path::absolute(folder).map_err(|why| PlanError::Other(format!("--out cannot be resolved: {why}")))?;
         let protocol = &loaded.protocol;
+        secrets.campaign_id = id.to_owned();
         let mut surroundings = surroundings(&loaded.dir, folder, id);
         let reads_port = protocol.template_reads.named("run").is_some_and(|run| run.named("port").is_some());
         let mut service_ports =
@@ -107,8 +192,7 @@ impl Plan {
             surroundings["services"][name]["port"] = (*port).into();
         }
         set_port(&mut surroundings, ports.first());
-        let known = secrets.declared.len() + secrets.ambient.len();
-        let mut redactor = Redactor::new(secrets.clone());
+        let mut redactor = Redactor::new(secrets.for_redactor());
         for (name, param) in &protocol.params {
             let templates = Templates::at_startup(&surroundings, &redactor);
             let value = match arm.and_then(|arm| arm.params.get(name)) {
@@ -117,7 +201,7 @@ impl Plan {
             };
             if param.secret {
                 declare(&format!("the secret param {name}"), &value, secrets)?;
-                redactor = Redactor::new(secrets.clone());
+                redactor = Redactor::new(secrets.for_redactor());
             }
             surroundings["params"][name] = value;
         }
@@ -149,18 +233,7 @@ impl Plan {
         let templates = Templates::at_startup(&surroundings, &redactor);
         let default_timeout = campaign_course::setup::default_timeout(protocol, &templates)?;
 
-        if secrets.declared.len() + secrets.ambient.len() > known {
-            redactor = Redactor::new(secrets.clone());
-            if !redactor.can_vouch_for(&loaded.json) {
-                let why =
-                    "the value of a secret is also in the protocol's text, which is stored with the run; take it out";
-                return Err(PlanError::Other(why.into()));
-            }
-        }
-        let holds_credential = |name: &String| !redactor.finder().find(name.as_bytes()).is_empty();
-        if options.only.iter().chain(&options.campaign_id).any(holds_credential) {
-            return Err(PlanError::Other("--campaign-id or --only holds a credential; choose other names".into()));
-        }
+        let redactor = numbers.sibling(secrets.for_redactor(), Ledger::default());
         let launches =
             servers.iter().map(|server| &server.launch).chain(services.iter().map(|service| &service.launch));
         let variables = launches

@@ -8,6 +8,7 @@ use campaign_evidence::Catalog;
 use campaign_expr::Expression;
 use campaign_protocol::cases::{Block, CaseDef};
 use campaign_protocol::{Protocol, ServerId};
+use campaign_score::{INPUT_SCHEMAS, add_input_schemas, unused_defaults};
 use serde_json::{Value, json};
 
 use crate::live::LiveCatalog;
@@ -30,7 +31,9 @@ fn check(protocol: &Protocol, server: ServerId, catalog: &Value, mut scope: Valu
         scope["catalogs"][name] = catalog.clone();
     }
     scope["trial"] = 1.into();
-    let mut preflight = Preflight { protocol, server, tools: Tools::of_catalog(catalog), scope, warnings: Vec::new() };
+    add_input_schemas(&mut scope[INPUT_SCHEMAS], protocol, server, catalog);
+    let warnings = unused_defaults(&scope[INPUT_SCHEMAS], protocol).into_iter().map(|warning| (1, warning)).collect();
+    let mut preflight = Preflight { protocol, server, tools: Tools::of_catalog(catalog), scope, warnings };
     preflight.check_block(&protocol.block, "", None);
     preflight.warnings
 }
@@ -78,7 +81,7 @@ impl<'p> Preflight<'p> {
             if def.requires.iter().chain(of_rung).any(|requires| !self.tools.missing(requires, Some(tool)).is_empty()) {
                 return None;
             }
-            if let Some(flaw) = self.tools.call_flaw(tool, arguments) {
+            if let Some(flaw) = self.tools.call_flaw(tool, arguments, self.protocol.evidence_rules) {
                 return Some(flaw);
             }
         }

@@ -66,8 +66,3 @@ pub fn hash_executable(launch: &Launch) -> Option<JoinHandle<Option<String>>> {
 pub fn executable_sha256(launch: &Launch) -> Option<String> {
     hash_executable(launch)?.join().ok()?
 }
-
-/// Long enough to tell a wrong value from the right one, and far too short to identify it.
-pub fn declared_check(campaign_id: &str, value: &str) -> String {
-    sha256_hex(format!("{campaign_id}\0{value}").as_bytes())[..4].to_owned()
-}

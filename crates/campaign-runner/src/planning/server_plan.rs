@@ -12,11 +12,12 @@ use campaign_expr::Template;
 use campaign_mcp::Launch;
 use campaign_mcp::http::{Endpoint, EndpointError, Readiness};
 use campaign_protocol::{Loaded, ServerId, ServerSpec, Service, settings, urls};
-use campaign_redact::{MIN_DECLARED_CHARS, Secrets};
+use campaign_redact::MIN_DECLARED_CHARS;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::driving::scope::Templates;
+use crate::planning::secrets::RunSecrets;
 
 /// It holds real values.
 pub struct ServerPlan {
@@ -64,7 +65,7 @@ pub enum PlanError {
 }
 
 /// Adds the texts in `value` to the declared secrets. `what` is how a message names it.
-pub fn declare(what: &str, value: &Value, secrets: &mut Secrets) -> Result<(), PlanError> {
+pub fn declare(what: &str, value: &Value, secrets: &mut RunSecrets) -> Result<(), PlanError> {
     match value {
         Value::Null => Ok(()),
         Value::Array(items) => items.iter().try_for_each(|item| declare(what, item, secrets)),
@@ -73,7 +74,7 @@ pub fn declare(what: &str, value: &Value, secrets: &mut Secrets) -> Result<(), P
             text if text.is_empty() => Ok(()),
             text if text.chars().count() < MIN_DECLARED_CHARS => Err(PlanError::ShortSecret(what.to_owned())),
             text => {
-                secrets.declared.push(text.into_owned());
+                secrets.declare(what, &text);
                 Ok(())
             }
         },
@@ -85,7 +86,7 @@ pub fn resolve_server(
     loaded: &Loaded,
     server: ServerId,
     templates: &Templates<'_>,
-    secrets: &mut Secrets,
+    secrets: &mut RunSecrets,
 ) -> Result<ServerPlan, PlanError> {
     let spec = loaded.protocol.spec_of(server);
     let (launch, label) = program("server", loaded, spec, templates, secrets)?;
@@ -115,7 +116,7 @@ pub fn resolve_service(
     (name, service): (&String, &Service),
     port: u16,
     templates: &Templates<'_>,
-    secrets: &mut Secrets,
+    secrets: &mut RunSecrets,
 ) -> Result<ServicePlan, PlanError> {
     let section = format!("services.{name}");
     let (launch, label) = program(&section, loaded, &service.program, templates, secrets)?;
@@ -135,7 +136,7 @@ fn program(
     loaded: &Loaded,
     spec: &ServerSpec,
     templates: &Templates<'_>,
-    secrets: &mut Secrets,
+    secrets: &mut RunSecrets,
 ) -> Result<(Launch, String), PlanError> {
     let key = |name: &str| format!("{section}.{name}");
     let env = environment(section, loaded, spec, templates, secrets)?;
@@ -147,6 +148,7 @@ fn program(
         base: loaded.dir.clone(),
         env,
     };
+    secrets.add_command_line(&key("args"), &launch.args);
     // A template can give a path of this machine, which the evidence must not hold.
     let label = match spec.command.as_ref().and_then(Template::literal) {
         Some(_) => launch.command.clone(),
@@ -160,14 +162,12 @@ fn endpoint(
     loaded: &Loaded,
     spec: &ServerSpec,
     templates: &Templates<'_>,
-    secrets: &mut Secrets,
+    secrets: &mut RunSecrets,
 ) -> Result<Option<Endpoint>, PlanError> {
     let Some(url) = templates.read_if_given("server.url", &spec.url, settings::url)? else { return Ok(None) };
     let headers = templates.read_if_given("server.headers", &spec.headers, settings::headers)?.unwrap_or_default();
-    let in_headers = headers.iter().flat_map(|(name, value)| urls::secrets_in_header(name, value));
-    let found = urls::secrets_in_url(&url).into_iter().chain(urls::likely_secrets_in_url(&url)).chain(in_headers);
-    // A literal has already been judged harmless with the rest of the protocol's text.
-    secrets.declared.extend(found.filter(|secret| !loaded.json.contains(secret)).map(str::to_owned));
+    secrets.add_found("server.headers", headers.iter().flat_map(|(name, value)| urls::secrets_in_header(name, value)));
+    secrets.add_found("server.url", [urls::secrets_in_url(&url), urls::likely_secrets_in_url(&url)].concat());
     let ca_file =
         templates.read_if_given("server.ca_file", &spec.ca_file, settings::name)?.map(|file| loaded.dir.join(file));
     Ok(Some(Endpoint::new(&url, &headers, ca_file.as_deref(), spec.command.is_some())?))
@@ -187,7 +187,7 @@ fn environment(
     loaded: &Loaded,
     spec: &ServerSpec,
     templates: &Templates<'_>,
-    secrets: &mut Secrets,
+    secrets: &mut RunSecrets,
 ) -> Result<BTreeMap<OsString, OsString>, PlanError> {
     let key = |name: &str| format!("{section}.{name}");
     let inherited = templates.read_if_given(&key("inherit_env"), &spec.inherit_env, settings::inheritance)?.flatten();
@@ -204,8 +204,7 @@ fn environment(
         };
         if loaded.protocol.secrets.env.contains(&name) {
             declare(&format!("the value of {section}.env.{name}"), &value.as_str().into(), secrets)?;
-        } else if !loaded.json.contains(Value::from(value.as_str()).to_string().trim_matches('"')) {
-            // A literal has already been judged harmless with the rest of the protocol's text.
+        } else {
             secrets.add_variable(&name, &value);
         }
         env.insert(name.into(), value.into());

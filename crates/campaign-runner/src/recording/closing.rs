@@ -6,13 +6,14 @@ use campaign_course::recording::{ReplayedRecording, replay};
 use campaign_course::run_json;
 use campaign_evidence::event_log::{RecordReader, RecordWriter};
 use campaign_evidence::events::Event;
-use campaign_evidence::{Distrust, PointerUpdate, Result, RunWriter, StoredRun, layout};
+use campaign_evidence::{PointerUpdate, Result, RunWriter, StoredRun, layout};
 use campaign_protocol::Protocol;
-use campaign_redact::{Redacted, Redactor};
+use campaign_redact::Redacted;
 
 use super::recorder::Recorder;
 use crate::error::Error;
 use crate::inputs::InputSurvey;
+use crate::planning::plan::Shared;
 use crate::sealing::recover::{self, KilledRun, Restorer};
 use crate::sealing::sealer::{SealOptions, Sealed, Sealer};
 
@@ -53,31 +54,24 @@ pub fn seal(recorder: Recorder, executable_sha256: Option<String>, survey: &Inpu
     }
     sealer.report_changed_inputs(survey)?;
     // A signal is how many clients end a session, so it fails nothing.
-    let how_to_seal = SealOptions {
-        board: None,
-        distrust: Distrust::FilesWithCredentials,
-        host: None,
-        key: None,
-        pointer: PointerUpdate::Move,
-    };
+    let how_to_seal =
+        SealOptions { board: None, unknown_secrets: Vec::new(), host: None, key: None, pointer: PointerUpdate::Move };
     sealer.seal(how_to_seal, 0)
 }
 
 /// Seals what a killed recording left behind, as failed.
-pub fn seal_orphan(run: &StoredRun) -> std::result::Result<Sealed, Error> {
-    let KilledRun { protocol, stored, mut writer } = KilledRun::adopt(run)?;
+pub fn seal_orphan(run: &StoredRun, shared: &Shared) -> std::result::Result<Sealed, Error> {
+    let KilledRun { protocol, mut writer, how_to_seal, .. } = KilledRun::adopt(run, shared)?;
     let mut events = RecordWriter::open(writer.dir())?;
     let mut restorer = Restorer::new(&mut writer)?;
     let ReplayedRecording { mut observer, last_seen, .. } = restore(&mut restorer)?;
     events.event(last_seen, &Redacted::derived(&Event::Killed))?;
     observer.on_event(&Event::Killed, last_seen).map_err(|why| run.invalid(layout::EVENTS, why))?;
     observer.take_derived().iter().try_for_each(|derived| restorer.restore(derived))?;
-    restorer.set_aside_the_rest()?;
+    restorer.set_aside_the_rest(&protocol)?;
 
     let record = observer.record().clone();
-    let redactor = Redactor::resuming(protocol.secrets.in_environment(), record.credentials.clone());
-    let pointer = recover::pointer_update(&writer, &stored);
-    let how_to_seal = SealOptions { board: None, distrust: Distrust::Everything, host: None, key: None, pointer };
+    let redactor = shared.redactor_after(&record);
     let protocol = stored_protocol(&writer)?;
     let clock = recover::clock_after(&record, last_seen);
     let mut sealer = Sealer {

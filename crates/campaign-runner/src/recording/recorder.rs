@@ -41,7 +41,7 @@ impl Recorder {
         }
         let mut messages = messages_in(&bytes);
         let is_chatter = direction == Direction::Received
-            && messages.iter().all(|message| matches!(message, Message::Notification { .. }));
+            && messages.iter().all(|message| matches!(message, Message::Notification { .. } | Message::Unreadable));
         if is_chatter && !self.journal.admits(Importance::Chatter, bytes.len()) {
             return self.warn("notifications and noise passed the limit of 10,000 lines or 8 MiB; run.json counts those that were dropped");
         }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use campaign_course::recording::Observer;
 use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Json, Opening, ProcessEnd};
-use campaign_evidence::{RunWriter, layout};
+use campaign_evidence::{RunRecord, RunWriter, layout};
 use campaign_mcp::{Exit, Launch, Process};
 use campaign_protocol::Loaded;
 use campaign_redact::{Redacted, Redactor, Secrets};
@@ -28,6 +28,7 @@ use crate::inputs::{self, InputSurvey};
 use crate::options::Options;
 use crate::planning::plan::free_folder;
 use crate::planning::provenance;
+use crate::planning::secrets::RunSecrets;
 use crate::sealing::sealer::Sealed;
 
 /// Clients give a server two seconds to leave, and two more after SIGTERM. The seal must fit into those.
@@ -82,10 +83,11 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
         std::env::current_dir().map_err(|error| Error::Unable(format!("cannot read the working folder: {error}")))?;
     let env = std::env::vars_os().collect();
     let launch = Launch { command: command.clone(), args: args.to_vec(), env, cwd: here.clone(), base: here.clone() };
-    let redactor = Arc::new(Redactor::new(recorded.secrets.clone()));
+    let secrets = RunSecrets::of_command(&recorded.secrets, &recorded.argv);
+    let redactor = Arc::new(Redactor::new(secrets.for_redactor()));
     host.listener.hear(host::Event::Secrets(&redactor));
     let survey = InputSurvey::take(inputs::on_command_line(&launch), &options.out, &host.interrupt)?;
-    let mut recorder = open(recorded, options, &here, &redactor, &survey)?;
+    let mut recorder = open(recorded, options, &here, (&secrets, &redactor), &survey)?;
     let folder = recorder.writer.path().to_owned();
     let hashing = provenance::hash_executable(&launch);
 
@@ -116,7 +118,7 @@ fn open(
     recorded: &Recorded,
     options: &Options,
     here: &Path,
-    redactor: &Arc<Redactor>,
+    (secrets, redactor): (&RunSecrets, &Arc<Redactor>),
     survey: &InputSurvey,
 ) -> Result<Recorder, Error> {
     let protocol = redactor.quiet().record(recorded.protocol());
@@ -136,7 +138,8 @@ fn open(
             for event in [Event::Opened(Box::new(opening)), Event::Recording { protocol: Json((*protocol).clone()) }] {
                 record.event(Duration::ZERO, &Redacted::derived(&event))?;
             }
-            writer.write_json(layout::RUN, &Redacted::derived(observer.record()))
+            let so_far = RunRecord { declared_checks: secrets.checks(&id), ..observer.record().clone() };
+            writer.write_json(layout::RUN, &Redacted::derived(so_far))
         })?;
         let Some(writer) = writer else { continue };
         let stderr = Stderr::new(redactor.clone(), Some(writer.open_stderr_log(layout::STDERR)?));

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use campaign_course::{replay, run_json};
-use campaign_evidence::event_log::{RecordReader, events_of};
+use campaign_course::run_json;
+use campaign_evidence::event_log::events_of;
 use campaign_evidence::events::{Event, Opening};
 use campaign_evidence::rounds::{Resumption, RoundId, TakenOver};
 use campaign_evidence::{InputFile, IoContext, RoundLog, RunWriter, StoredRun, layout};
+use campaign_expr::Shape;
 use campaign_protocol::{Loaded, Rounds};
-use campaign_redact::could_be_same;
+use campaign_redact::{could_be_same, holds_marker};
 use campaign_verify::{Conclusion, Target, Trust, audit};
 use serde_json::Value;
 
@@ -58,8 +59,13 @@ impl EarlierRun {
         }
         let round_log = RoundLog::read(&run).map_err(|error| refusal(path, error))?;
         let replaced = round_log.schedule.resumed.iter().flat_map(|resumed| resumed.replaced.clone()).collect();
-        let mut resumption =
-            Resumption { from: round_log.opening.campaign_id.clone(), taken_over: Vec::new(), replaced };
+        let mut resumption = Resumption {
+            from: round_log.opening.campaign_id.clone(),
+            from_started_at: Some(round_log.opening.started_at.clone()),
+            highest_marker: run.highest_marker(),
+            taken_over: Vec::new(),
+            replaced,
+        };
         let tampered = run.record().map_err(|error| refusal(path, error))?.tampered;
         for round in &round_log.begun {
             let finished =
@@ -134,6 +140,29 @@ impl EarlierRun {
         }
     }
 
+    /// Nothing tells whether a credential of a new round is the one behind an earlier marker.
+    pub fn check_markers(&self, rounds: &Rounds) -> Result<(), Error> {
+        let taken_over = &self.resumption.taken_over;
+        if taken_over.len() as u64 == rounds.count * rounds.arms.len() as u64 {
+            return Ok(());
+        }
+        let clauses = rounds.compare.values().flat_map(|gate| gate.check.iter().chain(&gate.blocked_if));
+        let mut reads = Shape::default();
+        clauses.for_each(|clause| reads.merge(clause.reads()));
+        for TakenOver { round, .. } in taken_over {
+            let read = |name: &str| reads.named("arms")?.field(&round.arm)?.field("measures")?.field(name);
+            let summary = self.run.round(&round.folder())?.summary()?;
+            let mut measures = summary.measures().into_iter().flatten();
+            if let Some((name, _)) = measures.find(|(name, value)| read(name).is_some() && holds_marker(value)) {
+                let why = format!(
+                    "its measure {name} is redacted, so `compare` could not hold new rounds against it; run anew"
+                );
+                return Err(refusal(self.run.path(), why));
+            }
+        }
+        Ok(())
+    }
+
     pub fn check_executables(&self, rounds: &Rounds, arms: &ArmPlans) -> Result<(), Error> {
         for (arm, plan) in rounds.arms.keys().zip(&arms.plans) {
             let Some(taken) = self.resumption.taken_over.iter().find(|taken| taken.round.arm == *arm) else { continue };
@@ -154,7 +183,7 @@ impl EarlierRun {
     pub fn copy_rounds(&self, writer: &RunWriter) -> campaign_evidence::Result<()> {
         for folder in self.resumption.taken_over.iter().map(|taken| taken.round.folder()) {
             let from = self.run.path().join(&folder);
-            workspace::copy(&from, self.run.path(), writer.dir(), Path::new(&folder)).to("copy", &from)?;
+            workspace::copy(&from, |_| false, writer.dir(), Path::new(&folder)).to("copy", &from)?;
         }
         Ok(())
     }
@@ -185,10 +214,5 @@ fn finished(run: &StoredRun, round_log: &RoundLog, id: &RoundId, is_audited: boo
 /// A round whose record was tampered with stands as failed. Otherwise a server could have its bad rounds replaced.
 fn was_cut_short(round: &StoredRun) -> campaign_evidence::Result<bool> {
     let record = round.record()?;
-    // Each way of being cut short gives a reason, so most rounds need no replay.
-    if record.incomplete.is_empty() || run_json::is_record_lost(&record) {
-        return Ok(false);
-    }
-    let protocol = campaign_protocol::load::stored(round).map_err(|why| round.invalid(layout::PROTOCOL, why))?;
-    Ok(replay(&protocol, RecordReader::open(round.dir())?, |_| Ok(()))?.course.ending().was_cut_short(&record))
+    Ok(!run_json::is_record_lost(&record) && campaign_verify::ending_of(round, &record)?.was_cut_short(&record))
 }

@@ -10,11 +10,11 @@ use campaign_course::run_json;
 use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Json, Opening, Schedule};
 use campaign_evidence::rounds::{RoundId, order_of_rounds};
-use campaign_evidence::{Distrust, PointerUpdate, RoundLog, RunWriter, layout, parallel_map};
+use campaign_evidence::{Epoch, PointerUpdate, RoundLog, RunRecord, RunWriter, layout, parallel_map};
 use campaign_protocol::{Loaded, Rounds};
-use campaign_redact::{Redacted, Redactor};
+use campaign_redact::Redacted;
 
-use super::arms::{ArmPlans, plan_of, shared_params};
+use super::arms::{ArmPlans, plan_of};
 use super::closing::{OpenRun, write_events};
 use super::resume::EarlierRun;
 use crate::driving::mailbox::Clock;
@@ -23,7 +23,7 @@ use crate::host::{self, Host, Listener, Progress};
 use crate::inputs::{self, InputSurvey};
 use crate::options::{Options, RoundOptions};
 use crate::planning::copies::Copies;
-use crate::planning::plan::{Snapshots, free_folder, read_snapshots, select};
+use crate::planning::plan::{Shared, Snapshots, free_folder, read_snapshots, select};
 use crate::planning::provenance;
 use crate::run::run_round;
 use crate::sealing::sealer::{SealOptions, Sealed};
@@ -38,20 +38,29 @@ pub fn run(
     select(&loaded.protocol, options)?;
     let snapshots = read_snapshots(loaded)?;
     let earlier = how.resume.as_deref().map(EarlierRun::open).transpose()?;
+    let highest_marker = earlier.as_ref().map_or(0, |earlier| earlier.resumption.highest_marker);
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
-        let arms = ArmPlans::new(loaded, rounds, options, &folder)?;
-        let redactor = Arc::new(Redactor::new(arms.secrets.clone()));
-        host.listener.hear(host::Event::Secrets(&redactor));
+        let arms = ArmPlans::new(loaded, rounds, options, &folder, highest_marker)?;
+        host.listener.hear(host::Event::Secrets(&arms.shared.redactor));
         let mut found = Vec::new();
         for plan in &arms.plans {
             found.extend(inputs::find(loaded, plan, &options.out)?);
         }
         let survey = InputSurvey::take(found, &options.out, &host.interrupt)?;
         let jobs = how.jobs.get();
-        let whole =
-            RunOfRounds { loaded, rounds, options, host, jobs, snapshots: &snapshots, redactor, folder, survey };
-        let copies = Copies::new(loaded, whole.snapshots, &whole.redactor);
+        let whole = RunOfRounds {
+            loaded,
+            rounds,
+            options,
+            host,
+            jobs,
+            snapshots: &snapshots,
+            shared: &arms.shared,
+            folder,
+            survey,
+        };
+        let copies = Copies::new(loaded, whole.snapshots, &whole.shared.redactor);
         // If another run took the id meanwhile, everything is worked out again.
         let Some(open) = whole.open(&arms, &copies, earlier.as_ref())? else { continue };
         return whole.carry_out(open, &copies).map_err(|error| error.leaving_unsealed(&whole.folder));
@@ -65,8 +74,7 @@ struct RunOfRounds<'a> {
     host: &'a Host,
     jobs: usize,
     snapshots: &'a Snapshots,
-    /// It knows the secrets of all arms.
-    redactor: Arc<Redactor>,
+    shared: &'a Shared,
     folder: PathBuf,
     /// Of the inputs of all arms.
     survey: InputSurvey,
@@ -89,33 +97,37 @@ impl RunOfRounds<'_> {
         earlier: Option<&EarlierRun>,
     ) -> Result<Option<OpenRun>, Error> {
         let clock = Clock::start();
-        let params = self.redactor.quiet().record(arms.params.clone()).into_inner();
-        let id = self.folder.file_name().unwrap_or_default().to_string_lossy();
-        let opening = Opening {
-            params: Json(shared_params(&params)),
-            inputs: Some(self.survey.inputs.clone()),
-            ..provenance::of_protocol(self.loaded, self.options, &id)
-        };
-        let opening = self.redactor.quiet().record(opening).into_inner();
-        if let Some(earlier) = earlier {
-            earlier.check_sameness(&opening, &params)?;
-            earlier.check_copies(self.loaded, copies, &self.options.out)?;
-            earlier.check_inputs(&opening)?;
-            earlier.check_executables(self.rounds, arms)?;
-        }
+        let params = self.shared.redactor.quiet().record(arms.params.clone()).into_inner();
         let schedule = Schedule {
             seed: earlier.map_or_else(|| RandomState::new().hash_one(()) as u32, EarlierRun::seed),
             jobs: self.jobs,
             params: Json(params),
             resumed: earlier.map(|earlier| earlier.resumption.clone()),
         };
+        let id = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        let opening = Opening {
+            params: Json(schedule.shared_params()),
+            inputs: Some(self.survey.inputs.clone()),
+            ..provenance::of_protocol(self.loaded, self.options, &id)
+        };
+        let opening = self.shared.redactor.quiet().record(opening).into_inner();
+        if let Some(earlier) = earlier {
+            earlier.check_sameness(&opening, &schedule.params.0)?;
+            earlier.check_markers(self.rounds)?;
+            earlier.check_copies(self.loaded, copies, &self.options.out)?;
+            earlier.check_inputs(&opening)?;
+            earlier.check_executables(self.rounds, arms)?;
+        }
+
         let round_log = RoundLog::new(opening, schedule);
         let mut events = None;
         let writer = RunWriter::create(&self.folder, |writer| {
             copies.write_missing(writer)?;
             earlier.iter().try_for_each(|earlier| earlier.copy_rounds(writer))?;
             write_events(&round_log, events.insert(RecordWriter::open(writer.dir())?))?;
-            writer.write_json(layout::RUN, &Redacted::derived(run_json::of_rounds(&self.loaded.protocol, &round_log).0))
+            let (record, _) = run_json::of_rounds(&self.loaded.protocol, &round_log);
+            let so_far = RunRecord { declared_checks: self.shared.secrets.checks(&id), ..record };
+            writer.write_json(layout::RUN, &Redacted::derived(so_far))
         })?;
         Ok(writer.zip(events).map(|(writer, events)| OpenRun {
             writer,
@@ -143,12 +155,17 @@ impl RunOfRounds<'_> {
         let Queue { open, is_able, .. } = queue.into_inner().unwrap_or_else(PoisonError::into_inner);
         let how_to_seal = SealOptions {
             board: None,
-            distrust: Distrust::FilesWithCredentials,
+            unknown_secrets: Vec::new(),
             host: Some(self.host),
             key: self.options.sign.as_deref(),
             pointer: if self.options.only.is_empty() { PointerUpdate::Move } else { PointerUpdate::Keep },
         };
-        let mut sealed = open.seal(&self.loaded.protocol, &self.redactor, Some((copies, &self.survey)), how_to_seal)?;
+        let mut sealed = open.seal(
+            &self.loaded.protocol,
+            (self.shared, &self.shared.redactor),
+            Some((copies, &self.survey)),
+            how_to_seal,
+        )?;
         sealed.server_came_up = is_able;
         Ok(sealed)
     }
@@ -156,14 +173,15 @@ impl RunOfRounds<'_> {
     /// One job: it takes the next round until there is none. It fails only if the record cannot be written.
     fn work_off(&self, queue: &Mutex<Queue>) -> campaign_evidence::Result<()> {
         let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = lock().open.start();
         while let Some(round) = self.begin_next(lock())? {
             let folder = round.folder();
-            let result = self.run_one(&round, &self.folder.join(&folder));
+            let result = self.run_one(&round, &self.folder.join(&folder), start);
             let mut queue = lock();
             match result {
                 Ok(Sealed { summary, manifest_sha256, quarantine, server_came_up, has_unmet_setup, .. }) => {
                     queue.is_able &= server_came_up || has_unmet_setup;
-                    queue.open.note(Redacted::derived(Event::RoundSealed { round, manifest_sha256 }))?;
+                    queue.open.note_sealed(round, manifest_sha256, &summary.generated_at)?;
                     let quarantine = quarantine.as_deref();
                     self.host.listener.hear_progress(Progress::RoundEnded {
                         round: &folder,
@@ -176,7 +194,7 @@ impl RunOfRounds<'_> {
                     queue.waiting.clear();
                     let text = format!("{folder} could not be run, so no other was begun: {error}");
                     let text = text.replace(&format!("{}/", self.folder.display()), "");
-                    queue.open.note(self.redactor.quiet().record(Event::Warning { text }))?;
+                    queue.open.note(self.shared.redactor.quiet().record(Event::Warning { text }))?;
                 }
             }
         }
@@ -191,11 +209,19 @@ impl RunOfRounds<'_> {
         Ok(Some(round))
     }
 
-    fn run_one(&self, round: &RoundId, folder: &Path) -> Result<Sealed, Error> {
-        let plan = plan_of(self.loaded, self.options, &self.folder, round)?;
+    fn run_one(&self, round: &RoundId, folder: &Path, start: (Epoch, Clock)) -> Result<Sealed, Error> {
+        let plan = plan_of(self.loaded, self.options, &self.folder, round, self.shared)?;
         let listener =
             Arc::new(TrialsOnly { outer: self.host.listener.clone(), round: format!("{}/{}", round.arm, round.round) });
-        run_round(self.loaded, self.options, &Host { listener, ..self.host.clone() }, &plan, self.snapshots, folder)
+        run_round(
+            self.loaded,
+            self.options,
+            &Host { listener, ..self.host.clone() },
+            &plan,
+            self.snapshots,
+            folder,
+            start,
+        )
     }
 }
 

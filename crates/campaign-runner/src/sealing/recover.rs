@@ -1,6 +1,7 @@
 //! Makes the derived files again from the record: after a kill, and after something else has changed one of them.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use campaign_course::run_json::{self, Ending};
@@ -8,16 +9,15 @@ use campaign_course::{Course, Derived, replay};
 use campaign_evidence::event_log::{RecordReader, RecordWriter};
 use campaign_evidence::events::Event;
 use campaign_evidence::{
-    Distrust, Epoch, NamedServer, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds,
+    Epoch, NamedServer, PointerUpdate, RunRecord, RunWriter, StoredRun, layout, whole_microseconds,
 };
 use campaign_protocol::Protocol;
-use campaign_redact::{Redacted, Redactor};
+use campaign_redact::Redacted;
 use campaign_score::Scoreboard;
 
 use crate::driving::mailbox::Clock;
-use crate::driving::stderr::log_path;
 use crate::error::Error;
-use crate::planning::provenance::declared_check;
+use crate::planning::plan::Shared;
 use crate::sealing::sealer::{SealOptions, Sealed, Sealer};
 
 /// Puts derived files in place, unless they are there already.
@@ -39,13 +39,13 @@ impl<'w> Restorer<'w> {
 
     pub fn restore(&mut self, derived: &Derived) -> campaign_evidence::Result<()> {
         let path = derived.path();
+        self.derived.insert(path.clone());
         match derived {
             Derived::Trial(_) if self.writer.has(&path) => return Ok(()),
             Derived::Trial(trial) => return self.writer.write_trial(&Redacted::derived(trial)),
             Derived::Receipt(receipt) => self.writer.close_trials(&receipt.case)?,
             Derived::Document(..) => {}
         }
-        self.derived.insert(path.clone());
         // That of a recording has no cases until its end, and is then written anew.
         if self.run.has(&path) && path != layout::PROTOCOL {
             if self.writer.has(&path) && derived.is_stored_as(&self.run.read(&path)?) {
@@ -56,14 +56,12 @@ impl<'w> Restorer<'w> {
         self.writer.write_json(&path, &Redacted::derived(derived))
     }
 
-    pub fn set_aside_the_rest(&mut self) -> campaign_evidence::Result<()> {
-        let stored = self.run.receipt_files()?.into_iter().map(|(_, path)| path).chain([layout::CATALOG.to_owned()]);
-        for path in stored.filter(|path| !self.derived.contains(path)) {
-            if self.writer.has(&path) {
-                self.writer.set_aside(&path)?;
-            }
-        }
-        Ok(())
+    /// Of the files that were adopted, those that neither the record nor the protocol gives.
+    pub fn set_aside_the_rest(&mut self, protocol: &Protocol) -> campaign_evidence::Result<()> {
+        self.derived.extend(protocol.copies().map(|copy| copy.path).chain(protocol.logs()));
+        let is_stray = |path: &&str| !self.derived.contains(*path) && !layout::OF_EVERY_RUN.contains(path);
+        let strays = Vec::from_iter(self.writer.settled_paths().filter(is_stray).map(str::to_owned));
+        strays.iter().try_for_each(|path| self.writer.set_aside(path))
     }
 }
 
@@ -82,21 +80,30 @@ pub struct KilledRun {
     /// As `run.json` has it.
     pub stored: RunRecord,
     pub writer: RunWriter,
+    pub how_to_seal: SealOptions<'static>,
 }
 
 impl KilledRun {
-    pub fn adopt(run: &StoredRun) -> Result<KilledRun, Error> {
+    pub fn adopt(run: &StoredRun, shared: &Shared) -> Result<KilledRun, Error> {
         let refuse = |why: &dyn std::fmt::Display| Error::Usage(why.to_string());
         if !run.has(layout::RUN) {
             return Err(refuse(&format!("{} has no run.json, so it is not a run of campaign", run.path().display())));
         }
         let stored = run.record().map_err(|error| refuse(&error))?;
-        let writer = RunWriter::adopt(run, &stored).map_err(|error| match error {
+        let mut writer = RunWriter::adopt(run, &stored).map_err(|error| match error {
             campaign_evidence::Error::Io { .. } => error.into(),
             refused => refuse(&refused),
         })?;
         let protocol = campaign_protocol::load::stored(run).map_err(|error| refuse(&error))?;
-        Ok(KilledRun { protocol, stored, writer })
+        protocol.own_folders().for_each(|folder| writer.reserve(folder));
+        let mut unknown_secrets = shared.secrets.lacking(&stored.campaign_id, &stored.declared_checks);
+        // Older releases kept no checks for these.
+        if stored.format_version < 3 && (run.has_rounds() || run.is_recording()) {
+            unknown_secrets.push("the secrets of a run of an older release".to_owned());
+        }
+        let pointer = pointer_update(writer.path(), &stored);
+        let how_to_seal = SealOptions { board: None, unknown_secrets, host: None, key: None, pointer };
+        Ok(KilledRun { protocol, stored, writer, how_to_seal })
     }
 }
 
@@ -107,28 +114,13 @@ pub fn clock_after(record: &RunRecord, last_seen: Duration) -> (Clock, Duration)
 }
 
 /// Seals what a killed run with one server left behind, as failed.
-pub fn seal_orphan(run: &StoredRun) -> Result<Sealed, Error> {
-    let KilledRun { protocol, stored, mut writer } = KilledRun::adopt(run)?;
-    protocol.own_folders().for_each(|folder| writer.reserve(folder));
-    for server in protocol.servers() {
-        protocol.server_name(server).into_iter().for_each(|name| writer.adopt_file(&layout::catalog_of(name)));
-        writer.adopt_file(&log_path(&protocol, server));
-    }
-    protocol.services.keys().for_each(|service| writer.adopt_file(&layout::log_of_service(service)));
-    let secrets = protocol.secrets.in_environment();
-    let known: Vec<String> = secrets.declared.iter().map(|value| declared_check(&stored.campaign_id, value)).collect();
-    let knows_all = stored.declared_checks.iter().all(|check| known.contains(check));
-
+pub fn seal_orphan(run: &StoredRun, shared: &Shared) -> Result<Sealed, Error> {
+    let KilledRun { protocol, stored, mut writer, how_to_seal } = KilledRun::adopt(run, shared)?;
+    protocol.server_names().map(layout::catalog_of).chain(protocol.logs()).for_each(|path| writer.adopt_file(&path));
     let Recovered { record, ending, board, servers, events, last_seen } = recover(&protocol, stored, &mut writer)?;
-    let redactor = Redactor::resuming(secrets, record.credentials.clone());
+    let redactor = shared.redactor_after(&record);
     let clock = clock_after(&record, last_seen);
-    let how_to_seal = SealOptions {
-        board,
-        distrust: if knows_all { Distrust::FilesWithCredentials } else { Distrust::Everything },
-        host: None,
-        key: None,
-        pointer: pointer_update(&writer, &record),
-    };
+    let how_to_seal = SealOptions { board, ..how_to_seal };
     let warnings_heard = record.warnings.len();
     let mut sealer =
         Sealer { protocol: &protocol, redactor: &redactor, writer, events, record, ending, servers, clock };
@@ -194,7 +186,7 @@ fn recover<'p>(
     while let Some(order) = course.next_order() {
         Derived::of(order, protocol).iter().try_for_each(|derived| restorer.restore(derived))?;
     }
-    restorer.set_aside_the_rest()?;
+    restorer.set_aside_the_rest(protocol)?;
     let record = course.record();
     Ok(Recovered {
         servers: course.named_servers(&record.server.executable_sha256),
@@ -207,10 +199,10 @@ fn recover<'p>(
 }
 
 /// A killed run becomes the latest only if it is the newest, and is where it was made.
-pub fn pointer_update(writer: &RunWriter, record: &RunRecord) -> PointerUpdate {
-    let newest = StoredRun::through_pointer(&writer.path().with_file_name(layout::POINTER));
+pub fn pointer_update(folder: &Path, record: &RunRecord) -> PointerUpdate {
+    let newest = StoredRun::through_pointer(&folder.with_file_name(layout::POINTER));
     let newest = newest.and_then(|(newest, _)| newest.record());
     let is_newest = !newest.is_ok_and(|newest| newest.started_at > record.started_at);
-    let deserves_it = is_newest && record.only.is_empty() && writer.path().ends_with(&record.campaign_id);
+    let deserves_it = is_newest && record.only.is_empty() && folder.ends_with(&record.campaign_id);
     if deserves_it { PointerUpdate::Move } else { PointerUpdate::Keep }
 }

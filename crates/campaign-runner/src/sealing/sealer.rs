@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use campaign_course::run_json::{self, Ending};
 use campaign_evidence::event_log::RecordWriter;
-use campaign_evidence::events::Event;
+use campaign_evidence::events::{Event, Seal};
 use campaign_evidence::{
     Distrust, Epoch, FullRecord, IoContext, NamedServer, PointerUpdate, Result, RunRecord, RunWriter, SigningKey,
-    StoredRun, Summary, SweepLimits, layout,
+    StoredRun, Summary, SweepLimits, layout, sha256_hex,
 };
 use campaign_protocol::Protocol;
 use campaign_redact::{Redacted, Redactor};
@@ -19,6 +19,7 @@ use crate::driving::stderr::Stderr;
 use crate::golden::GoldenUpdate;
 use crate::host::Host;
 use crate::inputs::InputSurvey;
+use crate::sealing::names::hide_names;
 use crate::sealing::sweep_watch::{SweepWatch, why_left_out};
 use crate::workspace;
 
@@ -39,6 +40,21 @@ pub struct Sealed {
 }
 
 impl Sealed {
+    /// For a run that was sealed before.
+    pub(crate) fn of_stored(run: &StoredRun) -> Result<Sealed> {
+        let summary = run.summary()?;
+        Ok(Sealed {
+            folder: run.path().to_owned(),
+            warnings_heard: summary.warnings.len(),
+            summary,
+            manifest_sha256: sha256_hex(&run.read(layout::MANIFEST)?),
+            server_came_up: !campaign_verify::was_unable(run),
+            quarantine: None,
+            has_unmet_setup: false,
+            golden_updates: Ok(Vec::new()),
+        })
+    }
+
     /// The warnings that came too late to be events.
     pub fn late_warnings(&self) -> &[String] {
         self.summary.warnings.get(self.warnings_heard..).unwrap_or_default()
@@ -63,7 +79,8 @@ pub struct Sealer<'a> {
 pub struct SealOptions<'a> {
     /// That of the course. A run that no course gives, such as a recording, is scored from its receipts.
     pub board: Option<Scoreboard<'a>>,
-    pub distrust: Distrust,
+    /// The names of the secrets that `seal` could not learn. Without them it cannot clear any file of the server's.
+    pub unknown_secrets: Vec<String>,
     /// Its signals stop the run, and it hears how far the seal has come. A killed run and a recording have none.
     pub host: Option<&'a Host>,
     pub key: Option<&'a SigningKey>,
@@ -123,7 +140,7 @@ impl Sealer<'_> {
     }
 
     pub fn seal(mut self, how_to_seal: SealOptions<'_>, warnings_heard: usize) -> Result<Sealed> {
-        let quarantine = self.sweep(how_to_seal.distrust, how_to_seal.host)?;
+        let quarantine = self.sweep(&how_to_seal.unknown_secrets, how_to_seal.host)?;
         let signal = how_to_seal.host.and_then(|host| host.interrupt.first_signal());
         if let Some(number) = signal.filter(|_| !self.ending.was_interrupted) {
             self.note(Event::Signal { number })?;
@@ -137,14 +154,18 @@ impl Sealer<'_> {
         let mut summary = match how_to_seal.board {
             Some(board) => board.finish(read_facts(self.protocol, &run, &self.record)?, &self.record),
             None if run.has_rounds() => {
-                ScoredRounds::read(self.protocol, &run, &self.record, StoredRun::summary)?.summary()
+                ScoredRounds::read(self.protocol, &run, &self.record, campaign_verify::summary_of_round)?.summary()
             }
             None => score_stored(self.protocol, &run, &self.record)?,
         };
         summary.generated_at = self.record.finished_at.clone().unwrap_or_default();
+        let figures = summary.extra.clone();
         let summary = self.redactor.quiet().record(summary);
         if let Some(events) = &mut self.events {
-            let sealed = Event::Sealed { wording_sha256: summary.wording_sha256() };
+            let sealed = Event::Sealed(Seal {
+                wording_sha256: summary.wording_sha256(),
+                has_redacted_figures: summary.extra != figures,
+            });
             events.event(self.clock.1 + self.clock.0.now(), &Redacted::derived(&sealed))?;
         }
         self.settle_record();
@@ -170,7 +191,7 @@ impl Sealer<'_> {
         self.events.iter().flat_map(RecordWriter::entries).for_each(|entry| self.writer.settle(entry));
     }
 
-    fn sweep(&mut self, distrust: Distrust, host: Option<&Host>) -> Result<Option<PathBuf>> {
+    fn sweep(&mut self, unknown_secrets: &[String], host: Option<&Host>) -> Result<Option<PathBuf>> {
         self.settle_record();
         for stream in [layout::TRANSCRIPT, layout::STDERR] {
             if !self.writer.has(stream) {
@@ -187,7 +208,15 @@ impl Sealer<'_> {
         let replaced = self.redactor.ledger().redactions;
         let watch = SweepWatch::new(host);
         let limits = SweepLimits { max_bytes, goes_on: &|read, total| watch.goes_on(read, total) };
+        let distrust = if unknown_secrets.is_empty() { Distrust::FilesWithCredentials } else { Distrust::Everything };
         let swept = self.writer.sweep_within(&mut self.record, self.redactor, distrust, &limits)?;
+        if !unknown_secrets.is_empty() {
+            hide_names(self.protocol, &mut self.record);
+            let names = unknown_secrets.join(", ");
+            self.warn(format!(
+                "`seal` could not learn {names}, so the run keeps no file of the server's, nor its name; it takes secrets from the environment, `--set` and the server's `env_file`"
+            ))?;
+        }
         for why in why_left_out(&swept, max_bytes) {
             self.note(Event::LeftOut { why })?;
         }

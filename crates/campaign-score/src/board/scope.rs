@@ -7,6 +7,7 @@ use campaign_evidence::{FullReceipt, ReceiptFields};
 use campaign_expr::Scope;
 use serde_json::Value;
 
+use super::input_schemas::INPUT_SCHEMAS;
 use super::scoreboard::Scoreboard;
 use crate::values::{Bindings, field, view_of_steps};
 
@@ -55,6 +56,7 @@ impl Scope for Evidence<'_, '_> {
             "params" => &board.params,
             "catalog" => Some(&board.catalog).filter(|catalog| !catalog.is_null())?,
             "catalogs" => &board.catalogs,
+            INPUT_SCHEMAS => &board.input_schemas,
             "run" => &board.run,
             "steps" => return self.steps(),
             "item" | "trial" | "previous" => return self.bindings.get(name),

@@ -1,9 +1,9 @@
 //! Takes receipts one at a time, so that none has to stay in memory.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, layout};
@@ -12,12 +12,14 @@ use campaign_protocol::cases::{NamedCase, row_name};
 use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
 use serde_json::{Value, json};
 
+use super::input_schemas::add_input_schemas;
 use crate::values::{Bindings, CaseStore, Series, Verdict, stderr_of, view};
 
 /// What a protocol of format 1 is told when it meets arithmetic that format 2 does otherwise.
 pub const OLD_ARITHMETIC: &str = "whole numbers were divided and the remainder dropped, or were mixed with fractions; \
     with \"format_version\": 2, `3 / 4` is 0.75 and the two mix";
 const MAX_REPLY_FLAWS: usize = 20;
+const MAX_IDLE_CHECKS: usize = 20;
 
 /// What has a receipt and a gate of its own: one of the protocol's cases, or one of the rows that it got from a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +70,7 @@ pub struct Scoreboard<'p> {
     pub(super) catalog: Value,
     /// By name, in a protocol with `servers`.
     pub(super) catalogs: Value,
+    pub input_schemas: Value,
     pub(super) run: Value,
     pub(super) cases: CaseStore<'p>,
     pub(crate) receipts: Vec<Value>,
@@ -88,6 +91,8 @@ pub struct Scoreboard<'p> {
     /// By set of rows: what conditions see in place of the protocol's own, where those hold a credential.
     pub redacted_rows: Vec<Option<Vec<Value>>>,
     pub(super) met_old_arithmetic: AtomicBool,
+    /// Warnings of checks that have turned out to check less than they seem to.
+    idle_checks: Mutex<BTreeSet<String>>,
 }
 
 impl<'p> Scoreboard<'p> {
@@ -95,9 +100,9 @@ impl<'p> Scoreboard<'p> {
         let mut is_left_to_gates = vec![false; protocol.case_ids().len()];
         let clauses =
             protocol.gates.values().filter(|gate| selection.covers(protocol, gate)).flat_map(|gate| &gate.check);
-        let named_by =
-            |clause: &Expression| Vec::from_iter(protocol.named_by(&protocol.through_measures(clause.reads())));
-        for id in clauses.flat_map(named_by) {
+        let mut reads = Shape::default();
+        clauses.for_each(|clause| reads.merge(clause.reads()));
+        for id in protocol.named_by(&protocol.through_measures(&reads)) {
             let def = &protocol.case(id).def;
             let has_checks =
                 !def.expect.is_empty() || def.outcome.is_some() || def.until.is_some() || def.golden.is_some();
@@ -110,6 +115,7 @@ impl<'p> Scoreboard<'p> {
             params,
             catalog: Value::Null,
             catalogs: json!({}),
+            input_schemas: Value::Null,
             run: json!({"id": campaign_id}),
             cases: CaseStore::under(&protocol.reads, protocol.rules),
             receipts: Vec::new(),
@@ -125,6 +131,7 @@ impl<'p> Scoreboard<'p> {
             folders: Vec::new(),
             redacted_rows: Vec::new(),
             met_old_arithmetic: false.into(),
+            idle_checks: Mutex::default(),
         }
     }
 
@@ -142,6 +149,7 @@ impl<'p> Scoreboard<'p> {
 
     /// `name` is that of the server, if the catalog is to be in `catalogs` too.
     pub fn set_catalog(&mut self, server: ServerId, name: Option<&str>, catalog: Value) {
+        add_input_schemas(&mut self.input_schemas, self.protocol, server, &catalog);
         if let Some(name) = name {
             self.catalogs[name] = catalog.clone();
         }
@@ -313,6 +321,18 @@ impl<'p> Scoreboard<'p> {
     /// Whether an expression has met what [`OLD_ARITHMETIC`] warns of, since this was last asked.
     pub fn take_met_old_arithmetic(&self) -> bool {
         self.met_old_arithmetic.swap(false, Ordering::Relaxed)
+    }
+
+    pub(crate) fn warn_of_idle_check(&self, warning: String) {
+        let mut warnings = self.idle_checks.lock().unwrap_or_else(PoisonError::into_inner);
+        warnings.extend(self.protocol.evidence_rules.warns_of_idle_checks().then_some(warning));
+        if warnings.len() > MAX_IDLE_CHECKS {
+            warnings.pop_last();
+        }
+    }
+
+    pub(crate) fn take_idle_checks(&mut self) -> BTreeSet<String> {
+        std::mem::take(self.idle_checks.get_mut().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(crate) fn describe_ending(&self, slot: Slot) -> String {

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-use campaign_evidence::ClauseDetail;
 use campaign_evidence::events::FolderMark;
+use campaign_evidence::{ClauseDetail, sha256_hex};
 use campaign_expr::{EvalError, Scope};
-use campaign_json::describe_differences;
-use campaign_protocol::{Golden, GoldenCheck};
+use campaign_json::{describe_differences, describe_differences_rounding};
+use campaign_protocol::{Golden, GoldenCheck, IgnoredPaths};
+use campaign_wire::blocks_beside_the_payload;
 use regex::Regex;
 use serde_json::Value;
 
@@ -63,28 +64,85 @@ impl Scoreboard<'_> {
         let check = self.golden_check(subject).filter(|_| self.selection.updates_golden_files())?;
         let is_sound = subject.reply.is_some_and(|reply| self.reply_flaw_in(None, reply).is_none());
         let is_written = is_met && is_sound && self.updates_golden_file(subject);
-        Some((subject.path(), is_written.then(|| self.golden_value(&check.golden, scope).ok()).flatten()))
+        Some((subject.path(), is_written.then(|| self.golden_value(check, scope).ok()).flatten()))
     }
 
-    fn golden_value(&self, golden: &Golden, scope: &dyn Scope) -> Result<Value, EvalError> {
-        let mut value = golden.without_ignored(portable(golden.value.evaluate(scope)?, &self.folders));
+    fn golden_value(&self, check: &GoldenCheck, scope: &dyn Scope) -> Result<Value, EvalError> {
+        let GoldenCheck { golden, file } = check;
+        let mut whole = golden.value.evaluate(scope)?;
+        let covers_all = golden.is_of_whole_reply && self.protocol.evidence_rules.has_exact_golden_files();
+        if let Some(attachments) = covers_all.then(|| attachments_in(&*scope.get("result")?)).flatten() {
+            whole = Value::from_iter([("payload", whole), (Golden::ATTACHMENTS, attachments)]);
+        }
+        let had_values = has_values(&whole);
+        let mut value = golden.without_ignored(portable(whole, &self.folders));
+        if had_values && !has_values(&value) {
+            self.warn_of_idle_check(format!(
+                "`ignore` leaves no value to compare with {}; narrow its paths",
+                file.path
+            ));
+        }
         value.sort_all_objects();
         Ok(value)
     }
 
     fn compare_with_file(&self, check: &GoldenCheck, updates: bool, scope: &dyn Scope) -> Result<(), Mismatch> {
         let GoldenCheck { golden, file } = check;
-        let actual = self.golden_value(golden, scope)?;
+        let mut actual = self.golden_value(check, scope)?;
         if updates {
             return Ok(());
         }
         let expected = file.content.clone().ok_or_else(|| Mismatch::NoFile(file.path.clone()))?;
+        let is_exact = self.protocol.evidence_rules.has_exact_golden_files();
+        let has_attachments =
+            |value: &Value| golden.is_of_whole_reply && is_exact && value.get(Golden::ATTACHMENTS).is_some();
+        if has_attachments(&actual) && !has_attachments(&expected) {
+            self.warn_of_idle_check(format!(
+                "{} holds only the payload, so the reply's images and resources are not compared; `campaign run --update` adds them",
+                file.path
+            ));
+            actual = actual["payload"].take();
+        }
         let is_path = golden.value.source().chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
-        let name = if is_path { golden.value.source() } else { "value" };
-        match describe_differences(name, &actual, &golden.without_ignored(expected)) {
+        let name = match is_path {
+            _ if has_attachments(&expected) => "reply",
+            true => golden.value.source(),
+            false => "value",
+        };
+        let describe = if is_exact { describe_differences } else { describe_differences_rounding };
+        match describe(name, &actual, &golden.without_ignored(expected)) {
             differences if differences.is_empty() => Ok(()),
             differences => Err(Mismatch::Differs(differences)),
         }
+    }
+}
+
+/// The blocks of a result that are not in its payload, with a hash in place of their base64. `None` if there is none.
+fn attachments_in(result: &Value) -> Option<Value> {
+    let in_short = |block: &Value| {
+        let mut block = block.clone();
+        for place in ["/data", "/resource/blob"] {
+            if let Some(Value::String(encoded)) = block.pointer_mut(place) {
+                *encoded = format!("sha256:{}", sha256_hex(encoded.as_bytes()));
+            }
+        }
+        // These are about the block, and may hold a time.
+        block
+            .as_object_mut()
+            .into_iter()
+            .for_each(|members| members.retain(|key, _| key != "annotations" && key != "_meta"));
+        block
+    };
+    let attachments = Vec::from_iter(blocks_beside_the_payload(result).map(in_short));
+    (!attachments.is_empty()).then(|| attachments.into())
+}
+
+/// Whether it is more than empty objects, and lists of what is ignored.
+fn has_values(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_values),
+        Value::Object(members) => members.values().any(has_values),
+        other => other != IgnoredPaths::STAND_IN,
     }
 }
 

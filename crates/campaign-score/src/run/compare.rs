@@ -1,5 +1,7 @@
 //! The gates of a run with rounds: one for each arm, and those of `compare`.
 
+use std::collections::HashSet;
+
 use campaign_evidence::rounds::RoundId;
 use campaign_evidence::{ClauseDetail, GateDetail, RunRecord, Status, Summary};
 use campaign_expr::{Expression, Shape};
@@ -12,6 +14,7 @@ use crate::cases::{Judged, conclude, why_unmet};
 use crate::values::met;
 
 const MAX_ROUNDS_EXPLAINED: usize = 5;
+const MAX_UNREAD_GATES: usize = 10;
 
 /// A round, and its summary.
 pub type Round = (RoundId, Summary);
@@ -73,6 +76,34 @@ impl<'a> Comparison<'a> {
         let clauses = self.plan.compare.values().flat_map(|gate| &gate.check);
         let mut reads = clauses.filter_map(|clause| clause.reads().named("arms")?.named(arm));
         reads.any(|reads| reads.named("status").is_some() || reads.named("gates").is_some())
+    }
+
+    /// A warning for each gate that failed in the arm, and that no clause looks at. Only a clause can fail such an arm.
+    pub fn unread_failures(&self, protocol: &Protocol, arm: &str) -> Vec<String> {
+        let mut reads = Shape::default();
+        let clauses = self.plan.compare.values().flat_map(|gate| &gate.check);
+        clauses.filter_map(|clause| clause.reads().named("arms")?.field(arm)).for_each(|of_arm| reads.merge(of_arm));
+        if reads.named("status").is_some() {
+            return Vec::new();
+        }
+        let mut read = HashSet::<String>::from_iter(reads.names_in("gates").map(|(gate, _)| gate.to_owned()));
+        for gate in reads.names_in("gates").filter_map(|(gate, _)| protocol.gates.get(gate)) {
+            read.extend(protocol.grounds_of(gate).names_in("gates").map(|(earlier, _)| earlier.to_owned()));
+        }
+        let mut failures: IndexMap<&str, usize> = IndexMap::new();
+        for (_, summary) in &self.arms[arm] {
+            let failed = summary.blockers.iter().filter(|gate| summary.status_of(gate) == Status::Failed);
+            failed
+                .filter(|gate| !read.contains(*gate) && !gate.starts_with("run:"))
+                .for_each(|gate| *failures.entry(gate).or_default() += 1);
+        }
+        let warn = |(gate, count)| {
+            let rounds = self.arms[arm].len();
+            format!(
+                "the gate {gate} failed in {count} of {rounds} rounds of the arm {arm}, and nothing in `compare` reads it; `arms.{arm}.status` covers all gates"
+            )
+        };
+        failures.into_iter().take(MAX_UNREAD_GATES).map(warn).collect()
     }
 
     /// It has the status of the arm's worst round.

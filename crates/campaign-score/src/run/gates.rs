@@ -1,6 +1,7 @@
 //! The protocol's measures, and then its gates.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Status};
 use campaign_expr::{Expression, Rules, Scope, Shape, Tables};
@@ -16,6 +17,14 @@ pub struct Failure {
     pub why: String,
     /// Whether the surroundings stood in the way.
     is_blocked: bool,
+    /// The measure that failed first, which may be this one. Older formats trace it anew for each.
+    cause: Option<Rc<Cause>>,
+}
+
+/// A measure that failed by itself.
+struct Cause {
+    why: String,
+    receipts: Vec<String>,
 }
 
 /// What is known at the end of a run. Each measure and each gate adds to it.
@@ -44,10 +53,16 @@ impl<'s> Findings<'s> {
     /// An error must not turn into a value by way of `has` or `orValue`, so reading it at all counts.
     fn failure_read_by(&self, reads: &Shape) -> Option<Failure> {
         let measures = reads.named("measures")?;
-        let read: Vec<_> = self.failed_measures.iter().filter(|(name, _)| measures.field(name).is_some()).collect();
-        let (name, first) = read.first()?;
-        let is_blocked = read.iter().all(|(_, failure)| failure.is_blocked);
-        Some(Failure { why: format!("the measure {name} failed: {}", first.why), is_blocked })
+        let named = measures.names().filter_map(|(name, _)| self.failed_measures.get_index_of(name));
+        let mut read = if measures.is_open() { Vec::from_iter(0..self.failed_measures.len()) } else { named.collect() };
+        read.sort_unstable();
+        let (name, first) = self.failed_measures.get_index(*read.first()?)?;
+        let is_blocked = read.iter().all(|index| self.failed_measures[*index].is_blocked);
+        let why = first
+            .cause
+            .as_ref()
+            .map_or_else(|| format!("the measure {name} failed: {}", first.why), |cause| cause.why.clone());
+        Some(Failure { why, is_blocked, cause: first.cause.clone() })
     }
 }
 
@@ -101,30 +116,49 @@ impl EarlierGates {
 impl Scoreboard<'_> {
     /// In a partial run, a measure of a case that was not chosen is left out.
     pub(crate) fn take_measures<'s>(&'s self, findings: &mut Findings<'s>) {
-        for (name, measure) in &self.protocol.measures {
-            if !self.selection.has_all_of(self.protocol, &self.protocol.through_measures(measure.expression.reads())) {
+        let mut is_left_out = Vec::new();
+        for (index, (name, measure)) in self.protocol.measures.iter().enumerate() {
+            let reads = measure.expression.reads();
+            let reads_left_out =
+                || self.protocol.measures_read_by(reads, index).iter().any(|earlier| is_left_out[*earlier]);
+            let lacks_a_case =
+                self.selection.is_partial() && (!self.selection.has_all_of(self.protocol, reads) || reads_left_out());
+            is_left_out.push(lacks_a_case);
+            if lacks_a_case {
                 continue;
             }
-            match self.measure(&measure.expression, findings) {
+            match findings.failure_read_by(reads).map_or_else(|| self.measure(name, &measure.expression, findings), Err)
+            {
                 Ok(value) => findings.measures[name] = value,
                 Err(failure) => drop(findings.failed_measures.insert(name, failure)),
             }
         }
     }
 
-    fn measure(&self, expression: &Expression, findings: &Findings<'_>) -> Result<Value, Failure> {
-        if let Some(failure) = findings.failure_read_by(expression.reads()) {
-            return Err(failure);
-        }
+    fn measure(&self, name: &str, expression: &Expression, findings: &Findings<'_>) -> Result<Value, Failure> {
         // A call that never went out has a latency of 0, which is no measurement.
         let unfit = self.unfit_cases(expression.reads(), None, |id| self.outcome(id).is_some_and(Outcome::was_sent));
-        let is_blocked =
-            self.names_unavailable_case(expression.reads()) && unfit.iter().all(|(_, is_unavailable)| *is_unavailable);
-        let value = match unfit.into_iter().next() {
-            Some((how, _)) => Err(how),
+        let value = match unfit.first() {
+            Some((how, _)) => Err(how.clone()),
             None => expression.evaluate(findings).map_err(|error| error.0),
         };
-        value.map_err(|why| Failure { why, is_blocked })
+        value.map_err(|why| {
+            let is_blocked = self.names_unavailable_case(expression.reads())
+                && unfit.iter().all(|(_, is_unavailable)| *is_unavailable);
+            let cause = || Cause {
+                why: format!("the measure {name} failed: {why}"),
+                receipts: self.receipts_behind(expression),
+            };
+            Failure {
+                is_blocked,
+                cause: self.protocol.evidence_rules.bounds_explanations().then(cause).map(Rc::new),
+                why,
+            }
+        })
+    }
+
+    fn receipts_behind(&self, expression: &Expression) -> Vec<String> {
+        self.receipts_named_by(&self.protocol.through_measures(expression.reads()), None)
     }
 
     /// A failed measure that no gate reads gets one of its own, as a case does.
@@ -143,7 +177,8 @@ impl Scoreboard<'_> {
     }
 
     fn unmet_by(&self, expression: &Expression, failure: &Failure) -> Judged {
-        let receipts = self.receipts_named_by(&self.protocol.through_measures(expression.reads()), None);
+        let receipts =
+            failure.cause.as_ref().map_or_else(|| self.receipts_behind(expression), |cause| cause.receipts.clone());
         let check = expression.source().to_owned();
         (ClauseDetail { check, met: false, why: Some(failure.why.clone()), receipts }, failure.is_blocked)
     }

@@ -41,6 +41,7 @@ impl Scoreboard<'_> {
         summary.warnings.extend(unreadable);
 
         let mut is_anything_judged = self.add_own_gates(&mut summary, facts.is_foreign);
+        summary.warnings.extend(self.take_idle_checks());
         let evidence = self.scope(&Bindings::default());
         let mut findings = Findings::new(&evidence, &self.trials, more);
         self.take_measures(&mut findings);

@@ -74,6 +74,9 @@ impl<'a> ScoredRounds<'a> {
             summary.gate_details.insert(format!("arm:{arm}"), comparison.gate_of_arm(arm));
         }
         if !summary.partial {
+            let left_to_clauses = self.plan.arms.keys().filter(|arm| comparison.is_judged_by_a_clause(arm));
+            let unread = left_to_clauses.flat_map(|arm| comparison.unread_failures(self.protocol, arm));
+            summary.warnings.extend(unread.filter(|_| self.protocol.evidence_rules.warns_of_idle_checks()));
             summary.gate_details.extend(comparison.judge());
         }
         summary.gate_details.extend(self.faults(&comparison).into_gates());

@@ -50,7 +50,7 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Score { run, protocol, strict, json } => {
             score::score(&zips.run(&run)?, protocol.as_deref(), strict.strict, json.json, console)
         }
-        Command::Seal { run } => sealing::seal(refuse_zip(&run)?, console),
+        Command::Seal { run, set } => sealing::seal(refuse_zip(&run)?, &set, console),
         Command::Scan { paths, json } => scan::scan(&zips.files(&paths)?, json.json, console),
         Command::Sign { run, key } => sealing::sign(refuse_zip(&run)?, &key, console),
         Command::List { folder, json } => list::list(&zips.tree(&folder)?, json.json, console),

@@ -5,14 +5,21 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use campaign_evidence::{StoredRun, layout};
-use campaign_verify::Chain;
+use campaign_verify::{Chain, run_around};
 
 use crate::console::{Console, Style, counted};
 use crate::exit::{Exit, Unable};
 
 pub fn prune(folder: &Path, keep: usize, dry_run: bool, console: &Console) -> Result<Exit> {
+    if let Some(run) = run_around(folder) {
+        let warning = format!("{} lies in the run {}, which is never changed", folder.display(), run.display());
+        console.complain(Style::Warn, "warning:", &warning);
+    }
     let targets = campaign_verify::discover(folder)?;
-    let runs = targets.iter().map(|target| target.path.as_path()).filter(|run| *run != folder && !run.is_symlink());
+    let runs = targets
+        .iter()
+        .map(|target| target.path.as_path())
+        .filter(|run| *run != folder && !run.is_symlink() && run_around(run).is_none());
     let mut doomed = Vec::new();
     for chain in Chain::all_of(runs) {
         let pointer = chain.folder.join(layout::POINTER);

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use campaign_evidence::{SigningKey, StoredRun, layout, parallel_map};
+use campaign_evidence::{SigningKey, Status, StoredRun, layout, parallel_map};
 use campaign_protocol::Loaded;
 use campaign_report::Junit;
 use campaign_runner::{GoldenUpdate, Interrupt, Options, RoundOptions, Sealed};
@@ -95,7 +95,11 @@ fn exit_of_sealed(sealed: &Sealed, args: &Run) -> Exit {
     if !sealed.server_came_up && !sealed.has_unmet_setup || sealed.golden_updates.is_err() {
         return Exit::Unable;
     }
-    Exit::of_status(sealed.summary.status, args.strict.strict)
+    // A case can pass with an unmet trial, and has no value for its golden file then.
+    let is_unwritten =
+        sealed.golden_updates.iter().flatten().any(|update| matches!(update, GoldenUpdate::Refused { .. }));
+    let status = sealed.summary.status;
+    Exit::of_status(status, args.strict.strict).max(Exit::unless(is_unwritten && status == Status::Passed))
 }
 
 fn refuse_shared_folders(files: &[PathBuf], loaded: &[Loaded]) -> Result<()> {

@@ -37,5 +37,5 @@ pub fn score(path: &Path, file: Option<&Path>, strict: bool, json: bool, console
         met.for_each(|(gate, _)| console.out(&[Style::Good.of("met     "), Style::Plain.of(gate)]));
         verdict::print(console, Stream::Out, &summary, run.path());
     }
-    Ok(Exit::of_status(summary.status, strict))
+    Ok(if campaign_verify::was_unable(&run) { Exit::Unable } else { Exit::of_status(summary.status, strict) })
 }

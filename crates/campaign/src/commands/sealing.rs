@@ -2,15 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use campaign_evidence::{SigningKey, StoredRun, layout};
+use campaign_runner::Options;
 use campaign_verify::{State, Target, Trust, audit_in_full};
 
 use crate::console::{Console, Style};
 use crate::exit::{Exit, Unable};
 
-pub fn seal(path: &Path, console: &Console) -> Result<Exit> {
-    let sealed = campaign_runner::seal_killed(&StoredRun::open(path)?)?;
+pub fn seal(path: &Path, set: &[String], console: &Console) -> Result<Exit> {
+    let split = |pair: &String| pair.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let set = set.iter().map(split).collect::<Option<_>>().context("--set needs NAME=VALUE")?;
+    let sealed = campaign_runner::seal_killed_with(&StoredRun::open(path)?, &Options { set, ..Options::default() })?;
     super::run::announce(&sealed, console);
     console.out(&[Style::Plain.of(sealed.folder.display())]);
     Ok(Exit::Success)

@@ -1,15 +1,18 @@
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use campaign_evidence::{AllowedSigners, StoredRun, layout, parallel_map};
+use campaign_protocol::Loaded;
 use campaign_verify::{
-    Audit, Conclusion, FullAudit, State, Target, Trust, audit_in_full, audit_with_inputs, check_chains, discover,
+    Audit, Conclusion, FullAudit, State, Target, Trust, audit_in_full, audit_with_inputs, check_chains, check_protocol,
+    discover,
 };
 
 use crate::args::Verify;
 use crate::console::{Console, Style};
 use crate::exit::Exit;
+use crate::protocols;
 use crate::zips::Zips;
 
 pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<Exit> {
@@ -23,6 +26,8 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
     if let Some(dir) = args.inputs.iter().find(|dir| !dir.is_dir()) {
         bail!("--inputs {} is no folder; give the one that stands for the protocol's", dir.display());
     }
+    let load = |file: &PathBuf| protocols::or_print(campaign_protocol::load::for_scoring(file), console);
+    let Some(own) = args.protocol.iter().map(load).collect::<Option<Vec<_>>>() else { return Ok(Exit::Usage) };
     let mut targets = Vec::new();
     let mut exit = Exit::Success;
     for path in &args.paths {
@@ -41,10 +46,13 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
     }
     let threads = (targets.len() > 4).then_some(1);
     let mut audits = parallel_map(&targets, None, |(): &mut (), target| {
-        let audit = match args.inputs.as_slice() {
+        let mut audit = match args.inputs.as_slice() {
             [_, ..] => audit_with_inputs(target, &trust, threads, &args.inputs),
             [] => audit_in_full(target, &trust, threads),
         };
+        if let Some(own) = protocol_for(target, &own) {
+            audit.protocol = check_protocol(&target.path, own);
+        }
         bar.iter().for_each(|bar| bar.inc(1));
         audit
     });
@@ -55,7 +63,7 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
     } else {
         audits
             .iter()
-            .filter(|audit| !several || !audit.conclusion.is_sound() || audit.inputs.state == State::Broken)
+            .filter(|audit| !several || !audit.conclusion.is_sound() || differs_from_ours(audit))
             .for_each(|audit| print_audit(audit, console));
         if several {
             print_table(&audits, console);
@@ -66,10 +74,24 @@ pub fn verify(args: &Verify, zips: &mut Zips<'_>, console: &Console) -> Result<E
         console.complain(Style::Bad, "error:", "--inputs checked nothing, since no run here has an input to look for");
         exit = exit.max(Exit::Usage);
     }
-    let is_refused =
-        |audit: &FullAudit| audit.inputs.state == State::Broken || args.chain && audit.chain.state == State::Broken;
+    for (audit, why) in audits.iter().filter(|_| args.strict).filter_map(|audit| Some((audit, audit.shortcoming()?))) {
+        console.complain(Style::Bad, "error:", &format!("--strict refuses {}: {why}", audit.run));
+        exit = exit.max(Exit::Failure);
+    }
+    let is_refused = |audit: &FullAudit| differs_from_ours(audit) || args.chain && audit.chain.state == State::Broken;
     exit = exit.max(Exit::unless(audits.iter().any(is_refused)));
     Ok(audits.iter().map(|audit| exit_of(audit)).fold(exit, Exit::max))
+}
+
+/// That of the run's experiment, or else the first.
+fn protocol_for<'l>(target: &Target, own: &'l [Loaded]) -> Option<&'l Loaded> {
+    let first = own.first()?;
+    let record = StoredRun::folder(&target.path).and_then(|run| run.record()).unwrap_or_default();
+    Some(own.iter().find(|own| own.protocol.experiment == record.experiment).unwrap_or(first))
+}
+
+fn differs_from_ours(audit: &FullAudit) -> bool {
+    audit.inputs.state == State::Broken || audit.protocol.state == State::Broken
 }
 
 pub fn exit_of(audit: &Audit) -> Exit {
@@ -97,10 +119,13 @@ pub fn print_audit(audit: &FullAudit, console: &Console) {
         Style::Bold.of(&audit.run),
         Style::Plain.of(": "),
         conclusion_style(audit.conclusion).of(audit.conclusion),
+        Style::Warn.of(if audit.partial { ", partial" } else { "" }),
         Style::Dim.of(audit.format_version.map(|version| format!(" (evidence format {version})")).unwrap_or_default()),
     ]);
     let of_ours = audit.format_version.is_some().then_some(("chain", &audit.chain));
-    for (name, check) in audit.checks().into_iter().chain([("inputs", &audit.inputs)]).chain(of_ours) {
+    for (name, check) in
+        audit.checks().into_iter().chain([("inputs", &audit.inputs), ("protocol", &audit.protocol)]).chain(of_ours)
+    {
         console.out(&[
             Style::Plain.of(format!("  {name:<11}")),
             state_style(check.state).of(format!("{:<13}", check.state)),
@@ -121,7 +146,13 @@ fn print_table(audits: &[FullAudit], console: &Console) {
         let result = audit.conclusion.to_string();
         let mut row = vec![
             conclusion_style(audit.conclusion).of(result.split(',').next().unwrap_or_default()),
-            audit.status.map_or(Style::Dim.of("-"), |status| Style::from(status).of(status)),
+            audit.status.map_or(Style::Dim.of("-"), |status| {
+                if audit.partial {
+                    Style::Warn.of(format!("{status} (partial)"))
+                } else {
+                    Style::from(status).of(status)
+                }
+            }),
             Style::Dim.of(audit.format_version.map_or("-".to_owned(), |version| version.to_string())),
         ];
         row.extend(audit.checks().map(|(_, check)| state_style(check.state).of(check.state)));
@@ -158,6 +189,11 @@ fn print_chain_and_inputs(audits: &[FullAudit], args: &Verify, console: &Console
         console.out(&[style.of(format!(
             "inputs: those of {same} match, those of {other} differ, and {unchecked} have none to check"
         ))]);
+    }
+    if !args.protocol.is_empty() {
+        let [same, other] = [State::Holds, State::Broken].map(|state| count(|audit| audit.protocol.state, state));
+        let style = if other > 0 { Style::Bad } else { Style::Plain };
+        console.out(&[style.of(format!("protocol: {same} ran yours, and {other} did not"))]);
     }
     // Many runs of an older release would all say the same.
     let mut remarks = HashSet::new();

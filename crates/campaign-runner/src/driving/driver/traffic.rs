@@ -86,10 +86,11 @@ impl Driver<'_, '_> {
         self.observe(time, event)
     }
 
-    fn receive(&mut self, server: ServerId, info: LineInfo, bytes: Vec<u8>) -> Result<()> {
+    fn receive(&mut self, server: ServerId, mut info: LineInfo, bytes: Vec<u8>) -> Result<()> {
         let limit = self.links[server].plan.setup.max_message_bytes;
         let cut_at = info.cut.then_some(limit);
         let real = Incoming::parse(&bytes, cut_at);
+        info.time = info.time.max(self.course.session(server).earliest_time_of(&real));
         let importance = self.course.session(server).importance_of(&real);
         if info.cut {
             self.warn(&format!(

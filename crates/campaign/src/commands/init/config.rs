@@ -20,7 +20,7 @@ const LAYOUTS: [(&str, Syntax); 7] = [
     ("/context_servers", Syntax::Plain), // Zed
     ("/mcp", Syntax::Braces),         // opencode
 ];
-const CLIENT_FOLDERS: [&str; 6] = [".vscode", ".cursor", ".zed", ".codex", ".opencode", ".devcontainer"];
+const CLIENT_FOLDERS: [&str; 7] = [".gemini", ".vscode", ".cursor", ".zed", ".codex", ".opencode", ".devcontainer"];
 const PROJECT_FILES: [&str; 3] = [".mcp.json", "opencode.json", "opencode.jsonc"];
 
 /// One server of a config.
@@ -35,7 +35,12 @@ struct Entry<'c> {
 pub fn read_server(file: &Path, name: Option<&str>) -> Result<ServerCommand> {
     let config = parse(file).with_context(|| file.display().to_string())?;
     let here = std::env::current_dir()?;
-    let entries = entries(&config, &here);
+    let mut entries = entries(&config, &here);
+    // Gemini CLI has the layout of Claude Desktop, and expands more.
+    let is_geminis = folder_of(file).canonicalize()?.ends_with(".gemini");
+    for entry in entries.iter_mut().filter(|entry| is_geminis || entry.settings.contains_key("httpUrl")) {
+        entry.syntax = Syntax::Shell;
+    }
     if entries.is_empty() {
         bail!(
             "{} lists no server under `mcpServers`, `servers`, `mcp_servers`, `context_servers` or `mcp`",
@@ -61,7 +66,7 @@ pub fn read_server(file: &Path, name: Option<&str>) -> Result<ServerCommand> {
 
 fn parse(file: &Path) -> Result<Value> {
     let text = campaign_json::read_text(file)?;
-    if file.extension().is_none_or(|extension| extension != "toml") {
+    if file.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("toml")) {
         return Ok(campaign_json::parse_typed(&text, Limits::MESSAGE)?);
     }
     // The library's full message quotes the line, which may hold a credential.

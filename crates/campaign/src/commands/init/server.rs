@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::Result;
 use campaign_evidence::Catalog;
 use campaign_expr::as_literal;
+use campaign_protocol::command_line::{NamedValue, named_values};
 use campaign_protocol::urls::{likely_secrets_in_url, secrets_in_url};
 use campaign_redact::{Finder, MIN_DECLARED_CHARS, Redacted, Secrets, credentials_in, is_secret_name, looks_generated};
 use campaign_runner::{Host, Options};
@@ -61,7 +62,7 @@ impl ServerCommand {
     }
 
     /// Starts or reaches the server, and lists what it offers.
-    pub fn catalog(&self, mut secrets: Secrets, host: &Host) -> Result<Redacted<Catalog>> {
+    pub fn catalog(&self, secrets: Secrets, host: &Host) -> Result<Redacted<Catalog>> {
         let value = |text: &Text| text.value(&self.workspace);
         if let Some(url) = &self.url {
             let headers = self.headers.iter().map(|(name, text)| (name.clone(), value(text))).collect();
@@ -70,7 +71,7 @@ impl ServerCommand {
         }
         let path = |text: &Text| self.workspace.join(value(text));
         let env: Vec<_> = self.env.iter().map(|(name, text)| (name.clone(), text.as_ref().map(value))).collect();
-        env.iter().for_each(|(name, value)| secrets.add_variable(name, value.as_deref().unwrap_or_default()));
+
         let cwd = self.cwd.as_ref().map_or_else(|| self.workspace.clone(), path);
         let argv: Vec<String> = self.argv.iter().map(value).collect();
         let env_file = self.env_file.as_ref().map(path);
@@ -80,7 +81,7 @@ impl ServerCommand {
     /// The `server` section of a protocol that is kept in `folder`.
     pub fn as_written(&self, folder: &Path) -> Result<Written> {
         let way_back = way(folder, &self.workspace)?;
-        let mut writer = Writer::new(&way_back);
+        let mut writer = Writer::new(&way_back, &self.workspace);
         writer.written.call_timeout = self.call_timeout;
         writer
             .written
@@ -94,15 +95,9 @@ impl ServerCommand {
             }
             return Ok(Written { server, ..writer.written });
         }
-        let mut argv = Vec::new();
-        for (position, word) in self.argv.iter().enumerate() {
-            let flag = position.checked_sub(1).and_then(|before| self.argv[before].as_plain());
-            argv.push(writer.argument(
-                word,
-                flag.filter(|flag| flag.starts_with('-') && !flag.contains('=')),
-                position,
-            ));
-        }
+        let words = Vec::from_iter(self.argv.iter().map(Text::without_references));
+        let words = self.argv.iter().zip(named_values(&words)).enumerate();
+        let mut argv = Vec::from_iter(words.map(|(position, (word, named))| writer.argument(word, &named, position)));
         // A protocol's relative paths start at its own folder.
         let from_protocol = |start: &str, text: &Text, template: String| {
             let is_relative = Path::new(&text.value(&self.workspace)).is_relative();
@@ -150,12 +145,14 @@ fn way(folder: &Path, target: &Path) -> Result<String> {
 /// Copies settings, and puts a variable in the place of each credential.
 struct Writer {
     finder: Finder,
+    /// As a template, and as it is here.
     workspace: String,
+    real_workspace: PathBuf,
     written: Written,
 }
 
 impl Writer {
-    fn new(way_back: &str) -> Writer {
+    fn new(way_back: &str, real_workspace: &Path) -> Writer {
         let workspace = match way_back {
             "" => "${{ protocol.dir }}".to_owned(),
             _ if way_back.starts_with('/') => way_back.to_owned(),
@@ -169,23 +166,26 @@ impl Writer {
             declared: Vec::new(),
             notes: Vec::new(),
         };
-        Writer { finder: Finder::new(secrets), workspace, written }
+        Writer { finder: Finder::new(secrets), workspace, real_workspace: real_workspace.to_owned(), written }
     }
 
-    fn argument(&mut self, word: &Text, flag: Option<&str>, position: usize) -> String {
+    /// `named` are the word and the values inside it, without what its references stand for.
+    fn argument(&mut self, word: &Text, named: &[NamedValue], position: usize) -> String {
         let stand_in = format!("SERVER_ARG_{position}");
-        match word.as_plain() {
-            Some(plain) => match plain.split_once('=') {
-                Some((name, value)) if is_secret(name, value) && !self.holds_credential(name) => {
-                    format!("{}={}", as_literal(name), self.withhold(&stand_in, value))
-                }
-                _ if flag.is_some_and(|flag| is_secret(flag, plain)) && !plain.starts_with('-') => {
-                    self.withhold(&stand_in, plain)
-                }
-                _ if self.holds_credential(plain) => self.withhold(&stand_in, plain),
-                _ => as_literal(plain),
-            },
-            None => self.with_references(&stand_in, flag.unwrap_or_default(), word),
+        let is_typed_secret = |found: &&NamedValue| !found.value.contains("${") && is_secret(&found.name, &found.value);
+        let secret = named.iter().find(is_typed_secret);
+        let Some(plain) = word.as_plain() else {
+            return match secret {
+                Some(_) => self.withhold(&stand_in, &word.value(&self.real_workspace)),
+                None => self.with_references(&stand_in, named.last().map_or("", |found| &found.name), word),
+            };
+        };
+        match (plain.split_once('='), secret) {
+            (Some((name, value)), Some(secret)) if secret.name == name && !self.holds_credential(name) => {
+                format!("{}={}", as_literal(name), self.withhold(&stand_in, value))
+            }
+            _ if secret.is_some() || self.holds_credential(plain) => self.withhold(&stand_in, plain),
+            _ => as_literal(plain),
         }
     }
 

@@ -12,6 +12,8 @@ pub enum Syntax {
     Plain,
     /// `${VAR}`, `${VAR:-default}`, `${env:VAR}`, `${input:ID}` and `${workspaceFolder}`.
     Dollar,
+    /// As `Dollar`, and `$VAR`.
+    Shell,
     /// `{env:VAR}` and `{file:PATH}`.
     Braces,
 }
@@ -47,6 +49,7 @@ impl Text {
     pub fn parse(text: &str, syntax: Syntax, workspace: &Path) -> Text {
         let opening = match syntax {
             Syntax::Plain => return Text::plain(text),
+            Syntax::Shell => return Text::parse(&with_braces(text), Syntax::Dollar, workspace),
             Syntax::Dollar => "${",
             Syntax::Braces => "{",
         };
@@ -91,6 +94,11 @@ impl Text {
         }
     }
 
+    /// With `${}` in the place of each reference.
+    pub fn without_references(&self) -> String {
+        self.0.iter().map(|piece| if let Piece::Literal(text) = piece { text } else { "${}" }).collect()
+    }
+
     /// What the text is on this machine, now.
     pub fn value(&self, workspace: &Path) -> String {
         let value = |piece: &Piece| match piece {
@@ -116,6 +124,19 @@ impl Text {
         };
         self.0.iter().map(template).collect()
     }
+}
+
+/// `text` with `${VAR}` for each `$VAR`.
+fn with_braces(text: &str) -> String {
+    let mut pieces = text.split('$');
+    let mut braced = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        let name = &piece[..piece.len() - rest.len()];
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit());
+        braced += &if is_name { format!("${{{name}}}{rest}") } else { format!("${piece}") };
+    }
+    braced
 }
 
 /// A string of an expression.

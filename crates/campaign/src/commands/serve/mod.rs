@@ -62,7 +62,7 @@ fn response(id: Value, reply: Reply) -> Value {
 fn respond(frame: Frame, playback: &mut Playback) -> Option<Value> {
     let (Frame::Line(line) | Frame::Oversize(line)) = frame;
     let messages = messages_in(&line);
-    if messages.is_empty() && !line.trim_ascii().is_empty() {
+    if messages.iter().all(|message| matches!(message, Message::Unreadable)) && !line.trim_ascii().is_empty() {
         return Some(response(
             Value::Null,
             Reply::Error(json!({"code": -32700, "message": "this line is no JSON-RPC message"})),

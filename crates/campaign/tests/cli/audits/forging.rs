@@ -31,7 +31,7 @@ fn varied_run(sandbox: &Sandbox, era: &str, more: &Value) -> Run {
 }
 
 /// Each way to change one value of `json`: where, and the whole after the change.
-fn edits(json: &Value) -> Vec<(String, Value)> {
+pub fn edits(json: &Value) -> Vec<(String, Value)> {
     let mut changed: Vec<Value> = match json {
         Value::Null => vec!["x".into()],
         Value::Bool(flag) => vec![(!flag).into()],

@@ -206,7 +206,8 @@ pub fn check_run(protocol: &Value, flags: &[&str], stop: Option<(Signal, usize)>
     sandbox.campaign(&["pack", run.path(), "--output", "r.zip"]).exits(0);
     let compared = sandbox.campaign(&["diff", run.path(), "r.zip", "--json"]).json();
     let is_complete = run.summary["partial"] == false && run.summary["gates"].get("run:complete").is_none();
-    prop_assert_eq!(&compared["reproduced"], is_complete, "{}", compared);
+    let sent_nothing = compared["why_not"] == json!(["A sent no case", "B sent no case"]);
+    prop_assert_eq!(&compared["reproduced"], is_complete && !sent_nothing, "{}", compared);
     prop_assert_eq!(&compared["evidence"], &json!(["intact", "intact"]));
     for file in files_below(&run.folder) {
         let text = std::fs::read_to_string(&file).unwrap() + &run.stderr;

@@ -1,6 +1,7 @@
 //! Verdicts, and the ways to read them.
 
 mod diffing;
+mod idle_checks;
 pub mod reports;
 mod soundness;
 mod steps;

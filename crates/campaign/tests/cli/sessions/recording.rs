@@ -9,15 +9,15 @@ use crate::support::*;
 
 const FOLDER: &str = "validation/experiment_t/r";
 
-fn arguments(server: &str) -> [&str; 7] {
+pub fn arguments(server: &str) -> [&str; 7] {
     ["record", "--experiment", "t", "--campaign-id", "r", "--", server]
 }
 
-fn greeting() -> String {
+pub fn greeting() -> String {
     request(json!("hello"), "initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}}))
 }
 
-fn call(id: Value, tool: &str, arguments: Value) -> String {
+pub fn call(id: Value, tool: &str, arguments: Value) -> String {
     request(id, "tools/call", json!({"name": tool, "arguments": arguments}))
 }
 
@@ -119,4 +119,23 @@ fn a_result_that_is_no_object_is_a_bad_reply_as_in_a_run() {
     let recorded = record(&sandbox, &[("reply", arguments.clone())]).receipt("reply_1");
     let run = sandbox.run(&of_cases(json!([{"name": "a", "tool": "reply", "arguments": arguments}])), &[]);
     assert_eq!((&recorded["outcome"], &recorded["error"]), (&json!("bad_reply"), &run.receipt("a")["error"]));
+}
+
+#[test]
+fn a_line_that_may_be_a_call_and_gets_no_receipt_fails_the_recording() {
+    let delete = call(json!(2), "delete", json!({"d": 0}));
+    let without_id = delete.replace("\"id\":2,", "");
+    for line in [
+        delete.replace(":0}", ":NaN}"),
+        delete.replace("method", "Method"),
+        delete.replace('\n', "") + &delete,
+        without_id,
+    ] {
+        let sandbox = Sandbox::new();
+        let input = [greeting(), call(json!(1), "echo", json!({})), line].concat();
+        let run = sandbox.sealed_in(FOLDER, sandbox.fed(&arguments(&testserver()), &input));
+        run.exits(1).on_stderr("has no receipt");
+        sandbox.write("judge.json", json!({"experiment": "t", "gates": {"g": "receipts.all(r, r.tool != 'delete')"}}));
+        sandbox.campaign(&["score", FOLDER, "--protocol", "judge.json"]).exits(1);
+    }
 }

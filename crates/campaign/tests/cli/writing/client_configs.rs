@@ -93,3 +93,17 @@ fn a_credential_beside_a_reference_is_not_copied() {
         .on_stderr("line 2")
         .never_says(&token);
 }
+
+#[test]
+fn a_config_of_gemini_expands_bare_variables_and_the_case_of_an_extension_does_not_count() {
+    let sandbox = Sandbox::new().with_env("ERA", "legacy");
+    let server = json!({"command": testserver(), "args": ["--era", "$ERA", "--note", "$5"]});
+    sandbox.write(".gemini/settings.json", json!({"mcpServers": {"a": server}}));
+    sandbox.campaign(&["init", "--from", ".gemini/settings.json"]).exits(0);
+    assert_eq!(
+        read_json(sandbox.path("protocol.json"))["server"]["args"],
+        json!(["--era", "${{ env['ERA'] }}", "--note", "$5"])
+    );
+    sandbox.write("config.TOML", format!("[mcp_servers.a]\ncommand = {:?}\n", testserver()));
+    sandbox.campaign(&["init", "--from", "config.TOML", "--output", "other.json"]).exits(0);
+}
