@@ -27,6 +27,7 @@ schema:
 bench *groups:
     cargo build --release --locked --bin campaign
     bash -c 'source scripts/venv.sh && venv bench mcp-assert==0.12.3 mcp==1.30.0'
+    bash -c 'source scripts/venv.sh && venv inspect inspect-ai==0.3.298 openai==3.76.1 mcp==2.4.1'
     python3 scripts/bench/bench.py {{ groups }}
 
 # Build a release archive and a wheel in dist/. Needs Linux, Python and objdump.

@@ -4,6 +4,24 @@ const { pathToFileURL } = require("node:url");
 const { chromium } = require("playwright-core");
 
 /**
+ * Filters the conversations for the unmet ones, and opens the first.
+ * @param {import("playwright-core").Page} page
+ * @param {string | undefined} screenshot
+ * @returns {Promise<object>}
+ */
+async function inspectConversations(page, screenshot) {
+  const shown = page.locator("#conversations details:not([hidden])");
+  const rows = await shown.count();
+  await page.selectOption("#conversations select", "unmet");
+  await shown.first().locator("summary").click();
+  const image = shown.first().locator("img").first();
+  await image.scrollIntoViewIfNeeded();
+  const showsImage = await image.evaluate((element) => element.decode().then(() => element.naturalWidth > 0));
+  if (screenshot) await page.screenshot({ path: `${screenshot}-conversation.png` });
+  return { rows, unmet: await shown.count(), speakers: await shown.first().locator(".turn > span").allInnerTexts(), showsImage };
+}
+
+/**
  * @param {string} report
  * @param {string} filter
  * @param {string | undefined} screenshot
@@ -44,6 +62,7 @@ async function inspect(report, filter, screenshot) {
     filtered: await shown.locator("b").allTextContents(),
     opens: await shown.first().locator("pre").isVisible(),
   };
+  if (await page.locator("#conversations").count()) seen.conversations = await inspectConversations(page, screenshot);
   console.log(JSON.stringify(seen));
   await browser.close();
 }

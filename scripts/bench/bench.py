@@ -132,6 +132,35 @@ def http(work: Path) -> None:
             server.terminate()
 
 
+def conversations(count: int, url: str, work: Path) -> Contender:
+    case = {
+        "name": "task",
+        "for_each": {"from": list(range(count)), "concurrency": 8, "min_pass_rate": 1},
+        "agent": "Task ${{ item }}",
+        "expect": ["text == 'done'", "calls.map(c, c.text) == ['hello', 'hello', 'hello', 'hello', 'hello']"],
+    }
+    server = {"command": str(work / "server"), "args": ["described"]}
+    models = {"main": {"url": url, "model": "instant"}}
+    path = Path(tempfile.mkdtemp(dir=work)) / "protocol.json"
+    path.write_text(json.dumps({"experiment": "bench", "server": server, "models": models, "cases": [case]}))
+    return Contender("campaign", [CAMPAIGN, "run", str(path), "--out", "OUT"], "passed bench: 1 of 1 gates met")
+
+
+def agents(work: Path) -> None:
+    with subprocess.Popen([work / "server", "model"], stdout=subprocess.PIPE, text=True) as model:
+        try:
+            assert model.stdout
+            url = f"http://127.0.0.1:{int(model.stdout.readline())}/v1"
+            script = [str(ROOT / ".tools/inspect/bin/python"), str(ROOT / "scripts/peers/inspect_agents.py")]
+            peer = Contender("Inspect AI", [*script, str(work / "server"), url, "200", "OUT"], "200 passed")
+            theirs, ours = compare("200 conversations of 5 calls", [peer, conversations(200, url, work)], 3, work)
+            print(f"  to Inspect AI: {ours.seconds / theirs.seconds:.3f}x")
+            many = conversations(10_000, url, work)
+            compare("10,000 such conversations", [many, verify(many, work)], 1, work)
+        finally:
+            model.terminate()
+
+
 def record(work: Path) -> None:
     count = 10_000
     loop, server = [str(work / "loop"), str(count), "-"], str(work / "server")
@@ -256,7 +285,8 @@ def scan(work: Path) -> None:
 
 
 GROUPS: dict[str, Callable[[Path], None]] = {
-    group.__name__: group for group in (peers, calls, flows, http, record, lookups, scale, replies, hashing, scan)
+    group.__name__: group
+    for group in (peers, calls, flows, agents, http, record, lookups, scale, replies, hashing, scan)
 }
 
 

@@ -1,5 +1,6 @@
 /* A trivial MCP server, so that a benchmark measures the runner. `echo` returns its text; `big` returns `bytes` bytes.
-   It speaks on stdio, or with the argument `http` on a free loopback port, which it prints. */
+   It speaks on stdio, or with the argument `http` on a free loopback port, which it prints.
+   With `described`, `echo` has a description and a schema. With `model`, it is an instant model on such a port. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -8,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static int is_described, is_model;
 
 /* What follows a key and its colon. */
 static const char *after(const char *line, const char *key) {
@@ -43,12 +46,29 @@ static void answer(const char *line, FILE *out) {
     else if (strstr(line, "\"initialize\""))
         fputs("\"result\":{\"protocolVersion\":\"2025-06-18\",\"capabilities\":{\"tools\":{}},"
               "\"serverInfo\":{\"name\":\"bench\",\"version\":\"1\"}}", out);
+    else if (strstr(line, "\"tools/list\"") && is_described)
+        fputs("\"result\":{\"tools\":[{\"name\":\"echo\",\"description\":\"Returns its text.\",\"inputSchema\":{\"type\":"
+              "\"object\",\"properties\":{\"text\":{\"type\":\"string\",\"description\":\"Any text.\"}}}}]}", out);
     else if (strstr(line, "\"tools/list\""))
         fputs("\"result\":{\"tools\":[{\"name\":\"echo\",\"inputSchema\":{\"type\":\"object\"}}]}", out);
     else
         fputs("\"error\":{\"code\":-32601,\"message\":\"Method not found\"}", out);
     fputs("}\n", out);
     fflush(out);
+}
+
+/* A chat completion: a call of `echo` until the history has five results, and then an answer. */
+static void complete(const char *request, FILE *out) {
+    int results = 0;
+    for (const char *at = request; (at = strstr(at, "\"tool_call_id\"")); at++) results++;
+    fputs("{\"id\":\"c\",\"object\":\"chat.completion\",\"created\":1,\"model\":\"instant\",\"choices\":[{\"index\":0,", out);
+    if (results < 5)
+        fprintf(out, "\"finish_reason\":\"tool_calls\",\"message\":{\"role\":\"assistant\",\"content\":null,\"tool_calls\":[{\"id\":"
+                     "\"call_%d\",\"type\":\"function\",\"function\":{\"name\":\"echo\",\"arguments\":\"{\\\"text\\\":\\\"hello\\\"}\"}}]}",
+                results);
+    else
+        fputs("\"finish_reason\":\"stop\",\"message\":{\"role\":\"assistant\",\"content\":\"done\"}", out);
+    fputs("}],\"usage\":{\"prompt_tokens\":100,\"completion_tokens\":10,\"total_tokens\":110}}", out);
 }
 
 static void serve_connection(int connection) {
@@ -62,7 +82,7 @@ static void serve_connection(int connection) {
         if (length >= sizeof body || fread(body, 1, length, in) != length) return;
         body[length] = reply[0] = '\0';
         FILE *out = fmemopen(reply, sizeof reply, "w");
-        answer(body, out);
+        (is_model ? complete : answer)(body, out);
         fclose(out);
         const char *status = !is_post ? "405 Method Not Allowed" : reply[0] ? "200 OK" : "202 Accepted";
         dprintf(connection, "HTTP/1.1 %s\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s", status,
@@ -90,7 +110,10 @@ static int serve_http(void) {
 }
 
 int main(int argc, char **argv) {
-    if (argc > 1 && strcmp(argv[1], "http") == 0) return serve_http();
+    const char *mode = argc > 1 ? argv[1] : "";
+    is_described = strcmp(mode, "described") == 0;
+    is_model = strcmp(mode, "model") == 0;
+    if (is_model || strcmp(mode, "http") == 0) return serve_http();
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, stdin) > 0) answer(line, stdout);

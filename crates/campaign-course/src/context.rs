@@ -4,10 +4,12 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use campaign_evidence::Epoch;
+use campaign_protocol::agents::ModelId;
 use campaign_protocol::{Protocol, ServerId};
 use campaign_score::Scoreboard;
 
 use crate::approvals::Approvals;
+use crate::models::state::Models;
 use crate::node_id::NodeId;
 use crate::order::Order;
 use crate::servers::server::Server;
@@ -24,6 +26,7 @@ pub struct Context<'p> {
     pub now: Duration,
     pub board: Scoreboard<'p>,
     pub servers: Vec<Server>,
+    pub models: Models,
     pub approvals: Approvals<'p>,
     pub orders: VecDeque<Order<'p>>,
     pub timers: Timers<NodeId>,
@@ -42,6 +45,10 @@ impl<'p> Context<'p> {
     /// How messages name a server.
     pub fn describe(&self, server: ServerId) -> String {
         self.protocol.server_name(server).map_or("the server".to_owned(), |name| format!("the server {name}"))
+    }
+
+    pub fn model_name(&self, model: ModelId) -> &'p str {
+        self.protocol.models.get_index(model).map_or("", |(name, _)| name)
     }
 
     pub fn order(&mut self, order: Order<'p>) {

@@ -11,6 +11,10 @@ pub enum Contradiction {
     TooEarly,
     #[error("it is not the call that the protocol describes")]
     OtherCall,
+    #[error("it is not the request that follows from the protocol and the earlier replies")]
+    OtherRequest,
+    #[error("it does not have the protocol's models, or is of a later request builder")]
+    OtherModels,
     #[error("it does not have the protocol's servers")]
     OtherServers,
     #[error("it is of another format than run.json says")]

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use campaign_evidence::models::Spent;
 use campaign_evidence::{FullReceipt, Status};
 use campaign_expr::Template;
 use campaign_protocol::cases::CaseDef;
 use campaign_protocol::{CaseId, ServerId, TrialPlan};
-use campaign_score::Bindings;
+use campaign_score::{Bindings, Tally};
 use serde_json::Value;
 
+use crate::models::ModelRequest;
 use crate::secrets::WithSecrets;
+use crate::templates::prompts::Prompts;
 use crate::templates::render::Rendering;
 
 /// Each order names the event that answers it, if one does, and `path` is what that event calls the case. Lines for the
@@ -32,6 +35,14 @@ pub enum Order<'p> {
     Render { path: String, root: CaseId, call: Rendering<'p>, bindings: WithSecrets<Bindings> },
     /// `Rows` or `Unusable`.
     RenderRows { path: String, root: CaseId, rows: &'p Template, bindings: WithSecrets<Bindings> },
+    /// `Prompted` or `Unusable`.
+    RenderPrompts { path: String, root: CaseId, prompts: Prompts<'p>, bindings: WithSecrets<Bindings> },
+    /// `Replied`.
+    AskModel(ModelRequest),
+    /// A request to a model has used this.
+    Spent(Spent),
+    /// A row or a trial with an agent has ended.
+    TaskEnded(Tally),
     /// `Unusable`. The reason goes into the record, so that a later version may word it otherwise.
     Explain { path: String, why: String },
     /// `Missing`.
@@ -44,7 +55,7 @@ pub enum Order<'p> {
     Exec { path: String, def: &'p CaseDef, argv: Vec<String> },
     /// `Began`, and later `Returned`.
     Ask { path: String, question: String },
-    /// Hastens `Returned`.
+    /// Hastens `Returned` or `Replied`.
     Abort { path: String },
     /// `Warning`, unless it has been given before.
     Warn(String),

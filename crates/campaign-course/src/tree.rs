@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::contradiction::Contradiction;
 use crate::node_id::NodeId;
 use crate::nodes::{Answer, Child, Input, Next, Node, Priority, Report, Role, Task, build};
+use crate::order::Order;
 use crate::receipt::Cutoff;
 
 struct Running<'p> {
@@ -18,7 +19,7 @@ struct Running<'p> {
     parent: Option<(NodeId, u64)>,
     role: Role,
     stopped_by: Option<Cutoff>,
-    /// Whether it, or a node below it, has sent a call or begun to sleep.
+    /// Whether it, or a node below it, has sent a call, asked a model or begun to sleep.
     is_under_way: bool,
     turn: Option<Priority>,
 }
@@ -85,7 +86,7 @@ impl<'p> Tree<'p> {
     pub fn on_answer(&mut self, path: &str, answer: Answer, run: &mut Context<'p>) -> Result<(), Contradiction> {
         match (self.asked.remove(path), answer) {
             (None, Answer::Unusable(why)) => self.calls.on_unusable(path, &why, run)?,
-            (None | Some((_, false)), Answer::Rows(_)) => return Err(Contradiction::Unprompted),
+            (None, _) | (Some((_, false)), Answer::Rows(_)) => return Err(Contradiction::Unprompted),
             (Some((id, _)), answer) => self.tell(id, Input::Answer(answer), run),
         }
         Ok(())
@@ -157,11 +158,14 @@ impl<'p> Tree<'p> {
                 self.add(id.root, Some((id, key)), task, role, stopped_by, run);
             }
             Next::Call(call) => {
-                let (place, rendering) = *call;
-                self.calls.begin(id, place, rendering, running.stopped_by, run);
+                let (place, wanted) = *call;
+                self.calls.begin(id, place, wanted, running.stopped_by, run);
             }
             Next::Ask { path, order, may_have_rows } => {
                 self.asked.insert(path, (id, may_have_rows));
+                if matches!(*order, Order::AskModel(_)) {
+                    self.mark_under_way(id);
+                }
                 run.order(*order);
             }
             Next::Wait => {}

@@ -41,6 +41,8 @@ pub use records::full_receipt::{FullReceipt, ReceiptFields};
 pub use records::http;
 pub use records::inputs::{InputFile, Repository, RunInputs};
 pub use records::manifest::{Link, Manifest, Pointer};
+#[doc(hidden)]
+pub use records::models;
 pub use records::receipt::{Action, Approval, Outcome, Receipt};
 #[doc(hidden)]
 pub use records::rounds;

@@ -1,4 +1,4 @@
-//! The cases of a protocol, as a tree: a case is a call, or a flow that holds further cases.
+//! The cases of a protocol, as a tree: a case is a call, an agent, or a flow that holds further cases.
 //!
 //! This is the model that `campaign` itself works with. Any version may change it.
 
@@ -11,6 +11,7 @@ use campaign_expr::{Expression, Template};
 use campaign_wire::Decode;
 use serde_json::{Value, json};
 
+use crate::agents::Agent;
 use crate::golden::Golden;
 use crate::repeat::{Repeat, RowSettings};
 use crate::settings::{self, Checked};
@@ -75,6 +76,7 @@ pub struct CaseDef {
 pub enum Work {
     Call(Call),
     Flow(Box<Block>),
+    Agent(Box<Agent>),
 }
 
 #[derive(Debug, Default)]
@@ -214,6 +216,15 @@ impl CaseDef {
         if let Work::Flow(flow) = &self.work { Some(flow) } else { None }
     }
 
+    pub fn agent(&self) -> Option<&Agent> {
+        if let Work::Agent(agent) = &self.work { Some(agent) } else { None }
+    }
+
+    /// Whether it, or one of its steps, is an agent.
+    pub fn has_agent(&self) -> bool {
+        self.agent().is_some() || self.flow().is_some_and(|flow| flow.cases.iter().any(|step| step.def.has_agent()))
+    }
+
     pub fn action(&self) -> Option<Action> {
         self.call().map(|call| call.action)
     }
@@ -231,6 +242,7 @@ impl CaseDef {
     pub fn needs_server(&self) -> bool {
         match &self.work {
             Work::Call(call) => !matches!(call.action, Action::Exec | Action::Ask),
+            Work::Agent(agent) => agent.may_call_tools(),
             Work::Flow(flow) => {
                 flow.cases.iter().any(|step| step.def.needs_server())
                     || flow.entries().any(|entry| matches!(entry, Entry::Restart { .. }))
@@ -261,7 +273,8 @@ impl CaseDef {
     pub fn inputs(&self) -> impl Iterator<Item = &Expression> {
         let of_call = self.call().into_iter().flat_map(|call| [&call.target].into_iter().chain(&call.arguments));
         let of_rungs = self.escalate.iter().filter_map(|rung| rung.arguments.as_ref());
-        let templates = of_call.chain(&self.timeout).chain(of_rungs);
+        let of_agent = self.agent().into_iter().flat_map(|agent| &agent.settings).map(|(_, template)| template);
+        let templates = of_call.chain(of_agent).chain(&self.timeout).chain(of_rungs);
         let templates = templates.chain(&self.answers.elicitation).chain(&self.answers.sampling);
         templates.flat_map(Template::expressions).chain(&self.when)
     }
@@ -273,7 +286,12 @@ impl CaseDef {
         let of_answers = self.answers.rules.iter().filter_map(|answer| answer.when.as_ref());
         let of_rows = self.rows_from_reply().into_iter().flat_map(Template::expressions);
         let checks = self.expect.iter().chain(&self.blocked_if).chain(self.golden.iter().map(|golden| &golden.value));
-        self.inputs().chain(checks).chain(of_attempts).chain(of_answers).chain(of_rows)
+        let of_user = self
+            .agent()
+            .and_then(|agent| agent.follow_up.as_ref())
+            .into_iter()
+            .flat_map(|user| user.say.expressions().into_iter().chain([&user.when]));
+        self.inputs().chain(of_user).chain(checks).chain(of_attempts).chain(of_answers).chain(of_rows)
     }
 
     /// Its own, and those of its steps at every depth.

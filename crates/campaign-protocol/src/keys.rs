@@ -42,6 +42,8 @@ records! {
         ("server", "server", "The MCP server to start or to reach."),
         ("servers", "{server}", "Named servers in place of `server`. The first is the default."),
         ("services", "{service}", "Helper programs that start before the servers and stop after them."),
+        ("models", "{model}", "The models that agents ask. The first is the default."),
+        ("budget", "budget", "What the models may use in the whole run."),
         ("defaults", "defaults", "Settings for every case."),
         ("secrets", "secrets", "What to keep out of the evidence."),
         ("files", "{string|file}", "Files to make in the run folder before the server starts."),
@@ -95,6 +97,37 @@ records! {
         ("startup_timeout", "number|template", "Seconds for it to be ready; 60 by default."),
         DESCRIPTION,
     ]
+    MODEL "model" [
+        ("api", "=openai-chat,openai-responses,anthropic|template", "How it is asked; openai-chat by default."),
+        ("url", "!string", "The base of its API, such as https://api.openai.com/v1."),
+        ("model", "!string", "The provider's name for it."),
+        ("key", "string", "Its API key, from a template. It is redacted."),
+        ("headers", "{string|number|boolean}|template", "Sent with every request, and never recorded."),
+        ("ca_file", "string", "PEM certificates to trust besides the system's."),
+        ("options", "object|template", "Merged into each request, such as `temperature`. Null removes a key."),
+        ("timeout", "number|template", "Seconds for a whole reply; 600 by default."),
+        ("retries", "integer|template", "How often a lost connection, 408, 429 or 5xx is tried again; 5 by default."),
+        ("price", "object|template", "`input`, `cached_input` and `output`, each for a million tokens."),
+        DESCRIPTION,
+    ]
+    BUDGET "budget" [
+        ("tokens", "integer|template", "Input and output together."),
+        ("cost", "number|template", "In the unit of the models' `price`."),
+    ]
+    SCRIPTED_USER "scripted_user" [
+        ("when", "!expression", "A condition on the receipt so far. The conversation goes on while it is true."),
+        ("say", "!string", "The next user message."),
+    ]
+    PLAYED_USER "played_user" [
+        ("model", "string", "Which of `models` plays the user; the first by default."),
+        ("system", "string", "Who that user is, and what they want."),
+        ("until", "!string", "The text by which that user ends the conversation."),
+    ]
+    DISCOVER "discover" [
+        ("visible", "[string]|template", "Globs of the tools that are offered from the start; none by default."),
+        ("top", "integer|template", "How many tools one search finds; 5 by default."),
+        ("model", "string", "Which of `models` gives embeddings. Without it, tools are found by BM25."),
+    ]
     CALL "call" [TOOL, RESOURCE, PROMPT, METHOD, ARGUMENTS, PARAMS, ("name", "string", "A label for readers."), DESCRIPTION,]
     DEFAULTS "defaults" [
         TIMEOUT, DECODE,
@@ -119,6 +152,14 @@ records! {
         DESCRIPTION, TOOL, RESOURCE, PROMPT, METHOD,
         ("exec", "[string|number|boolean]|template", "A local program and its arguments; no shell."),
         ("ask", "string", "A question for the operator."),
+        ("agent", "string", "The first message to a model, which calls tools until it answers."),
+        ("model", "string", "Which of `models` the agent asks; the first by default."),
+        ("system", "string", "The agent's system prompt."),
+        ("max_turns", "integer|template", "How often the model may reply; 20 by default."),
+        ("tools", "[string]|template", "Globs of the agent's tools, as NAME or SERVER/NAME; all by default."),
+        ("answer_schema", "object|template", "The JSON Schema that the agent's answer must fit."),
+        ("user", "scripted_user|played_user", "What follows an answer of the agent."),
+        ("discover", "discover", "Hides the agent's tools until it searches for them."),
         ("steps", "[case|step]", "Makes the case a flow. They run in order, and the first unmet one ends it."),
         ("finally", "[case|step]", "Steps that run after `steps`, however those ended."),
         ARGUMENTS, PARAMS, ON_SERVER,

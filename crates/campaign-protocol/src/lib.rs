@@ -20,6 +20,8 @@
 //! ```
 
 #[doc(hidden)]
+pub mod agents;
+#[doc(hidden)]
 pub mod cases;
 #[doc(hidden)]
 pub mod command_line;

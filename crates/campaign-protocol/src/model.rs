@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use regex::bytes::Regex;
 use serde_json::Value;
 
+use crate::agents::{Budget, Model};
 use crate::cases::{Block, Call, CaseId, NamedCase, ServerId, split_row_name};
 use crate::compat::{Case, MoreOptions, Step};
 use crate::golden::{GoldenCheck, GoldenFile};
@@ -60,6 +61,16 @@ pub struct Protocol {
     pub block: Block,
     #[doc(hidden)]
     pub services: IndexMap<String, Service>,
+    /// Those whose port only `models` read. They are not started where no model is asked.
+    #[doc(hidden)]
+    pub services_of_models: Vec<String>,
+    #[doc(hidden)]
+    pub models: IndexMap<String, Model>,
+    #[doc(hidden)]
+    pub budget: Budget,
+    /// It has `models` and no `server`. Its one server is then empty, and is never started.
+    #[doc(hidden)]
+    pub is_serverless: bool,
     #[doc(hidden)]
     pub default_expect: Vec<Expression>,
     /// By the path of the case or step, such as `lifecycle_a.read`.
@@ -249,7 +260,11 @@ impl Protocol {
 
     #[doc(hidden)]
     pub fn features(&self) -> Vec<Feature> {
-        let used = [(Feature::Flows, self.has_flows), (Feature::Services, !self.services.is_empty())];
+        let used = [
+            (Feature::Flows, self.has_flows),
+            (Feature::Services, !self.services.is_empty()),
+            (Feature::Agents, !self.models.is_empty()),
+        ];
         used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature).collect()
     }
 

@@ -20,7 +20,7 @@ pub fn json_schema() -> Value {
     let server = json!({"anyOf": either("command", "url")});
     schema["else"] = json!({
         "required": schema["required"].take(),
-        "oneOf": either("server", "servers"),
+        "anyOf": [{"oneOf": either("server", "servers")}, {"required": ["models"]}],
         "properties": {"server": server, "servers": {"additionalProperties": server}},
     });
     schema["required"] = json!([]);

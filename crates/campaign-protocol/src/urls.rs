@@ -8,6 +8,12 @@ pub fn is_url(text: &str) -> bool {
     matches!(scheme.as_deref(), Some("http" | "https"))
 }
 
+/// The path of a model's API that a base URL must not have already.
+pub fn endpoint_at_end(url: &str) -> Option<&'static str> {
+    let paths = ["/chat/completions", "/responses", "/messages", "/embeddings"];
+    paths.into_iter().find(|path| url.trim_end_matches('/').ends_with(path))
+}
+
 fn is_long_enough(secret: &&str) -> bool {
     secret.chars().count() >= MIN_DECLARED_CHARS
 }

@@ -2,6 +2,8 @@
 
 mod attest;
 mod charts;
+#[doc(hidden)]
+pub mod conversation;
 mod csv;
 mod describe;
 mod diff;

@@ -74,7 +74,7 @@ pub fn members_of(name: &str, value: &Value) -> Vec<(String, Value)> {
 fn figures_of(trials: Option<&TrialFigures>) -> [(&'static str, Unit, Option<f64>); 5] {
     let timing = trials.and_then(|trials| trials.timing);
     [
-        ("pass_rate", Unit::Share, trials.map(|trials| trials.pass_rate.rate)),
+        ("pass_rate", Unit::Share, trials.and_then(|trials| Some(trials.pass_rate?.rate))),
         ("p50", Unit::Seconds, timing.map(|timing| timing.p50)),
         ("p95", Unit::Seconds, timing.map(|timing| timing.p95)),
         ("p99", Unit::Seconds, timing.map(|timing| timing.p99)),

@@ -1,6 +1,7 @@
 //! The figures of an experiment as rows of text, for the terminal, Markdown and HTML alike.
 
-use campaign_evidence::figures::{RoundFigures, TrialFigures};
+use campaign_evidence::figures::{Rate, RoundFigures, TaskFigures, TrialFigures};
+use campaign_evidence::models::{Spent, Usage};
 use campaign_evidence::{Status, Summary};
 use campaign_expr::sample;
 use campaign_json::{preview, shorten};
@@ -31,11 +32,11 @@ impl Table {
     }
 }
 
-/// None for a run without trials, measures or arms.
+/// None for a run without trials, measures, arms or agents.
 pub fn tables(summary: &Summary) -> Vec<Table> {
     let mut tables = match summary.round_figures() {
-        Some(figures) => vec![of_arms(&figures)],
-        None => vec![of_trials(summary), of_measures(summary)],
+        Some(figures) => vec![of_arms(&figures), of_tasks(summary), of_models(summary)],
+        None => vec![of_tasks(summary), of_models(summary), of_trials(summary), of_measures(summary)],
     };
     tables.retain(|table| !table.rows.is_empty());
     for table in tables.iter_mut().filter(|table| table.rows.len() > MAX_ROWS) {
@@ -51,14 +52,11 @@ fn of_trials(summary: &Summary) -> Table {
 }
 
 fn row_of_trials(case: &str, figures: &TrialFigures) -> Vec<String> {
-    let TrialFigures { count, ran, met, pass_rate, timing, concurrency, .. } = *figures;
+    let TrialFigures { count, ran, met, unmeasured, pass_rate, timing, concurrency, .. } = *figures;
     let planned = if ran == count { String::new() } else { format!(" ({count} planned)") };
-    let mut row = vec![
-        case.to_owned(),
-        format!("{met} of {ran}{planned}"),
-        Unit::Share.show(pass_rate.rate),
-        format!("{} to {}", Unit::Share.show(pass_rate.low), Unit::Share.show(pass_rate.high)),
-    ];
+    let apart = if unmeasured == 0 { String::new() } else { format!(", {unmeasured} not measured") };
+    let mut row = vec![case.to_owned(), format!("{met} of {}{apart}{planned}", ran.saturating_sub(unmeasured))];
+    row.extend(cells_of_rate(pass_rate));
     match timing {
         Some(timing) => {
             row.extend([timing.p50, timing.p95, timing.p99].map(|seconds| Unit::Seconds.show(seconds)));
@@ -68,6 +66,45 @@ fn row_of_trials(case: &str, figures: &TrialFigures) -> Vec<String> {
     }
     row.push(concurrency.to_string());
     row
+}
+
+/// The rate, and its interval.
+fn cells_of_rate(rate: Option<Rate>) -> [String; 2] {
+    let Some(Rate { rate, low, high }) = rate else { return ["-"; 2].map(str::to_owned) };
+    [Unit::Share.show(rate), format!("{} to {}", Unit::Share.show(low), Unit::Share.show(high))]
+}
+
+fn of_tasks(summary: &Summary) -> Table {
+    let tasks = summary.task_figures();
+    let row_of = |(case, tasks): (&String, &TaskFigures)| {
+        let counts = [tasks.met, tasks.missed, tasks.unmeasured].map(|count| count.to_string());
+        [case.clone()].into_iter().chain(counts).chain(cells_of_rate(tasks.pass_rate)).collect()
+    };
+    let mut table =
+        Table::new(&["tasks", "met", "missed", "not measured", "pass rate", "95% interval"], tasks.iter().map(row_of));
+    if tasks.values().any(|tasks| tasks.unmeasured > 0) {
+        table.notes.push("A pass rate is of the met and the missed alone.".to_owned());
+    }
+    table
+}
+
+fn of_models(summary: &Summary) -> Table {
+    let row_of = |(model, spent): (String, Spent)| {
+        let Usage { input, cached_input, output } = spent.usage;
+        let counts =
+            [Some(spent.requests), Some(spent.requests.saturating_sub(spent.replies)), input, cached_input, output];
+        let cells =
+            counts.map(|count| count.map(|count| count.to_string())).into_iter().chain([spent.cost.map(number)]);
+        [model].into_iter().chain(cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned()))).collect()
+    };
+    let heading = ["model", "requests", "failed", "input tokens", "cached", "output tokens", "cost"];
+    let mut table = Table::new(&heading, summary.spent_by_model().into_iter().map(row_of));
+    table.notes.extend(
+        summary
+            .replayed_from()
+            .map(|source| format!("No model was asked. The replies are those of {}.", source.campaign_id)),
+    );
+    table
 }
 
 fn show_value(value: &Value) -> String {

@@ -7,7 +7,9 @@ use campaign_verify::{Conclusion, Target, Trust, audit};
 use crate::error::Error;
 use crate::host::Host;
 use crate::options::{Options, RoundOptions};
+use crate::planning::models::ModelAccess;
 use crate::planning::plan::{Plan, Shared, free_folder, read_snapshots, select};
+use crate::planning::replies::ReplySource;
 use crate::rounds::{self, ArmPlans};
 use crate::run::run_alone;
 use crate::sealing::recover;
@@ -29,14 +31,21 @@ pub fn run_protocol(loaded: &Loaded, options: &Options, host: &Host) -> Result<S
     run_experiment(loaded, options, &RoundOptions::default(), host)
 }
 
-/// As [`run_protocol`], with a say in how rounds are run.
+/// As [`run_protocol`], with a say in how rounds are run and models are asked.
 pub fn run_experiment(loaded: &Loaded, options: &Options, how: &RoundOptions, host: &Host) -> Result<Sealed, Error> {
-    match rounds_of(loaded, options) {
-        Some(plan) => rounds::run(loaded, plan, options, how, host),
+    let rounds = rounds_of(loaded, options);
+    let access = match &how.replay_models {
+        Some(run) => {
+            ModelAccess::Replayed(ReplySource::open(run, how.replay_loosely, &loaded.protocol, rounds.is_some())?)
+        }
+        None => ModelAccess::Live,
+    };
+    match rounds {
+        Some(plan) => rounds::run(loaded, plan, options, (how, &access), host),
         None if how.resume.is_some() => Err(Error::Usage(
             "--resume takes over rounds, and this protocol has no `arms` or `rounds`; run it anew".into(),
         )),
-        None => run_alone(loaded, options, host),
+        None => run_alone(loaded, options, &access, host),
     }
 }
 
@@ -46,8 +55,8 @@ pub fn validate(loaded: &Loaded, options: &Options) -> Result<(), Error> {
     let folder = free_folder(&loaded.protocol, options)?;
     read_snapshots(loaded)?;
     let plans = match rounds_of(loaded, options) {
-        Some(rounds) => ArmPlans::new(loaded, rounds, options, &folder, 0)?.plans,
-        None => vec![Plan::new(loaded, options, &folder)?],
+        Some(rounds) => ArmPlans::new(loaded, rounds, options, &folder, 0, ModelAccess::Live)?.plans,
+        None => vec![Plan::new(loaded, options, &folder, ModelAccess::Live)?],
     };
     plans.iter().try_for_each(|plan| inputs::find(loaded, plan, &options.out).map(drop))
 }

@@ -89,6 +89,16 @@ pub enum Progress<'a> {
         bytes_read: u64,
         total_bytes: u64,
     },
+    /// A row or a trial with an agent.
+    TaskEnded {
+        is_met: bool,
+        is_measured: bool,
+    },
+    /// By all models, in all rounds so far. What is not known is absent.
+    Spent {
+        tokens: Option<u64>,
+        cost: Option<f64>,
+    },
     /// It follows [`Event::CaseFinished`] for a case with `steps`.
     #[doc(hidden)]
     FlowEnded {

@@ -14,12 +14,14 @@ use serde_json::Value;
 use crate::driving::driver::{Driver, DriverParts};
 use crate::driving::journal::Journal;
 use crate::driving::mailbox::{Clock, Mailbox};
+use crate::driving::models::ModelLink;
 use crate::driving::scope::RealValues;
 use crate::driving::server_link::ServerLink;
 use crate::driving::services::Services;
 use crate::error::Error;
 use crate::host::{Event, Host};
 use crate::options::Options;
+use crate::planning::models::{ModelAccess, ModelPlans, Spending};
 use crate::planning::plan::Plan;
 use crate::planning::provenance;
 use crate::planning::secrets::RunSecrets;
@@ -59,11 +61,15 @@ pub fn live_catalog_of(
     host: &Host,
 ) -> Result<LiveCatalog, Error> {
     let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
-    let plan = Plan::new(loaded, options, scratch.path())?;
+    let plan = Plan::new(loaded, options, scratch.path(), ModelAccess::Unneeded)?;
     let dir = campaign_os::Dir::open(scratch.path()).to("open", scratch.path())?;
     workspace::make_files(&loaded.protocol, &loaded.dir, scratch.path(), &dir)?;
     let params = plan.redactor.quiet().record(plan.surroundings["params"].clone()).into_inner();
-    let of_server = plan.servers.get(server).ok_or_else(|| Error::Usage("the protocol has no such server".into()))?;
+    let of_server = plan
+        .servers
+        .get(server)
+        .filter(|_| !loaded.protocol.is_serverless)
+        .ok_or_else(|| Error::Usage("the protocol has no such server".into()))?;
     Ok(LiveCatalog {
         catalog: read_catalog(of_server, (&loaded.protocol, &plan.services), plan.redactor.clone(), host)?,
         params,
@@ -130,6 +136,9 @@ fn read_catalog(
     host.listener.hear(Event::Secrets(&redactor));
     let mut protocol = Protocol::default();
     protocol.services.clone_from(&whole.services);
+    protocol.services.retain(|name, _| !whole.services_of_models.contains(name));
+    let no_models = ModelPlans::default();
+    let models = ModelLink::new(&no_models, &ModelAccess::Unneeded, None, Spending::default())?;
     let setup = ServerSetup { on_start: Vec::new(), ..server.setup.clone() };
     let opening = redactor.quiet().record(Opening { server: setup.clone(), ..provenance::bare_opening() });
     let private = UnredactedInputs {
@@ -144,7 +153,7 @@ fn read_catalog(
         course,
         journal,
         real,
-        (vec![ServerLink::new(server, &redactor, None)], Services::new(services, &redactor, None)?),
+        (vec![ServerLink::new(server, &redactor, None)], Services::new(services, &redactor, None)?, models),
         None,
         Mailbox::open(Clock::start())?,
         host,

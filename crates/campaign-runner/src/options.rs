@@ -15,7 +15,7 @@ pub struct Options {
     pub sign: Option<Arc<SigningKey>>,
 }
 
-/// What only a protocol with `arms` or `rounds` takes.
+/// What only a protocol with `arms`, `rounds` or `models` takes.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct RoundOptions {
@@ -23,10 +23,14 @@ pub struct RoundOptions {
     pub jobs: NonZeroUsize,
     /// An earlier run, whose finished rounds are taken over.
     pub resume: Option<PathBuf>,
+    /// An earlier run, whose replies stand in for the models.
+    pub replay_models: Option<PathBuf>,
+    /// Whether such a replay goes on where only tool results differ.
+    pub replay_loosely: bool,
 }
 
 impl Default for RoundOptions {
     fn default() -> RoundOptions {
-        RoundOptions { jobs: NonZeroUsize::MIN, resume: None }
+        RoundOptions { jobs: NonZeroUsize::MIN, resume: None, replay_models: None, replay_loosely: false }
     }
 }

@@ -14,6 +14,7 @@ use campaign_redact::Redacted;
 use crate::driving::driver::{Driver, DriverParts};
 use crate::driving::journal::Journal;
 use crate::driving::mailbox::{Clock, Mailbox};
+use crate::driving::models::ModelLink;
 use crate::driving::scope::RealValues;
 use crate::driving::server_link::ServerLink;
 use crate::driving::services::Services;
@@ -23,6 +24,7 @@ use crate::host::{self, Host};
 use crate::inputs::{self, InputSurvey};
 use crate::options::Options;
 use crate::planning::copies::Copies;
+use crate::planning::models::{ModelAccess, Spending};
 use crate::planning::plan::{Plan, Snapshots, free_folder, read_snapshots, select};
 use crate::planning::provenance;
 use crate::planning::server_plan::ServerPlan;
@@ -31,21 +33,22 @@ use crate::sealing::sealer::{SealOptions, Sealed, Sealer};
 use crate::{golden, workspace};
 
 /// A run with one server. Once the folder exists, only a failure to write keeps it from being sealed.
-pub fn run_alone(loaded: &Loaded, options: &Options, host: &Host) -> Result<Sealed, Error> {
+pub fn run_alone(loaded: &Loaded, options: &Options, access: &ModelAccess, host: &Host) -> Result<Sealed, Error> {
     let selection = select(&loaded.protocol, options)?;
     let snapshots = read_snapshots(loaded)?;
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
-        let plan = Plan::new(loaded, options, &folder)?;
+        let plan = Plan::new(loaded, options, &folder, access.clone())?;
         host.listener.hear(host::Event::Secrets(&plan.redactor));
 
         let copies = Copies::new(loaded, &snapshots, &plan.redactor);
         let run = Run { loaded, options, host, plan: &plan, copies, outer_start: None };
+        let models = ModelLink::new(&plan.models, access, None, Spending::default())?;
         // If another run took the id meanwhile, everything is worked out again, since templates can read the id.
         let Some(opened) = run.open(&folder)? else { continue };
         let cases = loaded.protocol.case_ids().filter(|case| selection.has(*case)).count();
         host.listener.hear(host::Event::Started { folder: &folder, cases });
-        return run.carry_out(opened).map_err(|error| error.leaving_unsealed(&folder));
+        return run.carry_out(opened, models).map_err(|error| error.leaving_unsealed(&folder));
     }
 }
 
@@ -54,7 +57,7 @@ pub fn run_round(
     loaded: &Loaded,
     options: &Options,
     host: &Host,
-    plan: &Plan,
+    (plan, models): (&Plan, ModelLink<'_>),
     snapshots: &Snapshots,
     folder: &Path,
     outer_start: (Epoch, Clock),
@@ -69,6 +72,7 @@ pub fn run_round(
     };
     run.carry_out(
         run.open(folder)?.ok_or_else(|| Error::Unable("something else is in the place of its folder".into()))?,
+        models,
     )
 }
 
@@ -121,7 +125,7 @@ impl Run<'_> {
         Ok(writer.zip(record).map(|(writer, record)| Opened { writer, record, opening, clock, survey }))
     }
 
-    fn carry_out(&self, opened: Opened) -> Result<Sealed, Error> {
+    fn carry_out(&self, opened: Opened, models: ModelLink<'_>) -> Result<Sealed, Error> {
         let Run { loaded, options, host, plan, .. } = *self;
         let Opened { mut writer, record, opening, clock, survey } = opened;
         let protocol = &loaded.protocol;
@@ -139,8 +143,15 @@ impl Run<'_> {
         let services = Services::new(&plan.services, &plan.redactor, Some(&writer))?;
         let real = RealValues::new(protocol, &plan.surroundings, &plan.redactor);
         let hashing = provenance::hash_executable(&plan.servers[0].launch);
-        let mut driver =
-            Driver::new(course, journal, real, (links, services), Some(&mut writer), Mailbox::open(clock)?, host);
+        let mut driver = Driver::new(
+            course,
+            journal,
+            real,
+            (links, services, models),
+            Some(&mut writer),
+            Mailbox::open(clock)?,
+            host,
+        );
         if !plan.unprotected.is_empty() {
             let names = plan.unprotected.join(", ");
             driver.warn(&format!(

@@ -20,4 +20,4 @@ pub use stored::{ScoredRounds, read_facts};
 pub use stored::{Scorer, record_for_scoring, score_stored};
 pub use values::CaseStore;
 #[doc(hidden)]
-pub use values::{Bindings, Series, Standing, Verdict};
+pub use values::{Bindings, Series, Standing, Tally, Verdict};

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use campaign_course::render::Rendering;
+use campaign_course::render::{Evidence, Renderer, Rendering};
+use campaign_evidence::models::Role;
 use campaign_evidence::{Action, FullReceipt, Receipt, Result, RunRecord, StoredRun};
 use campaign_expr::Scope;
 use campaign_protocol::Protocol;
+use campaign_protocol::agents::Agent;
 use campaign_protocol::cases::CaseDef;
 use campaign_redact::could_be_same;
 use campaign_score::Scorer;
@@ -42,7 +44,8 @@ fn differences_in(
 ) -> Vec<String> {
     let what = match (Rendering::of(protocol, def, receipt.rung, Duration::ZERO), def.flow()) {
         _ if !receipt.outcome.was_sent() => None,
-        (Some(rendering), _) if !receipt.is_flow() => compare(rendering, scope, receipt),
+        (Some(rendering), _) if receipt.is_call() => compare(rendering, scope, receipt),
+        (None, None) if receipt.is_agent() => def.agent().and_then(|agent| compare_prompts(agent, scope, receipt)),
         (_, Some(flow)) if receipt.is_flow() => {
             let of_step = |step: &FullReceipt| {
                 let name = format!("{name}.{}", step.case);
@@ -72,6 +75,16 @@ impl Scope for OfStep<'_> {
         let is_bound = matches!(name, "steps" | "previous" | "trial") || name == "item" && self.has_own_rows;
         if is_bound { None } else { self.outer.get(name) }
     }
+}
+
+fn compare_prompts(agent: &Agent, scope: &dyn Scope, receipt: &FullReceipt) -> Option<&'static str> {
+    let conversation = receipt.conversation();
+    let differs = |key: &str, role: Role| {
+        let said = conversation.iter().find(|message| message.role == role).map_or("", |message| &message.text);
+        let expected = agent.setting(key).map_or(Ok("".into()), |template| Evidence::new(scope).render(key, template));
+        expected.is_ok_and(|expected| !expected.is_null() && !could_be_same(&expected, &said.into()))
+    };
+    (differs("agent", Role::User) || differs("system", Role::System)).then_some("another prompt")
 }
 
 fn compare(rendering: Rendering<'_>, scope: &dyn Scope, receipt: &Receipt) -> Option<&'static str> {

@@ -4,6 +4,7 @@ use campaign_course::render::Evidence;
 use campaign_course::{Replayed, replay, run_json, setup};
 use campaign_evidence::event_log::{RecordReader, events_of};
 use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::models::AgentSetup;
 use campaign_evidence::{Error, Result, RunRecord, StoredRun, layout};
 use campaign_protocol::Protocol;
 use campaign_redact::could_be_same;
@@ -79,8 +80,12 @@ fn check_opening(protocol: &Protocol, opening: &Opening) -> Option<String> {
     });
     let timeout_fits =
         setup::default_timeout(protocol, &evidence).map_or(true, |timeout| timeout == opening.default_timeout);
+    // What the environment gives to one setting leaves them all unchecked here, but each request is still held to them.
+    let opened = opening.agents.clone().map(|agents| AgentSetup { replayed_from: None, ..agents });
+    let models_fit =
+        setup::agents(protocol, &evidence).map_or(true, |setup| could_be_same(&to_json(&setup), &to_json(&opened)));
     let params_fit = opening.params.0.as_object().is_some_and(|params| params.keys().eq(protocol.params.keys()));
-    (!server_fits || !timeout_fits || !params_fit)
+    (!server_fits || !models_fit || !timeout_fits || !params_fit)
         .then(|| format!("{}: the run was not opened with the protocol's settings", layout::EVENTS))
 }
 
@@ -97,7 +102,14 @@ fn taken_on_trust(protocol: &Protocol, replayed: &Replayed<'_>, record: &RunReco
             names.join(", ")
         ));
     }
+    if let Some(source) = replayed.opening.agents.as_ref().and_then(|agents| agents.replayed_from.as_ref()) {
+        notes.push(format!("no model was asked: their replies are replayed from {}", source.campaign_id));
+    }
     let counted = [
+        (
+            replayed.model_requests,
+            "request(s) to models follow from the protocol and the earlier replies; who replied is taken on trust",
+        ),
         (
             replayed.lines_taken_on_trust,
             "line(s) to the server hold roots or a redacted value, which are taken from the transcript",

@@ -43,7 +43,9 @@ pub fn check(
     let written = streams.filter(|path| run.dir().size(path).is_ok_and(|bytes| bytes > 0));
     problems.extend(written.map(|path| format!("{path}: it is not empty, though only the rounds have servers")));
     let opening = &round_log.opening;
-    let has_setup = opening.setups().ne([&ServerSetup::default()]) || !opening.default_timeout.is_zero();
+    let has_setup = opening.setups().ne([&ServerSetup::default()])
+        || !opening.default_timeout.is_zero()
+        || opening.agents.is_some();
     if has_setup
         || record.server.executable_sha256.is_some()
         || !record.files.is_empty()

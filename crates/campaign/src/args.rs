@@ -148,7 +148,11 @@ pub enum Command {
     Show {
         /// A run folder, a latest.json or a zip
         run: PathBuf,
+        /// A case, a step or a trial, such as task_1, task_1.judge or task_1#3
         case: Option<String>,
+        /// Print the bodies of the case's requests to models, built anew from the record
+        #[arg(long, requires = "case")]
+        requests: bool,
     },
     /// Say whether run B reproduces run A, and if not, why; exits 1 if it does not
     #[command(after_help = "Example:\n  campaign diff published/latest.json validation/experiment_demo/latest.json")]
@@ -295,6 +299,12 @@ pub struct Run {
     /// Take over the finished rounds of this run, and run the rest
     #[arg(long, value_name = "RUN", conflicts_with_all = ["update", "failed", "shard"])]
     pub resume: Option<PathBuf>,
+    /// Take the models' replies from this run; it needs no key, and the servers are called for real
+    #[arg(long, value_name = "RUN")]
+    pub replay_models: Option<PathBuf>,
+    /// With --replay-models, go on as long as only tool results differ
+    #[arg(long, requires = "replay_models")]
+    pub replay_loosely: bool,
     /// How many protocols, or rounds of one, run at once
     #[arg(long, default_value = "1", value_name = "N")]
     pub jobs: NonZeroUsize,

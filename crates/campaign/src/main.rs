@@ -12,6 +12,7 @@ mod protocols;
 mod remote;
 mod rerun;
 mod selectors;
+mod tasks;
 mod verdict;
 mod zips;
 

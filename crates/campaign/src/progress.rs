@@ -13,6 +13,7 @@ use crate::console::{Console, Span, Stream, Style, counted};
 use crate::exit::{Exit, Unable};
 use crate::meter::{HEARTBEAT, Meter};
 use crate::operator::Terminal;
+use crate::tasks::Tasks;
 
 /// In a longer run, only this many cases that went wrong get a line, and none that went well.
 const MAX_CASE_LINES: usize = 200;
@@ -31,6 +32,7 @@ struct State {
     /// By case, while it is being repeated.
     trials: HashMap<String, Meter>,
     rounds: Option<Meter>,
+    tasks: Option<Tasks>,
     /// It counts MiB.
     sealing: Option<Meter>,
 }
@@ -66,6 +68,7 @@ pub fn host(console: &Arc<Console>, prefix: String, interrupt: Interrupt) -> Hos
         last_line: Instant::now(),
         trials: HashMap::new(),
         rounds: None,
+        tasks: None,
         sealing: None,
     });
     Host {
@@ -127,6 +130,11 @@ impl Display {
         if done == total {
             state.rounds = None;
         }
+    }
+
+    fn update_tasks(&self, update: impl FnOnce(&mut Tasks) -> Option<String>) {
+        let heartbeat = update(self.state().tasks.get_or_insert_with(|| Tasks::new(&self.console, &self.prefix)));
+        heartbeat.iter().for_each(|line| self.say(&[], line));
     }
 
     fn sealing(&self, bytes_read: u64, total_bytes: u64) {
@@ -268,6 +276,8 @@ impl Listener for Display {
                 replaced.iter().for_each(|attempt| self.say(&[Style::Warn.of("replacing ")], attempt));
                 self.state().rounds = Some(Meter::new(&self.console, &self.prefix, "rounds".to_owned(), left));
             }
+            Progress::TaskEnded { is_met, is_measured } => self.update_tasks(|tasks| tasks.count(is_met, is_measured)),
+            Progress::Spent { tokens, cost } => self.update_tasks(|tasks| tasks.spend(tokens, cost)),
             Progress::FlowEnded { receipt } => self.flow_ended(receipt),
             Progress::Sealing { bytes_read, total_bytes } => self.sealing(bytes_read, total_bytes),
             Progress::RoundEnded { round, summary, quarantine } => {

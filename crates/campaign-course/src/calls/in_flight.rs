@@ -11,7 +11,7 @@ use campaign_evidence::{Action, Outcome};
 use campaign_protocol::ServerId;
 
 use super::flaws::note_flaws;
-use super::open_call::{Checked, OpenCall, Waiting};
+use super::open_call::{OpenCall, Waiting, Wanted};
 use super::prepare::{self, Halt};
 use crate::context::Context;
 use crate::contradiction::Contradiction;
@@ -21,7 +21,6 @@ use crate::place::Place;
 use crate::receipt::{self, Cutoff, Draft};
 use crate::secrets::WithSecrets;
 use crate::session::{Exchange, ExchangeEnd, Ticket};
-use crate::templates::render::Rendering;
 
 type Accepted = Result<(), Contradiction>;
 
@@ -56,12 +55,11 @@ impl<'p> Calls<'p> {
         &mut self,
         id: NodeId,
         place: Place<'p>,
-        rendering: Rendering<'p>,
+        wanted: Wanted<'p>,
         stopped_by: Option<Cutoff>,
         run: &mut Context<'p>,
     ) {
-        let (waiting, checked) = (Waiting::Rendering, Checked::default());
-        self.advance(id, Box::new(OpenCall { place, rendering, waiting, checked, stopped_by, aborted: None }), run);
+        self.advance(id, Box::new(OpenCall::new(place, wanted, stopped_by)), run);
     }
 
     pub fn has(&self, id: NodeId) -> bool {
@@ -97,7 +95,7 @@ impl<'p> Calls<'p> {
         run.timers.cancel(id);
         match open.waiting {
             Waiting::Reply { ticket, .. } => {
-                run.servers[open.server()].session.give_up(ticket, ExchangeEnd::GivenUp, run.now);
+                run.servers[open.server].session.give_up(ticket, ExchangeEnd::GivenUp, run.now);
             }
             Waiting::LocalStart | Waiting::LocalEnd { .. } => {
                 open.aborted.get_or_insert((cutoff, run.now));
@@ -239,7 +237,7 @@ impl<'p> Calls<'p> {
             run.order(Order::Warn(format!("the server did not ask for all the `answers` of the case {case}")));
         }
         // The receipt takes what went out from the exchange, and a second copy of it may be large.
-        let action = open.rendering.call.action;
+        let action = open.action;
         open.checked
             .rendered
             .iter_mut()
@@ -275,10 +273,10 @@ impl<'p> Calls<'p> {
             Halt::Refuse(outcome, why) => return self.refuse(id, open, outcome, &why, run),
         };
         match open.waiting {
-            Waiting::Server => self.waiting_for_server.push_back((id, open.server())),
+            Waiting::Server => self.waiting_for_server.push_back((id, open.server)),
             Waiting::Operator => self.waiting_for_operator.push_back(id),
             Waiting::Approval { .. } => self.with_operator = Some(id),
-            Waiting::Reply { ticket, .. } => drop(self.by_ticket.insert((open.server(), ticket), id)),
+            Waiting::Reply { ticket, .. } => drop(self.by_ticket.insert((open.server, ticket), id)),
             Waiting::Rendering | Waiting::RequirementCheck(_) | Waiting::LocalStart | Waiting::LocalEnd { .. } => {
                 self.by_path.insert(open.place.path(run), id);
             }
@@ -305,7 +303,7 @@ impl<'p> Calls<'p> {
     ) {
         let began = if let Waiting::LocalEnd { began } = open.waiting { began } else { time };
         let (cutoff, ended) = open.aborted.map_or((None, time), |(cutoff, time)| (Some(cutoff), time));
-        let limit = run.servers[open.server()].setup().max_message_bytes;
+        let limit = run.servers[open.server].setup().max_message_bytes;
         let draft = receipt::of_local(open.take_draft(), ending, cutoff, limit);
         self.finish(id, &open, draft, began..ended);
     }

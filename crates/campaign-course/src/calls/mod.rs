@@ -6,3 +6,4 @@ mod open_call;
 mod prepare;
 
 pub use in_flight::{Called, Calls, News};
+pub use open_call::Wanted;

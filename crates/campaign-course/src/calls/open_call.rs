@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use campaign_evidence::Approval;
 use campaign_evidence::events::RenderedCall;
+use campaign_evidence::{Action, Approval};
 use campaign_protocol::{Requires, ServerId};
 
 use crate::place::Place;
@@ -48,9 +48,20 @@ pub struct Checked {
     pub approval: Option<Approval>,
 }
 
+/// What a node wants called.
+pub enum Wanted<'p> {
+    /// The call of its case.
+    Written(Rendering<'p>),
+    /// A tool that a model has chosen.
+    Chosen(ServerId, RenderedCall),
+}
+
 pub struct OpenCall<'p> {
     pub place: Place<'p>,
-    pub rendering: Rendering<'p>,
+    /// `None` if a model has chosen it.
+    pub rendering: Option<Rendering<'p>>,
+    pub action: Action,
+    pub server: ServerId,
     pub waiting: Waiting,
     pub checked: Checked,
     /// Why it has been told to end.
@@ -60,8 +71,18 @@ pub struct OpenCall<'p> {
 }
 
 impl<'p> OpenCall<'p> {
-    pub fn server(&self) -> ServerId {
-        self.place.def().server
+    pub fn new(place: Place<'p>, wanted: Wanted<'p>, stopped_by: Option<Cutoff>) -> Self {
+        let (rendering, action, server, rendered) = match wanted {
+            Wanted::Written(rendering) => (Some(rendering), rendering.call.action, place.def().server, None),
+            Wanted::Chosen(server, call) => (None, Action::Tool, server, Some(call.into())),
+        };
+        let checked = Checked { rendered, ..Checked::default() };
+        OpenCall { place, rendering, action, server, waiting: Waiting::Rendering, checked, stopped_by, aborted: None }
+    }
+
+    /// Whether it may break the catalog: on purpose, or as a model's mistake, which the server is left to answer.
+    pub fn may_be_flawed(&self) -> bool {
+        self.place.def().is_invalid || self.rendering.is_none()
     }
 
     /// The case's own, and that of the current rung.
@@ -79,7 +100,7 @@ impl<'p> OpenCall<'p> {
     /// A receipt with what would have been asked.
     pub fn take_draft(&mut self) -> Draft {
         match self.checked.rendered.take() {
-            Some(rendered) => receipt::of_rendered(self.rendering.call.action, rendered),
+            Some(rendered) => receipt::of_rendered(self.action, rendered),
             None => receipt::of_unrendered(self.place.def()),
         }
     }

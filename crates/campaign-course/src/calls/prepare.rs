@@ -13,7 +13,7 @@ use crate::order::Order;
 use crate::secrets::WithSecrets;
 use crate::servers::server::{Readiness, Server};
 use crate::session::{Answer, ELICITATION, Headers, Request, SAMPLING, Script, mirrored_arguments};
-use crate::templates::render;
+use crate::templates::render::{self, Rendering};
 
 /// Why a call goes no further for now.
 pub enum Halt {
@@ -38,21 +38,17 @@ pub fn advance<'p>(open: &mut OpenCall<'p>, operator_is_busy: bool, run: &mut Co
 }
 
 fn prepare<'p>(open: &mut OpenCall<'p>, run: &mut Context<'p>) -> Result<WithSecrets<RenderedCall>, Halt> {
-    if open.checked.rendered.is_none() {
-        open.checked.rendered = render_from_evidence(open, run).map(WithSecrets::from);
-        open.checked.was_rendered_here = open.checked.rendered.is_some() && open.rendering.has_templates();
-    }
-    if open.checked.rendered.is_none() {
-        run.order(Order::Render {
-            path: open.place.path(run),
-            root: open.place.root,
-            call: open.rendering,
-            bindings: open.place.bindings.clone(),
-        });
-        return Err(Halt::Wait(Waiting::Rendering));
+    if let Some(rendering) = open.rendering.filter(|_| open.checked.rendered.is_none()) {
+        let Some(call) = render_from_evidence(open, rendering, run) else {
+            let (path, root, bindings) = (open.place.path(run), open.place.root, open.place.bindings.clone());
+            run.order(Order::Render { path, root, call: rendering, bindings });
+            return Err(Halt::Wait(Waiting::Rendering));
+        };
+        open.checked.rendered = Some(call.into());
+        open.checked.was_rendered_here = rendering.has_templates();
     }
     let requirements = open.requirements();
-    if !matches!(open.rendering.call.action, Action::Exec | Action::Ask) {
+    if !matches!(open.action, Action::Exec | Action::Ask) {
         await_server(open, &requirements, run)?;
     }
     check_requirements(open, &requirements, run)?;
@@ -61,8 +57,7 @@ fn prepare<'p>(open: &mut OpenCall<'p>, run: &mut Context<'p>) -> Result<WithSec
 
 /// A value made from harmless parts can still be a credential, and only the driver can redact it. That is no matter
 /// for a call whose receipt is taken from the transcript, so the course renders only those itself.
-fn render_from_evidence<'p>(open: &OpenCall<'p>, run: &Context<'p>) -> Option<RenderedCall> {
-    let rendering = open.rendering;
+fn render_from_evidence<'p>(open: &OpenCall<'p>, rendering: Rendering<'p>, run: &Context<'p>) -> Option<RenderedCall> {
     let call = rendering.call;
     let shows_outside_the_transcript = matches!(call.action, Action::Exec | Action::Ask)
         || call.action == Action::Method && call.target.literal().is_none()
@@ -77,7 +72,7 @@ fn render_from_evidence<'p>(open: &OpenCall<'p>, run: &Context<'p>) -> Option<Re
 
 fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &mut Context<'p>) -> Result<(), Halt> {
     let now = run.now;
-    match run.servers[open.server()].make_ready(now) {
+    match run.servers[open.server].make_ready(now) {
         Readiness::Ready => {}
         Readiness::Busy => return Err(Halt::Wait(Waiting::Server)),
         Readiness::Unavailable(why) => return Err(Halt::Refuse(Outcome::NotSent, why)),
@@ -89,16 +84,15 @@ fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &m
     // An announcement of new tools can still be on its way, so what is missing is looked for in a new list.
     let is_missing = reads_tools && !missing_from_catalog(open, requirements, run).is_empty();
     open.checked.call_flaw = call_flaw(open, run);
-    let is_flawed =
-        open.checked.call_flaw.is_some() && run.protocol.rules >= Rules::Format2 && !open.place.def().is_invalid;
-    let server = &mut run.servers[open.server()];
+    let is_flawed = open.checked.call_flaw.is_some() && run.protocol.rules >= Rules::Format2 && !open.may_be_flawed();
+    let server = &mut run.servers[open.server];
     let is_suspect = is_missing || is_flawed || reads_tools && server.has_stale_tools();
     if !open.checked.has_current_tools
         && (server.session.has_announced_other_tools()
             || is_suspect && server.tools.may_list_on_suspicion(run.protocol.evidence_rules))
     {
         open.checked.has_current_tools = true;
-        run.servers[open.server()].refresh_tools(now);
+        run.servers[open.server].refresh_tools(now);
         return Err(Halt::Wait(Waiting::Server));
     }
     Ok(())
@@ -106,12 +100,12 @@ fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &m
 
 fn call_flaw<'p>(open: &OpenCall<'p>, run: &mut Context<'p>) -> Option<String> {
     let call = &open.checked.rendered.as_ref()?.redacted;
-    let (tool, arguments) = render::tool_call(open.rendering.call.action, &call.target.0, &call.arguments.0)?;
-    run.servers[open.server()].tools.call_flaw(tool, arguments, run.protocol.evidence_rules)
+    let (tool, arguments) = render::tool_call(open.action, &call.target.0, &call.arguments.0)?;
+    run.servers[open.server].tools.call_flaw(tool, arguments, run.protocol.evidence_rules)
 }
 
 fn missing_from_catalog<'p>(open: &OpenCall<'p>, requirements: &[&Requires], run: &Context<'p>) -> Vec<String> {
-    let server = &run.servers[open.server()];
+    let server = &run.servers[open.server];
     let tool = open.checked.rendered.as_ref().and_then(|call| call.redacted.target.0.as_str());
     requirements.iter().flat_map(|requires| server.tools.missing(requires, tool)).collect()
 }
@@ -124,7 +118,7 @@ fn check_requirements<'p>(open: &OpenCall<'p>, requirements: &[&Requires], run: 
     let variables: Vec<String> = requirements.iter().flat_map(|requires| requires.env.clone()).collect();
     let programs: Vec<String> = requirements.iter().flat_map(|requires| requires.programs.clone()).collect();
     if !variables.is_empty() || !programs.is_empty() {
-        run.order(Order::CheckRequirements { path: open.place.path(run), server: open.server(), variables, programs });
+        run.order(Order::CheckRequirements { path: open.place.path(run), server: open.server, variables, programs });
         return Err(Halt::Wait(Waiting::RequirementCheck(missing)));
     }
     if missing.is_empty() { Ok(()) } else { Err(refusal_of_requirements(&missing)) }
@@ -136,8 +130,8 @@ fn launch<'p>(
     operator_is_busy: bool,
     run: &mut Context<'p>,
 ) -> Halt {
-    let action = open.rendering.call.action;
-    let server = open.server();
+    let action = open.action;
+    let server = open.server;
     let request = call.map(|call| render::request(action, &call.target.0, &call.arguments.0));
     let Some((method, params)) = &request.redacted else {
         run.order(local_order(open, call, run));
@@ -179,7 +173,7 @@ fn mirrored(action: Action, call: &RenderedCall, server: &Server) -> Headers {
 fn local_order<'p>(open: &OpenCall<'p>, call: &WithSecrets<RenderedCall>, run: &Context<'p>) -> Order<'p> {
     let path = open.place.path(run);
     let text = |value| Template::text_of(value).into_owned();
-    if open.rendering.call.action == Action::Ask {
+    if open.action == Action::Ask {
         return Order::Ask { path, question: text(&call.redacted.target.0) };
     }
     Order::Exec {

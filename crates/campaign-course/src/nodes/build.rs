@@ -2,6 +2,7 @@
 
 use campaign_protocol::cases::Work;
 
+use super::agent::Agent;
 use super::call::Call;
 use super::case::Case;
 use super::escalate::Escalate;
@@ -41,6 +42,7 @@ fn outermost<'p>(from: Layer, place: Place<'p>, run: &Context<'p>) -> Box<dyn No
     } else {
         match &def.work {
             Work::Call(_) => Box::new(Call(place)),
+            Work::Agent(agent) => Box::new(Agent::new(place, agent)),
             Work::Flow(steps) => Box::new(Sequence::new(place, steps, run)),
         }
     }

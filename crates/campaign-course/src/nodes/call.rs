@@ -4,6 +4,7 @@ use campaign_score::FlowTally;
 
 use super::node::{Input, Next, Node, Report};
 use super::settle::settle;
+use crate::calls::Wanted;
 use crate::context::Context;
 use crate::place::Place;
 use crate::receipt::Cutoff;
@@ -16,7 +17,7 @@ impl<'p> Node<'p> for Call<'p> {
         let Call(place) = self;
         match input {
             Input::Begin => match Rendering::of(run.protocol, place.def(), place.rung, run.default_timeout) {
-                Some(rendering) => Next::Call(Box::new((place.clone(), rendering))),
+                Some(rendering) => Next::Call(Box::new((place.clone(), Wanted::Written(rendering)))),
                 None => Next::Done(Report::Nothing),
             },
             Input::Called(called) => Next::done(settle(place, called.draft, called.span, &FlowTally::default(), run)),

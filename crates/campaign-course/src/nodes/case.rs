@@ -58,7 +58,7 @@ impl<'p> Case<'p> {
                 self.state = State::Explaining;
                 let path = self.place.path(run);
                 let order = Order::Explain { path: path.clone(), why: format!("its `when` failed: {error}") };
-                Next::Ask { path, order: Box::new(order), may_have_rows: false }
+                Next::ask(path, order)
             }
         }
     }

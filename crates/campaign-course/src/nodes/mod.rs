@@ -1,5 +1,6 @@
 //! The kinds of node. Each is a small state machine, and none knows what kind its parent or its children are.
 
+mod agent;
 mod attempts;
 mod build;
 mod call;

@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use campaign_evidence::FullReceipt;
+use campaign_evidence::models::ModelEnding;
 use campaign_protocol::cases::{Block, Entry};
 use campaign_protocol::{CaseId, ServerId};
 use campaign_score::{Bindings, Verdict};
 use serde_json::Value;
 
-use crate::calls::Called;
+use crate::calls::{Called, Wanted};
 use crate::context::Context;
 use crate::order::Order;
 use crate::place::Place;
 use crate::receipt::Cutoff;
 use crate::secrets::WithSecrets;
-use crate::templates::render::Rendering;
 
 pub trait Node<'p> {
     /// `stopped_by` is present once the node has been told to stop. It must then start nothing but its cleanup.
@@ -40,13 +40,15 @@ pub enum Input {
 /// What the driver says to [`Next::Ask`].
 pub enum Answer {
     Rows(WithSecrets<Value>),
+    Prompts(Value),
+    Reply(ModelEnding),
     Unusable(String),
 }
 
 pub enum Next<'p> {
     Start(Box<Child<'p>>),
     /// Hands a call to `Calls`.
-    Call(Box<(Place<'p>, Rendering<'p>)>),
+    Call(Box<(Place<'p>, Wanted<'p>)>),
     /// The answer names `path`. It can have rows only if `may_have_rows`.
     Ask {
         path: String,
@@ -108,7 +110,7 @@ pub enum Layer {
     Repeat,
     Escalate,
     Poll,
-    /// A call, or the steps of a flow.
+    /// A call, an agent, or the steps of a flow.
     Work,
 }
 
@@ -162,6 +164,10 @@ impl<'p> Task<'p> {
 impl<'p> Next<'p> {
     pub fn start(layer: Layer, place: Place<'p>, key: u64) -> Next<'p> {
         Next::Start(Box::new(Child { task: Task::From(layer, place), key, role: Role::default() }))
+    }
+
+    pub fn ask(path: String, order: Order<'p>) -> Next<'p> {
+        Next::Ask { path, order: Box::new(order), may_have_rows: false }
     }
 
     pub fn done(ended: Ended) -> Next<'p> {

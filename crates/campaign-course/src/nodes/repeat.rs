@@ -7,7 +7,7 @@ use campaign_evidence::{FullReceipt, Outcome};
 use campaign_score::Series;
 
 use super::node::{Ended, Input, Layer, Next, Node, Priority, Report};
-use super::settle::{judge_and_store, refuse};
+use super::settle::{end_task, judge_and_store, refuse};
 use crate::context::Context;
 use crate::order::Order;
 use crate::place::{Iteration, Place};
@@ -148,6 +148,9 @@ fn start<'p>(place: &Place<'p>, trials: &mut Trials, iteration: Iteration) -> Ne
 }
 
 fn end_trial<'p>(place: &Place<'p>, trials: &mut Trials, number: u64, ended: Ended, run: &mut Context<'p>) {
+    if !place.is_step() {
+        end_task(place, &ended, run);
+    }
     let Ended { receipt: mut trial, verdict, bindings } = ended;
     trial.edit(|trial| drop(Arc::make_mut(trial).added.insert(FullReceipt::MET.to_owned(), verdict.is_met().into())));
     trials.series.add(number, &trial.redacted, &verdict);

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use campaign_evidence::{Action, FullReceipt, Outcome, Receipt, Status};
+use campaign_protocol::ServerId;
+use campaign_protocol::cases::Work;
 use campaign_score::{FlowTally, Scoreboard, Subject, Verdict};
 
 use super::node::Ended;
@@ -13,6 +15,32 @@ use crate::order::Order;
 use crate::place::{Iteration, Place};
 use crate::receipt::{self, Draft};
 use crate::secrets::WithSecrets;
+
+/// Where the work of a receipt was done.
+pub enum Route {
+    Server(ServerId),
+    /// With its `transport`.
+    Local(&'static str),
+}
+
+/// Gives a receipt its name, its number and its times.
+pub fn label(place: &Place<'_>, draft: &mut Draft, span: &Range<Duration>, route: Route, run: &Context<'_>) {
+    let (transport, server) = match route {
+        Route::Server(server) => (run.servers[server].session.carrier().name(), run.protocol.server_name(server)),
+        Route::Local(transport) => (transport, None),
+    };
+    draft.edit(|FullReceipt { base: receipt, added, .. }| {
+        // Every receipt has the key, so that a gate can read it of all.
+        added.extend(run.protocol.server_name(0).map(|_| (FullReceipt::SERVER.to_owned(), server.into())));
+        receipt.case = place.name().into_owned();
+        receipt.seq = run.board.receipt_count() + 1;
+        receipt.attempt = place.attempt;
+        receipt.rung = place.rung;
+        receipt.transport = transport.to_owned();
+        receipt::stamp(receipt, run.epoch, span);
+    });
+    place.count_receipt();
+}
 
 /// For one attempt. `steps` are empty unless it is of a flow.
 pub fn settle<'p>(
@@ -23,28 +51,20 @@ pub fn settle<'p>(
     run: &mut Context<'p>,
 ) -> Ended {
     let def = place.def();
-    let (transport, reaches_server) = match def.action() {
-        None => (Receipt::FLOW, false),
-        Some(local @ (Action::Exec | Action::Ask)) => (local.transport(), false),
-        Some(_) => (run.servers[def.server].session.carrier().name(), true),
+    let route = match &def.work {
+        Work::Flow(_) => Route::Local(Receipt::FLOW),
+        Work::Agent(_) => Route::Local(Receipt::AGENT),
+        Work::Call(call) if matches!(call.action, Action::Exec | Action::Ask) => Route::Local(call.action.transport()),
+        Work::Call(_) => Route::Server(def.server),
     };
-    let server = run.protocol.server_name(def.server);
+    label(place, &mut draft, &span, route, run);
     let item = place.bindings.redacted.item.as_deref().filter(|_| place.has_recorded_row && place.row.is_some());
-    draft.edit(|FullReceipt { base: receipt, added, .. }| {
-        // Every receipt has the key, so that a gate can read it of all.
-        added.extend(server.map(|name| (FullReceipt::SERVER.to_owned(), reaches_server.then_some(name).into())));
+    draft.edit(|FullReceipt { added, .. }| {
         added.extend(item.map(|item| (FullReceipt::ITEM.to_owned(), item.clone())));
         if let Iteration::Trial(trial) = place.iteration {
             added.insert(FullReceipt::TRIAL.to_owned(), trial.into());
         }
-        receipt.case = place.name().into_owned();
-        receipt.seq = run.board.receipt_count() + 1;
-        receipt.attempt = place.attempt;
-        receipt.rung = place.rung;
-        receipt.transport = transport.to_owned();
-        receipt::stamp(receipt, run.epoch, &span);
     });
-    place.count_receipt();
     let judge = |board: &Scoreboard<'_>, subject: Subject<'_>| {
         if def.rows_from_reply().is_some() && place.row.is_none() {
             board.judge_without_rows(subject)
@@ -80,12 +100,23 @@ pub fn refuse<'p>(place: &Place<'p>, outcome: Outcome, why: &str, run: &mut Cont
     settle(place, draft, run.now..run.now, &FlowTally::default(), run)
 }
 
+/// Tells of a row or a trial of one of the protocol's cases, if that has an agent.
+pub fn end_task(place: &Place<'_>, ended: &Ended, run: &mut Context<'_>) {
+    if !run.protocol.models.is_empty() && ended.receipt.redacted.outcome != Outcome::Skipped && place.def().has_agent()
+    {
+        run.order(Order::TaskEnded(ended.verdict.tally));
+    }
+}
+
 /// No further receipt of the case will follow.
 pub fn end_case<'p>(place: &Place<'p>, ended: &Ended, run: &mut Context<'p>) {
     let Some(slot) = place.slot() else { return };
     run.board.set_final(slot);
     let gate = run.board.status(slot);
     run.may_have_unmet_setup |= place.def().pools_rows() || gate.is_some_and(|status| status != Status::Passed);
+    if place.def().repeat.is_none() {
+        end_task(place, ended, run);
+    }
     run.order(Order::CaseEnded { receipt: ended.receipt.redacted.clone(), gate });
 }
 

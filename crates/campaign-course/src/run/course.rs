@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall};
+use campaign_evidence::models::{REQUEST_BUILDER, Spent};
 use campaign_evidence::{Epoch, NamedServer, RunRecord, Start};
 use campaign_protocol::cases::Entry;
 use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
@@ -18,6 +19,7 @@ use self::services::Services;
 use crate::approvals::Approvals;
 use crate::context::Context;
 use crate::contradiction::Contradiction;
+use crate::models::state::{Halt, Models};
 use crate::node_id::NodeId;
 use crate::nodes::Answer;
 use crate::order::Order;
@@ -117,10 +119,18 @@ impl<'p> Course<'p> {
         if opening.rules() != protocol.evidence_rules {
             return Err(Contradiction::OtherFormat);
         }
+        let agents = opening.agents.as_ref();
+        if agents.map_or(0, |agents| agents.models.len()) != protocol.models.len()
+            || agents.is_some_and(|agents| agents.request_builder != REQUEST_BUILDER)
+        {
+            return Err(Contradiction::OtherModels);
+        }
         let servers = open_servers(protocol, opening, private.servers, private.lists_everything, epoch);
         let mut board = Scoreboard::new(protocol, selection, &opening.campaign_id, opening.params.0.clone());
         board.redacted_rows = private.redacted_rows;
         board.folders.clone_from(&opening.folders);
+        board.spent = vec![Spent::default(); protocol.models.len()];
+        board.replayed_from = agents.and_then(|agents| agents.replayed_from.clone());
         let run = Context {
             protocol,
             epoch,
@@ -128,6 +138,7 @@ impl<'p> Course<'p> {
             now: Duration::ZERO,
             board,
             servers,
+            models: Models::new(agents),
             approvals: Approvals::new(protocol, &opening.approve),
             orders: Default::default(),
             timers: Default::default(),
@@ -282,6 +293,8 @@ impl<'p> Course<'p> {
                 let rows = WithSecrets { redacted: rows.0, real: real.and_then(rows_of) };
                 self.tree.on_answer(&case, Answer::Rows(rows), &mut self.run)?;
             }
+            Event::Prompted { case, values } => self.tree.on_answer(&case, Answer::Prompts(values.0), &mut self.run)?,
+            Event::Replied { case, ending, .. } => self.tree.on_answer(&case, Answer::Reply(ending), &mut self.run)?,
             Event::Unusable { case, why } => self.tree.on_answer(&case, Answer::Unusable(why), &mut self.run)?,
             Event::Missing { case, missing } => self.tree.calls.on_missing(&case, missing, &mut self.run)?,
             Event::Began { case } => self.tree.calls.on_began(&case, time, &mut self.run)?,
@@ -304,6 +317,7 @@ impl<'p> Course<'p> {
     pub fn next_order(&mut self) -> Option<Order<'p>> {
         loop {
             self.tree.deliver(&mut self.run);
+            self.note_halt();
             if let Some(order) = self.run.orders.pop_front() {
                 return Some(order);
             }
@@ -315,6 +329,17 @@ impl<'p> Course<'p> {
             } else if !self.tree.calls.resume_one(&mut self.run) && !self.go_on() {
                 return self.run.board.take_met_old_arithmetic().then(|| Order::Warn(OLD_ARITHMETIC.to_owned()));
             }
+        }
+    }
+
+    /// Once no model can be asked, the remaining cases are passed over.
+    fn note_halt(&mut self) {
+        let Some(halt) = self.run.models.halt.as_ref().filter(|_| !self.ending.has_halted_models) else { return };
+        self.ending.has_halted_models = true;
+        self.ending.never_came_up |= matches!(halt, Halt::ModelIsLost(_));
+        self.record.incomplete.push(halt.reason().to_owned());
+        if self.phase < Phase::Teardown {
+            self.run.skips_cases.get_or_insert("no further request goes to a model");
         }
     }
 

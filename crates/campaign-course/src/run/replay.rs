@@ -1,14 +1,18 @@
 //! Feeds a stored record to a new course. This is how `verify` checks a run, and how `seal` recovers one.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use campaign_evidence::event_log::{Item, LineInfo, RecordReader};
 use campaign_evidence::events::{Event, Opening, Seal};
+use campaign_evidence::models::{Budget, ModelEnding};
 use campaign_evidence::{Direction, Result};
 use campaign_protocol::{CaseId, Protocol};
-use campaign_redact::has_finding_marker;
+use campaign_redact::{could_be_same, has_finding_marker};
+use serde_json::Value;
 
 use crate::contradiction::Contradiction;
+use crate::models::ModelRequest;
 use crate::order::Order;
 use crate::run::course::{Course, UnredactedInputs};
 use crate::run::derived::Derived;
@@ -28,15 +32,49 @@ pub struct Replayed<'p> {
     /// Cases whose `exec`, `ask` or `requires` looked at the machine or its operator.
     pub observations: u64,
     pub lines_with_finding_markers: u64,
-    /// By path, with the case that each belongs to. Rows have none.
-    expectations: HashMap<String, (CaseId, Option<Expectation>)>,
+    /// By path, with the case that each belongs to.
+    expectations: HashMap<String, (CaseId, Expected)>,
+    /// Those that are out, by path.
+    requests: HashMap<String, OpenRequest>,
+    pub model_requests: u64,
+}
+
+/// What the driver is to render.
+enum Expected {
+    Call(Expectation),
+    Rows,
+    Prompts { values: Value, is_certain: bool },
+}
+
+struct OpenRequest {
+    request: ModelRequest,
+    since: Duration,
+    is_aborted: bool,
 }
 
 /// Calls `take` with each derived file, in the order in which the runner wrote them.
 pub fn replay<'p>(
     protocol: &'p Protocol,
+    record: RecordReader,
+    take: impl FnMut(Derived) -> Result<()>,
+) -> Result<Replayed<'p>> {
+    feed(protocol, record, take, |_, _| {})
+}
+
+/// Calls `take` with each request to a model, built anew, and with how it ended.
+pub fn model_exchanges(
+    protocol: &Protocol,
+    record: RecordReader,
+    take: impl FnMut(&ModelRequest, &ModelEnding),
+) -> Result<()> {
+    feed(protocol, record, |_| Ok(()), take).map(drop)
+}
+
+fn feed<'p>(
+    protocol: &'p Protocol,
     mut record: RecordReader,
     mut take: impl FnMut(Derived) -> Result<()>,
+    mut take_exchange: impl FnMut(&ModelRequest, &ModelEnding),
 ) -> Result<Replayed<'p>> {
     let Some(Item::Event(_, Event::Opened(opening))) = record.read()? else {
         return Err(record.invalid("the record does not begin with the opening of a run"));
@@ -50,6 +88,8 @@ pub fn replay<'p>(
         observations: 0,
         lines_with_finding_markers: 0,
         expectations: HashMap::new(),
+        requests: HashMap::new(),
+        model_requests: 0,
     };
     loop {
         while let Some(order) = replayed.course.next_order() {
@@ -60,6 +100,11 @@ pub fn replay<'p>(
             None => return Ok(replayed),
             Some(Item::Line(info, bytes)) => replayed.feed_line(info, &bytes),
             Some(Item::Event(time, event)) => {
+                if let Event::Replied { case, request_sha256, ending } = &event {
+                    let request =
+                        replayed.check_reply(case, request_sha256, ending, time).map_err(|why| record.invalid(why))?;
+                    take_exchange(&request, ending);
+                }
                 replayed.check_event(&event).and_then(|()| replayed.course.on_event(event.into(), time))
             }
         };
@@ -72,9 +117,20 @@ impl Replayed<'_> {
         match order {
             Order::Render { path, root, call, bindings } => {
                 let expectation = call.expectation(&self.course.board().scope(&bindings.redacted));
-                self.expectations.insert(path.clone(), (*root, Some(expectation)));
+                self.expectations.insert(path.clone(), (*root, Expected::Call(expectation)));
             }
-            Order::RenderRows { path, root, .. } => drop(self.expectations.insert(path.clone(), (*root, None))),
+            Order::RenderRows { path, root, .. } => {
+                drop(self.expectations.insert(path.clone(), (*root, Expected::Rows)))
+            }
+            Order::RenderPrompts { path, root, prompts, bindings } => {
+                let (values, is_certain) = prompts.expectation(&self.course.board().scope(&bindings.redacted));
+                self.expectations.insert(path.clone(), (*root, Expected::Prompts { values, is_certain }));
+            }
+            Order::AskModel(request) => {
+                let open = OpenRequest { request: request.clone(), since: self.course.now(), is_aborted: false };
+                self.requests.insert(request.path.clone(), open);
+            }
+            Order::Abort { path } => self.requests.get_mut(path).into_iter().for_each(|open| open.is_aborted = true),
             _ => {}
         }
     }
@@ -92,12 +148,39 @@ impl Replayed<'_> {
         Ok(())
     }
 
+    fn check_reply(
+        &mut self,
+        path: &str,
+        sha256: &str,
+        ending: &ModelEnding,
+        time: Duration,
+    ) -> std::result::Result<ModelRequest, Contradiction> {
+        let OpenRequest { request, since, is_aborted } = self.requests.remove(path).ok_or(Contradiction::Unprompted)?;
+        let agents = self.opening.agents.as_ref().ok_or(Contradiction::Unprompted)?;
+        let is_possible = match ending {
+            ModelEnding::Aborted => is_aborted,
+            ModelEnding::NotRecorded { .. } => agents.replayed_from.is_some(),
+            ModelEnding::OverBudget { .. } => agents.budget != Budget::default(),
+            _ => true,
+        };
+        self.model_requests += 1;
+        if request.sha256 != sha256 {
+            Err(Contradiction::OtherRequest)
+        } else if !is_possible {
+            Err(Contradiction::Unprompted)
+        } else if time < since {
+            Err(Contradiction::TooEarly)
+        } else {
+            Ok(request)
+        }
+    }
+
     /// Checks what the course itself takes on trust from the driver.
     fn check_event(&mut self, event: &Event) -> std::result::Result<(), Contradiction> {
         self.seal = None;
         match event {
             Event::Rendered { case, call } => {
-                let Some((root, Some(expectation))) = self.expectations.remove(case) else {
+                let Some((root, Expected::Call(expectation))) = self.expectations.remove(case) else {
                     return Err(Contradiction::Unprompted);
                 };
                 if !expectation.admits(call) {
@@ -105,12 +188,24 @@ impl Replayed<'_> {
                 }
                 self.cases_taken_on_trust.extend((!expectation.is_certain).then_some(root));
             }
+            Event::Prompted { case, values: given } => {
+                let Some((root, Expected::Prompts { values, is_certain })) = self.expectations.remove(case) else {
+                    return Err(Contradiction::Unprompted);
+                };
+                if !could_be_same(&values, &given.0) {
+                    return Err(Contradiction::OtherCall);
+                }
+                self.cases_taken_on_trust.extend((!is_certain).then_some(root));
+            }
             Event::Rows { case, .. } => {
                 self.cases_taken_on_trust.extend(self.expectations.remove(case).map(|(root, _)| root))
             }
             Event::Unusable { case, .. } => {
-                let expected = self.expectations.remove(case).and_then(|(_, call)| call);
-                if expected.is_some_and(|call| call.is_certain) {
+                let expected = self.expectations.remove(case).map(|(_, expected)| expected);
+                if let Some(
+                    Expected::Call(Expectation { is_certain: true, .. }) | Expected::Prompts { is_certain: true, .. },
+                ) = expected
+                {
                     return Err(Contradiction::OtherCall);
                 }
             }

@@ -11,20 +11,26 @@ use campaign_protocol::Protocol;
 pub struct Ending {
     pub was_interrupted: bool,
     pub was_killed: bool,
-    /// One of its servers or services.
+    /// One of its servers or services. A model that cannot be used counts too.
     pub never_came_up: bool,
     pub has_unmet_setup: bool,
+    /// A model could not be used, or the budget was spent.
+    pub has_halted_models: bool,
 }
 
 impl Ending {
     /// Whether every server of the run came up.
     pub fn has_come_up(self, record: &RunRecord) -> bool {
-        !self.never_came_up && record.server.starts.iter().any(|start| start.generation.is_some())
+        let has_none = record.server.command.is_empty() && record.server.starts.is_empty() && record.format_version > 2;
+        !self.never_came_up && (has_none || record.server.starts.iter().any(|start| start.generation.is_some()))
     }
 
-    /// Whether a signal or a kill ended the run, or a server never came up.
+    /// Whether a signal, a kill or its models ended the run, or a server never came up.
     pub fn was_cut_short(self, record: &RunRecord) -> bool {
-        self.was_interrupted || self.was_killed || !self.has_come_up(record) && !self.has_unmet_setup
+        self.was_interrupted
+            || self.was_killed
+            || self.has_halted_models
+            || !self.has_come_up(record) && !self.has_unmet_setup
     }
 
     /// `what` is how messages name the server or the service.

@@ -28,6 +28,7 @@ pub struct Tools {
     /// How many tools have been listed again on suspicion, and how many calls have had one.
     listed_on_suspicion: usize,
     suspicions: usize,
+    pub times_listed: u64,
 }
 
 impl Tools {
@@ -46,6 +47,12 @@ impl Tools {
             self.hints.clear();
         }
         self.by_name = by_name;
+        self.times_listed += 1;
+    }
+
+    /// By name, in the order of the names.
+    pub fn all(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.by_name.iter()
     }
 
     /// Null for a tool that is not listed.

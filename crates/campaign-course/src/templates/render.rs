@@ -159,7 +159,7 @@ impl<'p> Rendering<'p> {
     /// The call, if the evidence in `scope` is enough to work it out.
     pub fn from_evidence(self, scope: &dyn Scope) -> Option<RenderedCall> {
         let evidence = Evidence::new(scope);
-        self.render(&evidence).ok().filter(|_| !evidence.met_unknown.get())
+        self.render(&evidence).ok().filter(|_| !evidence.has_met_unknown())
     }
 
     /// As much of the call as the evidence in `scope` tells.
@@ -271,6 +271,10 @@ pub struct Evidence<'s> {
 impl<'s> Evidence<'s> {
     pub fn new(scope: &'s dyn Scope) -> Self {
         Evidence { scope, met_unknown: Cell::new(false) }
+    }
+
+    pub fn has_met_unknown(&self) -> bool {
+        self.met_unknown.get()
     }
 
     /// Whether the evidence holds all that goes into `template`.

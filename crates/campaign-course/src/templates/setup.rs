@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use campaign_evidence::events::{Json, ServerSetup};
+use campaign_evidence::models::{AgentSetup, Budget, ModelSetup, REQUEST_BUILDER};
 use campaign_evidence::whole_microseconds;
 use campaign_expr::Template;
 use campaign_protocol::cases::Answers;
-use campaign_protocol::{Protocol, ServerId, settings};
+use campaign_protocol::{Protocol, ServerId, agents, settings};
 use serde_json::{Value, json};
 
 use crate::templates::render::{self, RenderError, Renderer};
@@ -14,6 +15,37 @@ use crate::templates::render::{self, RenderError, Renderer};
 pub fn default_timeout(protocol: &Protocol, renderer: &impl Renderer) -> Result<Duration, RenderError> {
     let timeout = renderer.read_if_given("defaults.timeout", &protocol.default_timeout, settings::timeout)?;
     Ok(timeout.map_or(Duration::from_secs(60), whole_microseconds))
+}
+
+/// `None` unless the protocol has models.
+pub fn agents(protocol: &Protocol, renderer: &impl Renderer) -> Result<Option<AgentSetup>, RenderError> {
+    let models =
+        protocol.models.iter().map(|(name, spec)| model(name, spec, renderer)).collect::<Result<Vec<_>, _>>()?;
+    let budget = Budget {
+        tokens: renderer.read_if_given("budget.tokens", &protocol.budget.tokens, settings::positive)?,
+        cost: renderer.read_if_given("budget.cost", &protocol.budget.cost, agents::amount)?,
+    };
+    Ok((!models.is_empty()).then_some(AgentSetup {
+        request_builder: REQUEST_BUILDER,
+        models,
+        budget,
+        replayed_from: None,
+    }))
+}
+
+fn model(name: &str, spec: &agents::Model, renderer: &impl Renderer) -> Result<ModelSetup, RenderError> {
+    let key = |key: &str| format!("models.{name}.{key}");
+    let timeout = renderer.read_if_given(&key("timeout"), &spec.timeout, settings::timeout)?;
+    Ok(ModelSetup {
+        api: renderer.read_if_given(&key("api"), &spec.api, agents::api)?.unwrap_or_default(),
+        model: renderer.read_if_given(&key("model"), &spec.model, settings::name)?.unwrap_or_default(),
+        options: Json(
+            renderer.read_if_given(&key("options"), &spec.options, agents::options)?.unwrap_or_else(|| json!({})),
+        ),
+        timeout: timeout.map_or(Duration::from_secs(600), whole_microseconds),
+        retries: renderer.read_if_given(&key("retries"), &spec.retries, agents::retries)?.unwrap_or(5),
+        price: renderer.read_if_given(&key("price"), &spec.price, agents::price)?,
+    })
 }
 
 pub fn server(protocol: &Protocol, server: ServerId, renderer: &impl Renderer) -> Result<ServerSetup, RenderError> {

@@ -3,48 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use campaign_json::Limits;
 use campaign_redact::{Ledger, Pass, Redact};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::records::encodings::Json;
+use crate::records::encodings::in_seconds;
 use crate::records::http::{Heads, HttpFailure};
 use crate::records::inputs::RunInputs;
+use crate::records::models::{AgentSetup, ModelEnding};
 use crate::records::rounds::{Resumption, RoundId};
 use crate::records::rules::EvidenceRules;
 use crate::records::run_json::{ArtifactRecord, Tool};
-
-/// Outside data in an event. It is stored as the text of its JSON, as a line of the transcript is, since serde would
-/// not read every value back as it was.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Json(pub Value);
-
-impl Serialize for Json {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for Json {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        campaign_json::parse(&text, Limits::STORED).map(Json).map_err(serde::de::Error::custom)
-    }
-}
-
-/// A duration, stored as seconds.
-mod in_seconds {
-    use super::{Deserialize, Deserializer, Duration, Serializer};
-
-    pub fn serialize<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_f64(time.as_secs_f64())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-        let time = crate::clock::duration(f64::deserialize(deserializer)?);
-        time.ok_or_else(|| serde::de::Error::custom("it is not a duration"))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -119,6 +89,17 @@ pub enum Event {
     Rows {
         case: String,
         rows: Json,
+    },
+    /// The templates of an agent, or what its scripted user says: rendered and redacted, by their keys.
+    Prompted {
+        case: String,
+        values: Json,
+    },
+    /// A request to a model has ended. Each attempt is one.
+    Replied {
+        case: String,
+        request_sha256: String,
+        ending: ModelEnding,
     },
     /// A template or the `when` of a case failed.
     Unusable {
@@ -208,6 +189,9 @@ pub struct Opening {
     /// Older runs have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<RunInputs>,
+    /// Present if the protocol has `models`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agents: Option<AgentSetup>,
     /// The evidence format. Format 2 does not name itself here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub format_version: Option<u64>,
@@ -418,7 +402,8 @@ impl Redact for Event {
             Event::HttpFailed { process: _, request: _, failure } => failure.redact(pass),
             Event::InputsChanged { paths } => paths.redact(pass),
             Event::Recording { protocol } => protocol.redact(pass),
-            Event::Rows { case: _, rows } => rows.redact(pass),
+            Event::Rows { case: _, rows: json } | Event::Prompted { case: _, values: json } => json.redact(pass),
+            Event::Replied { case: _, request_sha256: _, ending } => ending.redact(pass),
             Event::Scheduled(schedule) => {
                 let Schedule { params, seed: _, jobs: _, resumed: _ } = &mut **schedule;
                 params.redact(pass);
@@ -444,12 +429,6 @@ impl Redact for Event {
     }
 }
 
-impl Redact for Json {
-    fn redact(&mut self, pass: Pass<'_>) {
-        self.0.redact(pass);
-    }
-}
-
 impl Redact for Opening {
     fn redact(&mut self, pass: Pass<'_>) {
         let Opening {
@@ -460,6 +439,7 @@ impl Redact for Opening {
             server,
             more_servers,
             inputs,
+            agents,
             runner: _,
             evaluator: _,
             platform: _,
@@ -474,6 +454,7 @@ impl Redact for Opening {
         params.redact(pass);
         approve.redact(pass);
         inputs.redact(pass);
+        agents.redact(pass);
         server.redact(pass);
         more_servers.iter_mut().for_each(|FurtherServer { setup, executable_sha256: _ }| setup.redact(pass));
         *files =

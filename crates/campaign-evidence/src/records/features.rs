@@ -10,6 +10,8 @@ pub enum Feature {
     /// Cases with `steps`.
     Flows,
     Services,
+    /// `models`, with version 1 of the request builder.
+    Agents,
 }
 
 /// The features that `manifest` lists and that this version does not know.

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::records::models::{ReplayedFrom, Spent};
 use crate::records::rounds::Resumption;
 use crate::records::summary::{Status, Summary};
 
@@ -19,12 +21,32 @@ pub struct TrialFigures {
     /// How many have a receipt.
     pub ran: u64,
     pub met: u64,
-    /// Of those that have a receipt.
-    pub pass_rate: Rate,
+    /// How many say nothing of the model, as when its provider failed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unmeasured: u64,
+    /// Of those that have a receipt, and were measured. Absent if none was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass_rate: Option<Rate>,
     pub outcomes: BTreeMap<String, u64>,
     /// Of those that were sent, met or not. Absent if none was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<Timing>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// Of all the rows and trials of one case that has an agent.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TaskFigures {
+    pub met: u64,
+    pub missed: u64,
+    /// With those that were never begun.
+    pub unmeasured: u64,
+    /// Of the met and the missed. Absent if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass_rate: Option<Rate>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -77,7 +99,26 @@ pub struct ArmFigures {
 impl Summary {
     #[doc(hidden)]
     pub fn trial_figures(&self) -> IndexMap<String, TrialFigures> {
-        self.extra.get(Summary::TRIALS).and_then(|figures| Deserialize::deserialize(figures).ok()).unwrap_or_default()
+        self.figures(Summary::TRIALS).unwrap_or_default()
+    }
+
+    #[doc(hidden)]
+    pub fn task_figures(&self) -> IndexMap<String, TaskFigures> {
+        self.figures(Summary::TASKS).unwrap_or_default()
+    }
+
+    #[doc(hidden)]
+    pub fn spent_by_model(&self) -> IndexMap<String, Spent> {
+        self.figures(Summary::MODELS).unwrap_or_default()
+    }
+
+    #[doc(hidden)]
+    pub fn replayed_from(&self) -> Option<ReplayedFrom> {
+        self.figures(Summary::REPLAYED_FROM)
+    }
+
+    fn figures<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.extra.get(key)?).ok()
     }
 
     pub fn measures(&self) -> Option<&Map<String, Value>> {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use campaign_redact::{Pass, Redact};
 use indexmap::IndexMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use crate::records::models::Message;
 use crate::records::receipt::{Action, Outcome, Receipt};
 use crate::records::take::take;
 
@@ -36,12 +37,16 @@ pub struct Parts {
     /// Of a repeated step: all its trials.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trials: Vec<Arc<FullReceipt>>,
+    /// Of an agent: the calls that its model asked for.
+    #[serde(rename = "calls", skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<Arc<FullReceipt>>,
 }
 
 impl Parts {
     pub const STEPS: &str = "steps";
     pub const EARLIER: &str = "earlier";
     pub const TRIALS: &str = "trials";
+    pub const CALLS: &str = "calls";
 
     /// The step that gives a flow its `payload` and its `text`.
     pub fn last_step(&self) -> Option<&FullReceipt> {
@@ -51,9 +56,13 @@ impl Parts {
 
     /// Each call among them, once.
     pub fn calls(&self) -> Vec<&FullReceipt> {
+        self.each_once().flat_map(FullReceipt::calls).collect()
+    }
+
+    fn each_once(&self) -> impl Iterator<Item = &FullReceipt> {
         // Beside its trials, the receipt of a repeated step is a copy of one of them.
-        let others = self.earlier.iter().chain(self.steps.values()).filter(|_| self.trials.is_empty());
-        self.trials.iter().chain(others).flat_map(|part| part.calls()).collect()
+        let others = self.earlier.iter().chain(self.steps.values()).chain(&self.tool_calls);
+        self.trials.iter().chain(others.filter(|_| self.trials.is_empty())).map(Arc::as_ref)
     }
 
     fn take_from(json: &mut Value) -> Result<Parts, String> {
@@ -70,6 +79,7 @@ impl Parts {
             steps: steps?,
             earlier: list(take(json, Parts::EARLIER))?,
             trials: list(take(json, Parts::TRIALS))?,
+            tool_calls: list(take(json, Parts::CALLS))?,
         })
     }
 }
@@ -96,6 +106,21 @@ impl FullReceipt {
     /// True in a step of `finally`.
     pub const FINALLY: &str = "finally";
 
+    /// Of an agent: which of the protocol's `models` it is.
+    pub const MODEL: &str = "model";
+    /// How often that model replied.
+    pub const TURNS: &str = "turns";
+    /// Why it came to its end, unless it could not be measured.
+    pub const STOP: &str = "stop";
+    pub const USAGE: &str = "usage";
+    pub const COST: &str = "cost";
+    /// What was said, in order.
+    pub const CONVERSATION: &str = "conversation";
+    /// Why requests were tried again.
+    pub const RETRIES: &str = "retries";
+    /// A hash over each of its requests and replies.
+    pub const EXCHANGES_SHA256: &str = "exchanges_sha256";
+
     pub const ADDED_FIELDS: &[&str] = &[
         FullReceipt::META,
         FullReceipt::CALL_FLAW,
@@ -107,11 +132,19 @@ impl FullReceipt {
         FullReceipt::SERVER,
         FullReceipt::ITEM,
         FullReceipt::FINALLY,
+        FullReceipt::MODEL,
+        FullReceipt::TURNS,
+        FullReceipt::STOP,
+        FullReceipt::USAGE,
+        FullReceipt::COST,
+        FullReceipt::CONVERSATION,
+        FullReceipt::RETRIES,
+        FullReceipt::EXCHANGES_SHA256,
     ];
 
     /// What an expression can read of a receipt.
     pub fn fields() -> impl Iterator<Item = &'static str> + Clone {
-        let parts = [Parts::STEPS, Parts::EARLIER, Parts::TRIALS];
+        let parts = [Parts::STEPS, Parts::EARLIER, Parts::TRIALS, Parts::CALLS];
         Receipt::FIELDS.into_iter().chain(FullReceipt::ADDED_FIELDS.iter().copied()).chain(parts)
     }
 
@@ -132,8 +165,22 @@ impl FullReceipt {
     #[doc(hidden)]
     pub fn calls(&self) -> Vec<&FullReceipt> {
         let mut calls = self.parts.calls();
-        calls.extend((!self.is_flow() && self.parts.trials.is_empty()).then_some(self));
+        let is_call = self.is_call() && self.transport != Receipt::DISCOVER;
+        calls.extend((is_call && self.parts.trials.is_empty()).then_some(self));
         calls
+    }
+
+    /// Each agent that this receipt is of or holds, once.
+    #[doc(hidden)]
+    pub fn agents(&self) -> Vec<&FullReceipt> {
+        let inside = self.parts.each_once().flat_map(FullReceipt::agents);
+        inside.chain((self.is_agent() && self.parts.trials.is_empty()).then_some(self)).collect()
+    }
+
+    /// Empty unless it is of an agent.
+    #[doc(hidden)]
+    pub fn conversation(&self) -> Vec<Message> {
+        self.added.get(FullReceipt::CONVERSATION).and_then(|all| Deserialize::deserialize(all).ok()).unwrap_or_default()
     }
 
     /// Its steps at every depth, each with its path from here, such as `setup.create`.
@@ -171,11 +218,17 @@ impl Serialize for FullReceipt {
             parts: &'r Parts,
         }
         let FullReceipt { base, added, parts } = self;
-        if !base.is_flow() {
+        if base.is_call() {
             return Stored { base, added, parts }.serialize(serializer);
         }
         let mut base = serde_json::to_value(base).map_err(serde::ser::Error::custom)?;
-        base["action"] = Receipt::FLOW.into();
+        base["action"] = self.transport.as_str().into();
+        if self.is_agent() {
+            self.field("text").into_iter().for_each(|text| base["text"] = text.into_owned());
+            if parts.tool_calls.is_empty() {
+                base[Parts::CALLS] = Value::Array(Vec::new());
+            }
+        }
         Stored { base, added, parts }.serialize(serializer)
     }
 }
@@ -196,10 +249,15 @@ impl Deref for FullReceipt {
 
 impl Redact for FullReceipt {
     fn redact(&mut self, pass: Pass<'_>) {
-        let FullReceipt { base, added, parts: Parts { steps, earlier, trials } } = self;
+        let FullReceipt { base, added, parts: Parts { steps, earlier, trials, tool_calls } } = self;
         base.redact(pass);
         added.redact(pass);
-        steps.values_mut().chain(earlier).chain(trials).for_each(|part| Arc::make_mut(part).redact(pass));
+        steps
+            .values_mut()
+            .chain(earlier)
+            .chain(trials)
+            .chain(tool_calls)
+            .for_each(|part| Arc::make_mut(part).redact(pass));
     }
 }
 

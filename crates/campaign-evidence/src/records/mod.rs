@@ -1,5 +1,6 @@
 //! What the files of a run hold.
 
+pub mod encodings;
 pub mod events;
 pub mod features;
 pub mod figures;
@@ -7,6 +8,7 @@ pub mod full_receipt;
 pub mod http;
 pub mod inputs;
 pub mod manifest;
+pub mod models;
 pub mod receipt;
 pub mod rounds;
 pub mod rules;

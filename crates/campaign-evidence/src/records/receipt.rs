@@ -180,6 +180,20 @@ impl Receipt {
         self.transport == Receipt::FLOW
     }
 
+    /// As [`Receipt::FLOW`], for the receipt of an agent.
+    pub const AGENT: &str = "agent";
+    /// The `transport` of a call of `discover_tools`, which the runner answers itself.
+    pub const DISCOVER: &str = "discover";
+
+    pub fn is_agent(&self) -> bool {
+        self.transport == Receipt::AGENT
+    }
+
+    /// Whether it is of one call, and not of a flow or an agent, which hold others.
+    pub fn is_call(&self) -> bool {
+        !self.is_flow() && !self.is_agent()
+    }
+
     /// Reads a stored receipt. `seq` is for one of another tool, which has none of its own.
     pub fn from_json(mut json: Value, seq: u64) -> Result<Receipt, String> {
         book::adapt_receipt(&mut json, seq);
@@ -189,7 +203,7 @@ impl Receipt {
         if json.get("outcome").is_none() {
             return Err("it has neither `outcome` nor `mcp_result_is_error`".into());
         }
-        if json["action"] == Receipt::FLOW {
+        if json["action"] == Receipt::FLOW || json["action"] == Receipt::AGENT {
             json["action"] = Action::Tool.name().into();
         }
         let [arguments, payload, result, error, target, interactions] =
@@ -239,7 +253,7 @@ impl Receipt {
             "started_at" => self.started_at.clone().into(),
             "attempt" => self.attempt.into(),
             "server_generation" => self.server_generation.into(),
-            "action" if self.is_flow() => Receipt::FLOW.into(),
+            "action" if !self.is_call() => self.transport.clone().into(),
             "action" => self.action.name().into(),
             "request_ids" => self.request_ids.clone().into(),
             "rung" => self.rung.into(),
@@ -252,8 +266,8 @@ impl Receipt {
 
     /// The tool or target, for a table.
     pub fn subject(&self) -> String {
-        if self.is_flow() {
-            return Receipt::FLOW.to_owned();
+        if !self.is_call() {
+            return self.transport.clone();
         }
         let target = || self.target.as_str().map_or_else(|| campaign_json::preview(&self.target), str::to_owned);
         self.tool.clone().unwrap_or_else(|| format!("{} {}", self.action.name(), target()))
@@ -261,7 +275,7 @@ impl Receipt {
 
     /// What went wrong, in a line.
     pub fn trouble(&self) -> Option<String> {
-        let is_told_in_text = self.outcome == Outcome::ToolError && !self.is_flow();
+        let is_told_in_text = self.outcome == Outcome::ToolError && self.is_call();
         let text = self.field("text").filter(|text| is_told_in_text && **text != "");
         let message = text.as_deref().unwrap_or(&self.error["message"]).as_str()?;
         Some(campaign_json::shorten(message.trim(), 400).into_owned())

@@ -191,6 +191,10 @@ impl Summary {
     /// Keys of [`Summary::extra`] that the runner fills, if the protocol has measures or repeated cases.
     pub const MEASURES: &str = "measures";
     pub const TRIALS: &str = "trials";
+    /// Likewise, if it has `models`.
+    pub const MODELS: &str = "models";
+    pub const TASKS: &str = "tasks";
+    pub const REPLAYED_FROM: &str = "replayed_from";
 
     pub fn from_json(mut json: Value) -> Result<Summary, String> {
         book::adapt_summary(&mut json);

@@ -20,7 +20,7 @@ const MAX_REDIRECTS: usize = 3;
 /// No message quotes the URL or a header's value, which may hold a credential.
 #[derive(Debug, thiserror::Error)]
 pub enum EndpointError {
-    #[error("the server's `url` cannot be read: {0}")]
+    #[error("the `url` cannot be read: {0}")]
     Url(String),
     #[error("the header {0} has a value that HTTP cannot carry")]
     Header(String),

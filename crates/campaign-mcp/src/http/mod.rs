@@ -5,6 +5,7 @@
 mod endpoint;
 mod heads;
 mod link;
+mod model;
 mod posting;
 mod program;
 mod service;

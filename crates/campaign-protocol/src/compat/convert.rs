@@ -68,9 +68,10 @@ fn steps_of(entries: &[Entry]) -> Vec<Step> {
     entries.iter().flat_map(convert).collect()
 }
 
-/// A flow shows as a call of the method `steps`.
+/// A flow shows as a call of the method `steps`, and an agent as one of `agent`.
 fn spec_of(def: &CaseDef) -> CaseSpec {
-    let of_flow = || Call { action: Action::Method, target: Template::Literal(Receipt::FLOW.into()), arguments: None };
+    let method = if def.agent().is_some() { Receipt::AGENT } else { Receipt::FLOW };
+    let stand_in = || Call { action: Action::Method, target: Template::Literal(method.into()), arguments: None };
     let options = CaseOptions {
         description: def.description.clone(),
         timeout: def.timeout.clone(),
@@ -84,7 +85,7 @@ fn spec_of(def: &CaseDef) -> CaseSpec {
     };
     CaseSpec {
         line: def.line,
-        call: def.call().cloned().unwrap_or_else(of_flow),
+        call: def.call().cloned().unwrap_or_else(stand_in),
         expect: def.expect.clone(),
         outcome: None,
         decode: def.decode,

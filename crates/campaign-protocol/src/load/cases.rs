@@ -16,7 +16,7 @@ use crate::cases::{CaseDef, CaseId, Entry, ForEach, NamedCase, OptionalKeys, Wor
 use crate::row_files::MAX_CASES;
 use crate::{keys, settings};
 
-const ACTIONS: [&str; 7] = ["tool", "resource", "prompt", "method", "exec", "ask", "steps"];
+const ACTIONS: [&str; 8] = ["tool", "resource", "prompt", "method", "exec", "ask", "steps", "agent"];
 const OTHER_ENTRIES: [&str; 3] = ["sleep", "await", "restart"];
 /// The keys that are not in [`OptionalKeys`].
 const COMMON_KEYS: [&str; 7] = ["name", "arguments", "params", "finally", "expect", "decode", "background"];
@@ -70,6 +70,7 @@ impl Loader<'_> {
         match field.key {
             "sleep" => self.setting(Some(field), settings::pause).map(Entry::Sleep),
             "restart" => {
+                self.demand_a_server(entry);
                 let restart = Entry::Restart { server, at: entry.span().start };
                 self.setting(Some(field), |value| if *value == true { Ok(restart) } else { Err("must be true".into()) })
             }
@@ -121,19 +122,32 @@ impl Loader<'_> {
         self.bound.item |= members.get("for_each").is_some();
         let when = self.condition(members.get("when"), Place::Input);
         let repeat = self.repeat(members.get("repeat"));
-        let Bound { item, trial, previous } = self.bound;
-        self.bound =
-            Bound { item, trial: trial || repeat.is_some(), previous: previous || members.get("until").is_some() };
+        let Bound { item, trial, previous, .. } = self.bound;
+        let action = self.exactly_one(entry, members, &ACTIONS).map(|(_, field)| field.key);
+        let (is_flow, agent) = (action == Some("steps"), action == Some("agent"));
+        self.bound = Bound {
+            item,
+            trial: trial || repeat.is_some(),
+            previous: previous || members.get("until").is_some(),
+            agent,
+        };
 
-        let server = self.named_server(members.get("server")).unwrap_or(self.default_server);
+        let own_server = self.named_server(members.get("server"));
+        let server = own_server.unwrap_or(self.default_server);
         let decode = self.decode(members.get("decode")).unwrap_or(self.default_decode);
         // A repeated case has no `cases.NAME` until its last trial has ended.
         let names_itself = repeat.is_none() && for_each.is_none() && self.flows.is_empty();
         let reply = Place::Reply { own: if names_itself { name } else { "" } };
-        let is_flow = self.exactly_one(entry, members, &ACTIONS).is_some_and(|(_, field)| field.key == "steps");
-        let call = (!is_flow).then(|| self.call(entry, members, &ACTIONS, Place::Input));
+        let call = (!is_flow && !agent).then(|| self.call(entry, members, &ACTIONS, Place::Input));
         let timeout_place = if is_flow { Place::FromEvidence } else { Place::Input };
         let timeout = self.checked(members.get("timeout"), timeout_place, settings::timeout);
+        let agent = agent.then(|| self.agent(members, timeout.clone(), own_server));
+        if agent.is_none() {
+            self.refuse_keys_of_agents(members);
+        }
+        if call.as_ref().is_some_and(|call| action.is_some() && !matches!(call.action, Action::Exec | Action::Ask)) {
+            self.demand_a_server(entry);
+        }
         if is_flow {
             self.read_steps(members, name, server, decode);
         }
@@ -169,7 +183,18 @@ impl Loader<'_> {
             decode,
             background: self.setting(members.get("background"), settings::flag).unwrap_or(false),
             keys: if has_none { self.no_optional_keys.clone() } else { Arc::new(keys) },
-            work: call.map_or_else(|| Work::Flow(Box::new(self.close_flow())), Work::Call),
+            work: match (call, agent) {
+                (Some(call), _) => Work::Call(call),
+                (None, Some(agent)) => Work::Agent(Box::new(agent)),
+                (None, None) => Work::Flow(Box::new(self.close_flow())),
+            },
+        }
+    }
+
+    fn demand_a_server(&mut self, entry: Field<'_>) {
+        if self.protocol.is_serverless && self.needs_server {
+            let start = entry.span().start;
+            self.error(start..start + 1, "this needs a server, and the protocol has none", "add `server` at the top");
         }
     }
 

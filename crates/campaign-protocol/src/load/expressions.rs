@@ -25,6 +25,8 @@ pub enum Place<'c> {
     Reply {
         own: &'c str,
     },
+    /// The `when` and `say` of an agent's `user`.
+    FollowUp,
     /// When the server asks something during a call.
     Request,
     /// The settings of `repeat` and `for_each`.

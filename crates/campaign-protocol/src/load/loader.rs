@@ -29,6 +29,8 @@ pub struct Bound {
     pub item: bool,
     pub trial: bool,
     pub previous: bool,
+    /// The case itself is an agent.
+    pub agent: bool,
 }
 
 /// A name of a case or a step that was not known where it was used. Only the end tells a typo from a later one.

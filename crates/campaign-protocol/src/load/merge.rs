@@ -9,7 +9,7 @@ use jsonc_parser::ast::{Object, ObjectProp, ObjectPropName, StringLit, Value as 
 use super::tree::to_value;
 
 /// Where a protocol holds a path. `*` is each member or item.
-const PATHS: [&str; 4] = ["snapshot", "inputs/*", "files/*/from", "artifacts/*/from"];
+const PATHS: [&str; 5] = ["snapshot", "models/*/ca_file", "inputs/*", "files/*/from", "artifacts/*/from"];
 const PATHS_OF_SERVER: [&str; 6] = ["cwd", "env_file", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
 const SERVERS: [&str; 3] = ["server", "servers/*", "services/*"];
 const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];

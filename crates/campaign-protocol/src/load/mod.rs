@@ -1,5 +1,6 @@
 //! Walks the syntax tree once, and goes on after each mistake so that all are reported together.
 
+mod agents;
 mod answers;
 mod bases;
 mod calls;

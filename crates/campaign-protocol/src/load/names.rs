@@ -1,5 +1,6 @@
 //! Names that cannot exist, however an expression reaches them.
 
+use campaign_evidence::models::Stop;
 use campaign_evidence::{Action, Catalog, FullReceipt, Outcome, Receipt, http};
 use campaign_expr::{ANY_MEMBER, Use};
 use campaign_json::did_you_mean;
@@ -40,21 +41,30 @@ pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
     if let ["steps", _, _, ..] = path[..] {
         path[0] = "receipts";
     }
+    if let ["calls", _, _, ..] = path[..] {
+        path[0] = "receipts";
+    }
     if let ["previous", _, ..] = path[..] {
         path.splice(..1, ["receipts", ANY_MEMBER]);
     }
-    while let ["cases" | "receipts", _, "steps" | "earlier" | "trials", _, _, ..] = path[..] {
+    while let ["cases" | "receipts", _, "steps" | "earlier" | "trials" | "calls", _, _, ..] = path[..] {
         path.splice(..3, ["receipts"]);
     }
     match (path.as_slice(), used.compared_with.as_deref()) {
         (["outcome"] | ["cases" | "receipts", _, "outcome"], Some(text)) => one_of("outcome", text, Outcome::NAMES),
         (["cases" | "receipts", _, "action"], Some(text)) => {
-            one_of("action", text, Action::NAMES.into_iter().chain([Receipt::FLOW]))
+            one_of("action", text, Action::NAMES.into_iter().chain([Receipt::FLOW, Receipt::AGENT]))
         }
         (["cases" | "receipts", _, "transport"], Some(text)) => one_of(
             "transport",
             text,
-            Action::ALL.map(Action::transport).into_iter().chain([http::HTTP, http::SSE, Receipt::FLOW]),
+            Action::ALL.map(Action::transport).into_iter().chain([
+                http::HTTP,
+                http::SSE,
+                Receipt::FLOW,
+                Receipt::AGENT,
+                Receipt::DISCOVER,
+            ]),
         ),
         (["cases" | "receipts", _, "server"], Some(text)) if protocol.server_name(0).is_some() => {
             one_of("server", text, protocol.server_names())
@@ -62,6 +72,7 @@ pub fn judge<'u>(used: &'u Use, protocol: &Protocol) -> Verdict<'u> {
         (["cases" | "receipts", _, "case"] | ["cases", ANY_MEMBER], Some(name)) if !is_of_step => {
             Verdict::CaseName(name)
         }
+        (["stop"] | ["cases" | "receipts", _, "stop"], Some(text)) => one_of("stop", text, Stop::NAMES.iter().copied()),
         (["arms", _, "status", _], Some(text)) => one_of("status", text, ["passed", "blocked", "failed"]),
         (_, Some(_)) => Verdict::Possible,
         (["cases", name], None) => Verdict::CaseName(name),

@@ -1,5 +1,7 @@
 //! The top-level sections, in the order in which later ones can name earlier ones.
 
+use std::mem::take;
+
 use campaign_evidence::{Summary, layout};
 use campaign_expr::{Rules, Template};
 use jsonc_parser::ast::Value as Node;
@@ -32,7 +34,12 @@ impl Loader<'_> {
         self.setting(top.get("title"), settings::text);
         self.secrets(top.get("secrets"));
         self.params(top.get("params"));
+        // What reads the port of a service is kept apart for now, to tell which services only the models need.
+        let of_params = take(&mut self.protocol.template_reads);
         self.services(top.get("services"));
+        let of_services = take(&mut self.protocol.template_reads);
+        self.models(top);
+        let of_models = std::mem::replace(&mut self.protocol.template_reads, of_params);
         if root.as_object().is_some() {
             self.servers(top, span(root).start);
         }
@@ -70,6 +77,8 @@ impl Loader<'_> {
         self.rounds(top);
         self.compare(top.get("compare"));
         self.close_cases();
+        self.find_services_of_models(&of_models);
+        [of_services, of_models].iter().for_each(|reads| self.protocol.template_reads.merge(reads));
         warn_of_idle_parts(&mut self.protocol);
         let Self { protocol, diagnostics, .. } = &self;
         if diagnostics.is_empty() && protocol.block.cases.is_empty() && protocol.gates.is_empty() {
@@ -83,7 +92,7 @@ impl Loader<'_> {
 
     /// Makes the checks that need all cases, and moves them into the protocol.
     fn close_cases(&mut self) {
-        let mut top = std::mem::take(&mut self.top);
+        let mut top = take(&mut self.top);
         self.report_names(&mut top, "case");
         self.read_golden_files(&top.block, &Around::default());
         (self.protocol.block, self.protocol.case_ids) = (top.block, top.ids);
@@ -111,7 +120,7 @@ impl Loader<'_> {
                 _ => self.error(span(version), "`format_version` must be the number 1 or 2", ""),
             }
         }
-        if ["server", "servers", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {
+        if ["server", "servers", "models", "cases", "gates"].iter().any(|key| object.get(key).is_some()) {
             return true;
         }
         let message = "this file cannot be run: it lacks `server.command`, and `cases` or `gates` to judge";
@@ -266,7 +275,9 @@ impl Loader<'_> {
     fn summary(&mut self, field: Option<Field<'_>>) {
         for (extra, at) in self.map(field).iter() {
             let is_taken = extra.key == Summary::MEASURES && !self.measure_names.is_empty()
-                || extra.key == Summary::TRIALS && self.protocol.has_trials;
+                || extra.key == Summary::TRIALS && self.protocol.has_trials
+                || [Summary::MODELS, Summary::TASKS, Summary::REPLAYED_FROM].contains(&extra.key)
+                    && !self.protocol.models.is_empty();
             if is_taken || Summary::KEYS.contains(&extra.key) {
                 self.error(at, format!("`{}` is a built-in key of the summary", extra.key), "choose another name");
             }

@@ -52,6 +52,7 @@ impl Loader<'_> {
                     self.error(several.span(), format!("`servers` must have from 1 to {MAX_SERVERS} servers"), "");
                 }
             }
+            (None, None) if top.get("models").is_some() => self.protocol.is_serverless = true,
             // A misspelt key is one mistake, not two.
             (None, None)
                 if !self.needs_server || self.diagnostics.iter().any(|mistake| mistake.help.contains("`server")) => {}
@@ -124,7 +125,7 @@ impl Loader<'_> {
             is_lenient: self.setting(members.get("lenient"), settings::flag).unwrap_or(false),
             capabilities: self.server_setting(section, "capabilities", settings::object),
         };
-        self.refuse_typed_secrets(members, &spec);
+        self.refuse_typed_secrets(members, spec.url.as_ref());
         let mut on_start = Vec::new();
         for entry in self.list(members.get("on_start")) {
             let members = self.record(Some(entry), &keys::CALL);
@@ -147,7 +148,7 @@ impl Loader<'_> {
         }
     }
 
-    pub(super) fn refuse_typed_secrets(&mut self, members: Members<'_>, spec: &ServerSpec) {
+    pub(super) fn refuse_typed_secrets(&mut self, members: Members<'_>, url: Option<&Template>) {
         let inside = |key| {
             Members(members.get(key).and_then(|field| field.node.as_object()).map_or(&[], |object| &object.properties))
         };
@@ -157,7 +158,7 @@ impl Loader<'_> {
                 is_secret_name(header.key) && !urls::secrets_in_header(header.key, value).is_empty()
             });
         }
-        let url = spec.url.as_ref().and_then(|url| url.literal()?.as_str()).unwrap_or_default();
+        let url = url.and_then(|url| url.literal()?.as_str()).unwrap_or_default();
         let args = members.get("args").and_then(|args| settings::words(&to_value(args.node)).ok()).unwrap_or_default();
         // As in `env`, a name alone does not tell: many a `--key` is none.
         let in_args = secrets_in_command_line(&args)

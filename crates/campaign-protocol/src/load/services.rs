@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use campaign_expr::{Shape, Template};
+
 use super::expressions::Place;
 use super::loader::Loader;
 use super::nodes::Field;
@@ -31,6 +33,21 @@ impl Loader<'_> {
         }
     }
 
+    /// `template_reads` must not yet hold what the models and the services themselves read.
+    pub(super) fn find_services_of_models(&mut self, of_models: &Shape) {
+        let protocol = &self.protocol;
+        let reads = |shape: &Shape, name: &str| shape.named("services").is_some_and(|all| all.field(name).is_some());
+        let is_read_by_another = |name: &str| {
+            let others = protocol.services.iter().filter(|(other, _)| *other != name);
+            let templates = others.flat_map(|(_, other)| [&other.program.args, &other.program.env]).flatten();
+            templates.flat_map(Template::expressions).any(|expression| reads(expression.reads(), name))
+        };
+        let is_theirs = |name: &&String| {
+            reads(of_models, name) && !reads(&protocol.template_reads, name) && !is_read_by_another(name)
+        };
+        self.protocol.services_of_models = protocol.services.keys().filter(is_theirs).cloned().collect();
+    }
+
     fn service(&mut self, field: Field<'_>) -> Service {
         let members = self.record(Some(field), &keys::SERVICE);
         self.setting(members.get("description"), settings::text);
@@ -43,7 +60,7 @@ impl Loader<'_> {
             startup_timeout: self.checked(members.get("startup_timeout"), Place::Startup, settings::timeout),
             ..ServerSpec::default()
         };
-        self.refuse_typed_secrets(members, &program);
+        self.refuse_typed_secrets(members, None);
         Service { program: Arc::new(program), ready: self.checked(members.get("ready"), Place::Startup, settings::url) }
     }
 }

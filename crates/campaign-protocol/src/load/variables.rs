@@ -1,5 +1,6 @@
 //! The variables that an expression may read where it stands, and their members.
 
+use campaign_evidence::models::Usage;
 use campaign_evidence::{Catalog, FullReceipt, Parts};
 use campaign_expr::Shape;
 use campaign_json::did_you_mean;
@@ -11,6 +12,7 @@ use crate::cases::{CaseDef, CaseId};
 
 const AFTER_START: [&str; 3] = ["cases", "catalog", "catalogs"];
 const OF_REPLY: [&str; 7] = ["notifications", "payload", "result", "outcome", "text", "error", "latency_seconds"];
+const OF_AGENT: [&str; 6] = ["calls", "turns", "stop", "usage", "cost", "conversation"];
 const AT_THE_END: [&str; 6] = ["receipts", "rows", "artifacts", "files", "trials", "measures"];
 const OF_TEMPLATE: [&str; 4] = ["env", "protocol", "runner", "services"];
 const ROW_FIELDS: [&str; 5] = ["name", "item", "trials", "passes", "rate"];
@@ -19,7 +21,9 @@ impl Loader<'_> {
     pub(super) fn check_variable(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
         let has_server = !matches!(site.place, Place::Startup | Place::Repeat | Place::Compare);
         let is_in_case = site.place != Place::Repeat;
-        let is_of_template = site.is_template && !matches!(site.place, Place::Repeat | Place::FromEvidence);
+        let is_of_template =
+            site.is_template && !matches!(site.place, Place::Repeat | Place::FromEvidence | Place::FollowUp);
+        let has_reply = matches!(site.place, Place::Reply { .. } | Place::FollowUp);
         let groups: [(&[&str], bool, &str); _] = [
             (&["params"], true, ""),
             (&["run"], site.place != Place::Repeat, ""),
@@ -31,11 +35,8 @@ impl Loader<'_> {
             ),
             (&["gates"], matches!(site.place, Place::Gate | Place::Compare), "it exists only in gates and `summary`"),
             (&["arms"], site.place == Place::Compare, "it exists only in `compare`"),
-            (
-                &OF_REPLY,
-                matches!(site.place, Place::Reply { .. }),
-                "it exists only in conditions on a case's own reply; use `cases.NAME`",
-            ),
+            (&OF_REPLY, has_reply, "it exists only in conditions on a case's own reply; use `cases.NAME`"),
+            (&OF_AGENT, has_reply && self.bound.agent, "it exists only in conditions on an agent's own receipt"),
             (&["request"], matches!(site.place, Place::Request), "it exists only in the `when` of an answer"),
             (
                 &AT_THE_END,
@@ -91,7 +92,7 @@ impl Loader<'_> {
 
     fn check_members(&mut self, site: &Site<'_>, root: &str, shape: &Shape) {
         match root {
-            "run" if site.is_template && site.place != Place::FromEvidence => {
+            "run" if site.is_template && !matches!(site.place, Place::FromEvidence | Place::FollowUp) => {
                 self.only_fields(site, "field of `run`", shape, &["id", "dir", "workspace", "port"])
             }
             "run" => self.only_fields(site, "field of `run` outside a template", shape, &["id"]),
@@ -104,7 +105,8 @@ impl Loader<'_> {
                 self.only_members(site, "server", shape, self.protocol.server_names().map(str::to_owned).collect());
                 shape.names().for_each(|(_, catalog)| self.check_members(site, "catalog", catalog));
             }
-            "receipts" => shape.element().into_iter().for_each(|each| self.check_receipt(site, each, None)),
+            "usage" => self.only_fields(site, "field of `usage`", shape, &Usage::FIELDS),
+            "receipts" | "calls" => shape.element().into_iter().for_each(|each| self.check_receipt(site, each, None)),
             "previous" => self.check_receipt(site, shape, None),
             "steps" => shape.names().for_each(|(name, shape)| self.check_step(site, name, shape)),
             "rows" => shape.names().for_each(|(name, shape)| self.check_rows_of(site, name, shape)),
@@ -219,6 +221,9 @@ impl Loader<'_> {
         self.only_fields(site, "field of a receipt", shape, &Vec::from_iter(FullReceipt::fields()));
         for list in [Parts::EARLIER, Parts::TRIALS] {
             shape.named(list).and_then(Shape::element).into_iter().for_each(|each| self.check_receipt(site, each, of));
+        }
+        for part in [Parts::CALLS, FullReceipt::USAGE] {
+            shape.named(part).into_iter().for_each(|read| self.check_members(site, part, read));
         }
         for (name, shape) in shape.names_in(Parts::STEPS) {
             let flow = of.and_then(CaseDef::flow);

@@ -132,6 +132,14 @@ impl Checks {
             checks["exec"] = json!({"argv": self.template(&call.target, def.cwd.as_deref()), "cwd": def.cwd});
             call.target.expressions().iter().for_each(|part| reads.merge(part.reads()));
         }
+        // An agent without tools is no part of the server either. It is most likely a judge.
+        if let Some(agent) = def.agent() {
+            let judges = |key: &str| !agent.may_call_tools() || key == "answer_schema";
+            for (key, template) in agent.settings.iter().filter(|(key, _)| judges(key)) {
+                checks["agent"][*key] = self.template(template, None);
+                template.expressions().iter().for_each(|part| reads.merge(part.reads()));
+            }
+        }
         if let Some((read, item)) = reads.named("item").zip(item) {
             checks["item"] = read.project(item);
         }

@@ -137,6 +137,9 @@ fn why_no_evidence(side: &Side<'_>) -> Option<&'static str> {
         return Some("made no call of its own: it took all its rounds over from another run");
     }
     let protocol = side.protocol.as_ref()?;
+    if !protocol.models.is_empty() && side.summary.replayed_from().is_some() {
+        return Some("asked no model: its replies are replayed from another run");
+    }
     let reads_catalog = ["catalog", "catalogs"].iter().any(|name| protocol.reads.named(name).is_some());
     let is_about_the_catalog =
         protocol.case_ids().is_empty() && (reads_catalog || protocol.snapshots().next().is_some());

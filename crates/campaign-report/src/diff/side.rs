@@ -68,7 +68,7 @@ impl<'r> Side<'r> {
                 protocol.case_behind(&receipt.case).is_none_or(|case| protocol.is_main_case(case))
             };
             self.has_sent_a_case |= self.protocol.as_ref().is_none_or(is_main)
-                && receipt.calls().iter().any(|call| call.outcome.was_sent());
+                && receipt.calls().iter().chain(&receipt.agents()).any(|call| call.outcome.was_sent());
             last_receipts.insert(receipt.base.case, (seq, path));
         }
         Ok(last_receipts)

@@ -18,6 +18,7 @@ use campaign_score::rows_in;
 use crate::driving::journal::{Journal, expect_agreement};
 use crate::driving::local::LocalWork;
 use crate::driving::mailbox::{HAS_SPARE_CORE, Mail, Mailbox};
+use crate::driving::models::ModelLink;
 use crate::driving::scope::RealValues;
 use crate::driving::server_link::ServerLink;
 use crate::driving::services::Services;
@@ -34,6 +35,7 @@ pub struct Driver<'a, 'w> {
     /// By server.
     links: Vec<ServerLink<'a>>,
     services: Services<'a>,
+    models: ModelLink<'a>,
     host: &'a Host,
     course: Course<'a>,
     journal: Journal,
@@ -63,7 +65,7 @@ impl<'a, 'w> Driver<'a, 'w> {
         course: Course<'a>,
         journal: Journal,
         real: RealValues<'a>,
-        (links, services): (Vec<ServerLink<'a>>, Services<'a>),
+        (links, services, models): (Vec<ServerLink<'a>>, Services<'a>, ModelLink<'a>),
         writer: Option<&'w mut RunWriter>,
         mailbox: Mailbox,
         host: &'a Host,
@@ -78,6 +80,7 @@ impl<'a, 'w> Driver<'a, 'w> {
             protocol,
             links,
             services,
+            models,
             host,
             cases_left,
             courier,
@@ -162,6 +165,27 @@ impl<'a, 'w> Driver<'a, 'w> {
                     Err(why) => Event::Unusable { case: path, why },
                 });
             }
+            Order::RenderPrompts { path, prompts, bindings, .. } => {
+                let rendered = prompts.render(&self.real.templates(Some(bindings.real())));
+                self.answer_with_rendered(match rendered {
+                    Ok(values) => Event::Prompted { case: path, values: Json(values) },
+                    Err(error) => Event::Unusable { case: path, why: error.to_string() },
+                });
+            }
+            Order::AskModel(request) => match self.models.ask(&request) {
+                Ok(reply) => self.local.await_model(request, reply, &self.mailbox),
+                Err(ending) => {
+                    self.answer(Event::Replied { case: request.path, request_sha256: request.sha256, ending })
+                }
+            },
+            Order::Spent(spent) => {
+                let total = self.models.spending.add(spent);
+                self.host.listener.hear_progress(Progress::Spent { tokens: total.usage.tokens(), cost: total.cost });
+            }
+            Order::TaskEnded(tally) => self
+                .host
+                .listener
+                .hear_progress(Progress::TaskEnded { is_met: tally.met > 0, is_measured: tally.unmeasured == 0 }),
             Order::Explain { path, why } => self.answer(Event::Unusable { case: path, why }),
             Order::CheckRequirements { path, server, variables, programs } => {
                 self.answer(Event::Missing {
@@ -295,7 +319,7 @@ impl<'a, 'w> Driver<'a, 'w> {
                 self.observe(time, Event::Timer)
             }
             Some(Mail::Event(time, event)) => {
-                if let Event::Returned { case, .. } = &event {
+                if let Event::Returned { case, .. } | Event::Replied { case, .. } = &event {
                     self.local.end(case);
                 }
                 self.observe(self.mailbox.clock.at(time), event)

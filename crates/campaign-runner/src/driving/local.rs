@@ -1,4 +1,4 @@
-//! Work on this machine that goes on beside the calls: programs, and questions to the operator.
+//! Work that goes on beside the calls: programs, requests to models, and questions to the operator.
 
 use std::collections::HashMap;
 use std::io;
@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use campaign_course::ApprovalNeeded;
+use campaign_course::models::ModelRequest;
 use campaign_evidence::events::{self, Event, LocalEnding};
+use campaign_evidence::models::ModelEnding;
 use campaign_mcp::Launch;
 use campaign_os::Dir;
 use tokio::sync::watch;
@@ -44,6 +46,23 @@ impl LocalWork {
             let _ = sender.send(Mail::Event(Instant::now(), Event::Returned { case, ending }));
         });
         Ok(())
+    }
+
+    pub fn await_model(
+        &mut self,
+        request: ModelRequest,
+        reply: impl Future<Output = ModelEnding> + Send + 'static,
+        mailbox: &Mailbox,
+    ) {
+        let mut switch = self.switch_for(&request.path);
+        let (ModelRequest { path: case, sha256: request_sha256, .. }, sender) = (request, mailbox.sender.clone());
+        mailbox.runtime.spawn(async move {
+            let ending = tokio::select! {
+                ending = reply => ending,
+                _ = switch.changed() => ModelEnding::Aborted,
+            };
+            let _ = sender.send(Mail::Event(Instant::now(), Event::Replied { case, request_sha256, ending }));
+        });
     }
 
     pub fn ask(&mut self, case: &str, question: String, operator: Arc<dyn Operator>, mailbox: &Mailbox) {

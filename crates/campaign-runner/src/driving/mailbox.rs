@@ -51,7 +51,7 @@ pub enum Mail {
         time: Instant,
         news: ServiceNews,
     },
-    /// From an `exec`, or from the operator.
+    /// From an `exec`, a model or the operator.
     Event(Instant, Event),
     /// Only a wake-up: the signal itself is in the `Interrupt`.
     Signal,

@@ -5,6 +5,7 @@ pub mod exec;
 pub mod journal;
 pub mod local;
 pub mod mailbox;
+pub mod models;
 pub mod scope;
 pub mod server_link;
 pub mod services;

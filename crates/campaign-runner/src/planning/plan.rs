@@ -17,6 +17,7 @@ use serde_json::Value;
 use crate::driving::scope::{Templates, surroundings};
 use crate::error::Error;
 use crate::options::Options;
+use crate::planning::models::{ModelAccess, ModelPlans, Spending, resolve_models};
 use crate::planning::secrets::RunSecrets;
 use crate::planning::server_plan::{
     PlanError, ServerPlan, ServicePlan, confine_git, declare, free_ports, resolve_server, resolve_service,
@@ -31,6 +32,7 @@ pub struct Plan {
     /// By server.
     pub servers: Vec<ServerPlan>,
     pub services: Vec<ServicePlan>,
+    pub models: ModelPlans,
     pub default_timeout: Duration,
 }
 
@@ -75,13 +77,16 @@ pub struct Shared {
     pub secrets: RunSecrets,
     /// It has the numbers of the markers.
     pub redactor: Arc<Redactor>,
+    pub models: ModelAccess,
+    pub spending: Spending,
 }
 
 impl Shared {
     /// For a run in `folder`. Its markers are numbered from after `highest_marker`.
-    pub fn new(loaded: &Loaded, options: &Options, folder: &Path, highest_marker: u64) -> Shared {
+    pub fn new(loaded: &Loaded, options: &Options, folder: &Path, highest_marker: u64, models: ModelAccess) -> Shared {
         let arms = loaded.protocol.rounds.iter().flat_map(|rounds| rounds.arms.values());
-        Shared::of(gather_secrets(loaded, options, folder, arms.map(Some)), highest_marker)
+        let secrets = gather_secrets(loaded, options, folder, &models, arms.map(Some));
+        Shared { models, ..Shared::of(secrets, highest_marker) }
     }
 
     /// For a killed run, as far as this machine tells. `options.set` has its secret params, and its protocol's folder is
@@ -97,7 +102,10 @@ impl Shared {
         let known = known.map(|(name, value)| (name.clone(), Template::text_of(value).into_owned()));
         let options = Options { set: known.chain(options.set.clone()).collect(), ..Options::default() };
         let arms = loaded.protocol.rounds.iter().flat_map(|rounds| rounds.arms.values());
-        Shared::of(gather_secrets(&loaded, &options, run.path(), arms.map(Some).chain([None])), run.highest_marker())
+        Shared::of(
+            gather_secrets(&loaded, &options, run.path(), &ModelAccess::Live, arms.map(Some).chain([None])),
+            run.highest_marker(),
+        )
     }
 
     /// One that goes on with the ledger of a killed run.
@@ -108,7 +116,12 @@ impl Shared {
     fn of(secrets: RunSecrets, highest_marker: u64) -> Shared {
         let numbers =
             Redactor::resuming(Default::default(), Ledger { distinct_values: highest_marker, ..Ledger::default() });
-        Shared { redactor: Arc::new(numbers.sibling(secrets.for_redactor(), Ledger::default())), secrets }
+        Shared {
+            redactor: Arc::new(numbers.sibling(secrets.for_redactor(), Ledger::default())),
+            secrets,
+            models: ModelAccess::Live,
+            spending: Spending::default(),
+        }
     }
 }
 
@@ -118,21 +131,23 @@ fn gather_secrets<'a>(
     loaded: &Loaded,
     options: &Options,
     folder: &Path,
+    models: &ModelAccess,
     arms: impl Iterator<Item = Option<&'a Arm>>,
 ) -> RunSecrets {
     let id = folder.file_name().unwrap_or_default().to_string_lossy();
     let mut secrets = RunSecrets::new(&loaded.protocol.secrets, &loaded.json);
     let numbers = Redactor::new(Default::default());
-    arms.for_each(|arm| drop(Plan::resolve(loaded, options, arm, (folder, &id), &mut secrets, &numbers)));
+    arms.for_each(|arm| drop(Plan::resolve(loaded, options, arm, (folder, &id), &mut secrets, (&numbers, models))));
     secrets
 }
 
 impl Plan {
     /// For a run in `folder`. A protocol with arms gets the params of its first.
-    pub fn new(loaded: &Loaded, options: &Options, folder: &Path) -> Result<Plan, Error> {
+    pub fn new(loaded: &Loaded, options: &Options, folder: &Path, models: ModelAccess) -> Result<Plan, Error> {
         let id = folder.file_name().unwrap_or_default().to_string_lossy();
         let first_arm = loaded.protocol.rounds.as_ref().and_then(|rounds| rounds.arms.values().next());
-        let plan = Plan::of_arm(loaded, options, first_arm, (folder, &id), &Shared::new(loaded, options, folder, 0))?;
+        let plan =
+            Plan::of_arm(loaded, options, first_arm, (folder, &id), &Shared::new(loaded, options, folder, 0, models))?;
         plan.refuse_credentials(loaded, options).map(|()| plan)
     }
 
@@ -144,7 +159,7 @@ impl Plan {
         shared: &Shared,
     ) -> Result<Plan, Error> {
         let mut secrets = shared.secrets.clone();
-        let plan = Plan::resolve(loaded, options, arm, (folder, id), &mut secrets, &shared.redactor);
+        let plan = Plan::resolve(loaded, options, arm, (folder, id), &mut secrets, (&shared.redactor, &shared.models));
         let redact = |text: &str| Redactor::new(secrets.for_redactor()).quiet().text(text).into_owned();
         plan.map_err(|why| Error::Usage(redact(&why.to_string())))
     }
@@ -177,7 +192,7 @@ impl Plan {
         arm: Option<&Arm>,
         (folder, id): (&Path, &str),
         secrets: &mut RunSecrets,
-        numbers: &Redactor,
+        (numbers, access): (&Redactor, &ModelAccess),
     ) -> Result<Plan, PlanError> {
         let folder =
             &std::path::absolute(folder).map_err(|why| PlanError::Other(format!("--out cannot be resolved: {why}")))?;
@@ -207,7 +222,8 @@ impl Plan {
         }
         protocol.check_plans(Some(&surroundings["params"])).map_err(|problem| PlanError::Other(problem.to_string()))?;
         let mut services = Vec::new();
-        for (service, port) in protocol.services.iter().zip(service_ports) {
+        let is_needed = |name| matches!(access, ModelAccess::Live) || !protocol.services_of_models.contains(name);
+        for (service, port) in protocol.services.iter().zip(service_ports).filter(|((name, _), _)| is_needed(name)) {
             services.push(resolve_service(
                 loaded,
                 service,
@@ -233,6 +249,7 @@ impl Plan {
         let templates = Templates::at_startup(&surroundings, &redactor);
         let default_timeout = campaign_course::setup::default_timeout(protocol, &templates)?;
 
+        let models = resolve_models(loaded, access, &templates, secrets)?;
         let redactor = numbers.sibling(secrets.for_redactor(), Ledger::default());
         let launches =
             servers.iter().map(|server| &server.launch).chain(services.iter().map(|service| &service.launch));
@@ -256,6 +273,7 @@ impl Plan {
             secrets: secrets.clone(),
             servers,
             services,
+            models,
             default_timeout,
         })
     }

@@ -52,6 +52,7 @@ pub fn opening(loaded: &Loaded, plan: &Plan, options: &Options) -> Opening {
         default_timeout: plan.default_timeout,
         server: plan.servers[0].setup.clone(),
         more_servers: plan.servers[1..].iter().map(further).collect(),
+        agents: plan.models.setup.clone(),
         folders: golden::folder_marks(&loaded.protocol, &plan.surroundings),
         ..general
     }

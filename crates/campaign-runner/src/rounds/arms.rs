@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::error::Error;
 use crate::options::Options;
+use crate::planning::models::ModelAccess;
 use crate::planning::plan::{Plan, Shared};
 
 pub struct ArmPlans {
@@ -39,6 +40,7 @@ impl ArmPlans {
         options: &Options,
         whole: &Path,
         highest_marker: u64,
+        models: ModelAccess,
     ) -> Result<ArmPlans, Error> {
         let is_set_by_every_arm = |name: &String| rounds.arms.values().all(|arm| arm.params.contains_key(name));
         if let Some((name, _)) = options.set.iter().find(|(name, _)| is_set_by_every_arm(name)) {
@@ -49,7 +51,7 @@ impl ArmPlans {
         let mut all = ArmPlans {
             plans: Vec::new(),
             params: Value::Null,
-            shared: Shared::new(loaded, options, whole, highest_marker),
+            shared: Shared::new(loaded, options, whole, highest_marker, models),
         };
         for (name, arm) in &rounds.arms {
             let plan = plan_of(loaded, options, whole, &RoundId { arm: name.clone(), round: 1 }, &all.shared);

@@ -6,6 +6,7 @@ use std::path::Path;
 use campaign_course::run_json;
 use campaign_evidence::event_log::events_of;
 use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::models::Spent;
 use campaign_evidence::rounds::{Resumption, RoundId, TakenOver};
 use campaign_evidence::{InputFile, IoContext, RoundLog, RunWriter, StoredRun, layout};
 use campaign_expr::Shape;
@@ -76,6 +77,13 @@ impl EarlierRun {
             }
         }
         Ok(EarlierRun { run, round_log, resumption })
+    }
+
+    /// What the models have used in the rounds that are taken over.
+    pub fn spent(&self) -> campaign_evidence::Result<Spent> {
+        self.resumption.taken_over.iter().try_fold(Spent::default(), |total, taken| {
+            Ok(total.plus(Spent::total(self.run.round(&taken.round.folder())?.summary()?.spent_by_model().values())))
+        })
     }
 
     pub fn seed(&self) -> u32 {

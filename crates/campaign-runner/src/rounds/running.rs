@@ -18,11 +18,13 @@ use super::arms::{ArmPlans, plan_of};
 use super::closing::{OpenRun, write_events};
 use super::resume::EarlierRun;
 use crate::driving::mailbox::Clock;
+use crate::driving::models::ModelLink;
 use crate::error::Error;
 use crate::host::{self, Host, Listener, Progress};
 use crate::inputs::{self, InputSurvey};
 use crate::options::{Options, RoundOptions};
 use crate::planning::copies::Copies;
+use crate::planning::models::ModelAccess;
 use crate::planning::plan::{Shared, Snapshots, free_folder, read_snapshots, select};
 use crate::planning::provenance;
 use crate::run::run_round;
@@ -32,7 +34,7 @@ pub fn run(
     loaded: &Loaded,
     rounds: &Rounds,
     options: &Options,
-    how: &RoundOptions,
+    (how, access): (&RoundOptions, &ModelAccess),
     host: &Host,
 ) -> Result<Sealed, Error> {
     select(&loaded.protocol, options)?;
@@ -41,7 +43,10 @@ pub fn run(
     let highest_marker = earlier.as_ref().map_or(0, |earlier| earlier.resumption.highest_marker);
     loop {
         let folder = free_folder(&loaded.protocol, options)?;
-        let arms = ArmPlans::new(loaded, rounds, options, &folder, highest_marker)?;
+        let arms = ArmPlans::new(loaded, rounds, options, &folder, highest_marker, access.clone())?;
+        if let Some(earlier) = &earlier {
+            arms.shared.spending.add(earlier.spent()?);
+        }
         host.listener.hear(host::Event::Secrets(&arms.shared.redactor));
         let mut found = Vec::new();
         for plan in &arms.plans {
@@ -179,7 +184,18 @@ impl RunOfRounds<'_> {
             let result = self.run_one(&round, &self.folder.join(&folder), start);
             let mut queue = lock();
             match result {
-                Ok(Sealed { summary, manifest_sha256, quarantine, server_came_up, has_unmet_setup, .. }) => {
+                Ok(Sealed {
+                    summary,
+                    manifest_sha256,
+                    quarantine,
+                    server_came_up,
+                    has_unmet_setup,
+                    has_halted_models,
+                    ..
+                }) => {
+                    if has_halted_models {
+                        queue.waiting.clear();
+                    }
                     queue.is_able &= server_came_up || has_unmet_setup;
                     queue.open.note_sealed(round, manifest_sha256, &summary.generated_at)?;
                     let quarantine = quarantine.as_deref();
@@ -213,11 +229,13 @@ impl RunOfRounds<'_> {
         let plan = plan_of(self.loaded, self.options, &self.folder, round, self.shared)?;
         let listener =
             Arc::new(TrialsOnly { outer: self.host.listener.clone(), round: format!("{}/{}", round.arm, round.round) });
+        let models =
+            ModelLink::new(&plan.models, &self.shared.models, Some(&round.folder()), self.shared.spending.clone())?;
         run_round(
             self.loaded,
             self.options,
             &Host { listener, ..self.host.clone() },
-            &plan,
+            (&plan, models),
             self.snapshots,
             folder,
             start,
@@ -225,7 +243,7 @@ impl RunOfRounds<'_> {
     }
 }
 
-/// Passes on how a round's trials and its seal go. All else about it is in its summary.
+/// Passes on how a round's trials, its agents and its seal go. All else about it is in its summary.
 struct TrialsOnly {
     outer: Arc<dyn Listener>,
     round: String,
@@ -244,7 +262,9 @@ impl Listener for TrialsOnly {
                 self.outer.hear_progress(Progress::TrialEnded { case: &in_round(case), is_met })
             }
             Progress::TrialsEnded { case } => self.outer.hear_progress(Progress::TrialsEnded { case: &in_round(case) }),
-            Progress::Sealing { .. } => self.outer.hear_progress(progress),
+            Progress::Sealing { .. } | Progress::TaskEnded { .. } | Progress::Spent { .. } => {
+                self.outer.hear_progress(progress)
+            }
             Progress::FlowEnded { .. } | Progress::RoundsBegan { .. } | Progress::RoundEnded { .. } => {}
         }
     }

@@ -36,6 +36,8 @@ pub struct Sealed {
     pub has_unmet_setup: bool,
     /// What `--update` did, or why a golden file could not be written.
     pub golden_updates: std::result::Result<Vec<GoldenUpdate>, String>,
+    /// A model could not be used, or the budget was spent.
+    pub(crate) has_halted_models: bool,
     warnings_heard: usize,
 }
 
@@ -51,6 +53,7 @@ impl Sealed {
             server_came_up: !campaign_verify::was_unable(run),
             quarantine: None,
             has_unmet_setup: false,
+            has_halted_models: false,
             golden_updates: Ok(Vec::new()),
         })
     }
@@ -182,6 +185,7 @@ impl Sealer<'_> {
             server_came_up: self.ending.has_come_up(&self.record),
             quarantine,
             has_unmet_setup: self.ending.has_unmet_setup,
+            has_halted_models: self.ending.has_halted_models,
             golden_updates: Ok(Vec::new()),
             warnings_heard,
         })

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::input_schemas::INPUT_SCHEMAS;
 use super::scoreboard::Scoreboard;
-use crate::values::{Bindings, field, view_of_steps};
+use crate::values::{Bindings, field, view_of_calls, view_of_steps};
 
 impl<'p> Scoreboard<'p> {
     /// Before there is a reply.
@@ -59,6 +59,10 @@ impl Scope for Evidence<'_, '_> {
             INPUT_SCHEMAS => &board.input_schemas,
             "run" => &board.run,
             "steps" => return self.steps(),
+            "calls" => {
+                let read = board.protocol.reads.named(name)?;
+                return view_of_calls(self.reply?, read, board.protocol.rules).map(Cow::Owned);
+            }
             "item" | "trial" | "previous" => return self.bindings.get(name),
             _ => return field(self.reply?, name, board.protocol.rules),
         }))

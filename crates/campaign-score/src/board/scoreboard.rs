@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use campaign_evidence::events::FolderMark;
+use campaign_evidence::models::{ReplayedFrom, Spent};
 use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, layout};
 use campaign_expr::{Expression, Rules, Shape, Tables};
 use campaign_protocol::cases::{NamedCase, row_name};
@@ -40,6 +41,8 @@ pub struct CaseResult {
     pub seq: u64,
     /// Its outcome is `ok`, or one that the case asks for.
     pub ended_well: bool,
+    /// It, or one of its trials, says nothing of a model.
+    pub is_unmeasured: bool,
     /// No further attempt will follow.
     pub is_final: bool,
     pub trouble: Option<Box<str>>,
@@ -88,6 +91,9 @@ pub struct Scoreboard<'p> {
     pub(crate) trials: Tables,
     pub(crate) row_facts: BTreeMap<Slot, RowFacts>,
     pub folders: Vec<FolderMark>,
+    /// By model. Receipts do not tell it, since warm-ups and embeddings are in none.
+    pub spent: Vec<Spent>,
+    pub replayed_from: Option<ReplayedFrom>,
     /// By set of rows: what conditions see in place of the protocol's own, where those hold a credential.
     pub redacted_rows: Vec<Option<Vec<Value>>>,
     pub(super) met_old_arithmetic: AtomicBool,
@@ -129,6 +135,8 @@ impl<'p> Scoreboard<'p> {
             trials: Tables::new(),
             row_facts: BTreeMap::new(),
             folders: Vec::new(),
+            spent: Vec::new(),
+            replayed_from: None,
             redacted_rows: Vec::new(),
             met_old_arithmetic: false.into(),
             idle_checks: Mutex::default(),
@@ -209,6 +217,7 @@ impl<'p> Scoreboard<'p> {
             outcome: receipt.outcome,
             seq: receipt.seq,
             ended_well: receipt.outcome == Outcome::Ok || wanted.contains(&receipt.outcome),
+            is_unmeasured: false,
             is_final: false,
             trouble: receipt.trouble().map(Into::into),
             stderr: has_stderr.then(|| stderr_of(fields).into()),
@@ -223,6 +232,7 @@ impl<'p> Scoreboard<'p> {
     /// It is that of the slot's last receipt.
     pub fn set_verdict(&mut self, slot: Slot, verdict: Arc<Verdict>) {
         if let Some(result) = self.result_mut(slot).filter(|result| result.outcome != Outcome::Skipped) {
+            result.is_unmeasured = verdict.tally.unmeasured > 0;
             result.verdict = Some(verdict);
         }
     }

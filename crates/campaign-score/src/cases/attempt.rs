@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use campaign_evidence::{Action, ClauseDetail, FullReceipt, GateDetail, Outcome, ReceiptFields, Status};
-use campaign_expr::{Rules, Scope};
+use campaign_evidence::{Action, ClauseDetail, FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields, Status};
+use campaign_expr::Rules;
 use campaign_json::shorten;
 
 use super::clause::{Judged, conclude};
@@ -17,7 +17,7 @@ impl Scoreboard<'_> {
     pub fn judge(&self, subject: Subject<'_>, earlier: &Standing, steps: &FlowTally) -> Verdict {
         let def = &subject.case.def;
         let scope = self.scope_with(subject.bindings, subject.reply, subject.id.is_none());
-        let standing = self.standing(subject, earlier, &scope);
+        let standing = self.standing(subject, earlier);
         let mut clauses = steps.clauses(subject);
         // What a flow's own checks would say of steps that never ran is only noise.
         let are_steps_met = clauses.iter().all(|(clause, _)| clause.met);
@@ -28,6 +28,11 @@ impl Scoreboard<'_> {
             clauses.extend(self.judge_golden(subject, &scope));
         }
         clauses.extend(standing.default_clause.as_deref().map(|clause| (clause.clone(), false)));
+        let is_unmeasured = subject.is_unmeasured_agent();
+        if is_unmeasured && clauses.iter().all(|(clause, _)| clause.met) {
+            let clause = unmet("the model is measured", subject.describe_ending());
+            clauses.push((ClauseDetail { receipts: subject.receipt_paths(), ..clause }, false));
+        }
         let mut gate = conclude(clauses, def.blocked_if.as_ref(), &scope, &def.description);
         if let Some(flaw) = &standing.call_flaw {
             let why = format!("{flaw}; if that is the point of the case, give it \"invalid\": true");
@@ -43,11 +48,13 @@ impl Scoreboard<'_> {
 
         let mut verdict = Verdict::of(gate);
         let is_unmet = !verdict.is_met();
-        let was_lost = is_unmet && subject.outcome().is_none_or(|it| !it.was_sent() && !it.is_unavailable());
+        let was_lost =
+            is_unmeasured || is_unmet && subject.outcome().is_none_or(|it| !it.was_sent() && !it.is_unavailable());
         let void = standing.call_flaw.as_deref().cloned().or_else(|| steps.void().filter(|_| is_unmet));
         verdict.void = void.or_else(|| was_lost.then(|| subject.describe_ending())).map(Into::into);
         verdict.is_unavailable = is_unmet && subject.is_unavailable();
-        verdict.is_mistake = is_unmet && (steps.has_mistake() || self.is_mistake(subject, steps));
+        verdict.is_mistake = is_unmet && (is_unmeasured || steps.has_mistake() || self.is_mistake(subject, steps));
+        verdict.tally.unmeasured = u64::from((verdict.void.is_some() || verdict.is_unavailable) && def.has_agent());
         verdict.standing = standing;
         verdict.golden_values = steps.golden_values.clone();
         verdict.golden_values.extend(self.new_golden_value(subject, &scope, !is_unmet));
@@ -91,22 +98,34 @@ impl Scoreboard<'_> {
         Verdict::of(gate)
     }
 
-    fn standing(&self, subject: Subject<'_>, earlier: &Standing, scope: &dyn Scope) -> Standing {
+    fn standing(&self, subject: Subject<'_>, earlier: &Standing) -> Standing {
         let mut standing = earlier.clone();
         if standing.call_flaw.is_none() && self.protocol.rules >= Rules::Format2 {
             standing.call_flaw = call_flaw(subject).map(Arc::new);
         }
-        let is_tool_call = |receipt: &campaign_evidence::Receipt| {
-            !receipt.is_flow() && (receipt.action == Action::Tool || receipt.target == "tools/call")
-        };
-        if standing.default_clause.is_none()
-            && subject.reply.is_some_and(|reply| reply.base().outcome == Outcome::Ok && is_tool_call(reply.base()))
-        {
-            let judge = |clause| self.judge_clause(clause, scope, Some(subject), |_| false).0;
-            standing.default_clause =
-                self.protocol.default_expect.iter().map(judge).find(|clause| !clause.met).map(Arc::new);
+        if standing.default_clause.is_none() && !self.protocol.default_expect.is_empty() {
+            let of_agent = subject.reply.and_then(ReceiptFields::parts).into_iter().flat_map(|parts| &parts.tool_calls);
+            let mut calls = subject.reply.into_iter().chain(of_agent.map(|call| &**call as &dyn ReceiptFields));
+            standing.default_clause = calls.find_map(|call| self.unmet_default(subject, call)).map(Arc::new);
         }
         standing
+    }
+
+    /// The first clause of `defaults.expect` that `call`, which is the subject's own or its agent's, leaves unmet.
+    fn unmet_default(&self, subject: Subject<'_>, call: &dyn ReceiptFields) -> Option<ClauseDetail> {
+        let receipt = call.base();
+        let is_of_a_tool = receipt.action == Action::Tool || receipt.target == "tools/call";
+        if receipt.outcome != Outcome::Ok
+            || !is_of_a_tool
+            || !receipt.is_call()
+            || receipt.transport == Receipt::DISCOVER
+        {
+            return None;
+        }
+        let scope = self.scope_with(subject.bindings, Some(call), subject.id.is_none());
+        let judge =
+            |clause| self.judge_clause(clause, &scope, Some(Subject { reply: Some(call), ..subject }), |_| false).0;
+        self.protocol.default_expect.iter().map(judge).find(|clause| !clause.met)
     }
 
     /// Whether the call breaks the catalog, or was not sent though no unmet case held back what it needs.
@@ -156,7 +175,7 @@ fn add_circumstances(subject: Subject<'_>, reply: &dyn ReceiptFields, gate: &mut
     let error = error_text(reply).filter(|text| !is_told(text)).map(|text| format!("\nreply: {text}"));
     let row = subject.bindings.item.as_ref().map(|item| format!("\nrow: {}", shorten(&item.to_string(), 400)));
     let receipt = reply.base();
-    let shows_call = subject.id.is_none() && receipt.outcome.was_sent() && !receipt.is_flow();
+    let shows_call = subject.id.is_none() && receipt.outcome.was_sent() && receipt.is_call();
     let sent =
         shows_call.then(|| format!("\nsent: {} {}", receipt.subject(), shorten(&receipt.arguments.to_string(), 400)));
     gate.clauses[last]

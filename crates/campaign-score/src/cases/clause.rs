@@ -35,17 +35,22 @@ impl Scoreboard<'_> {
         self.outcome(slot) == Some(Outcome::Skipped)
     }
 
+    /// A call that never went out has a latency of 0, and an agent whose provider failed has too few turns.
+    pub(crate) fn was_measured(&self, slot: Slot) -> bool {
+        self.result(slot).is_some_and(|result| result.outcome.was_sent() && !result.is_unmeasured)
+    }
+
     /// Why the trials of a slot are no sample that a gate or a measure can rest on, if they are not.
     fn lack_of_trials(&self, slot: Slot) -> Option<String> {
         if self.protocol.case(slot.case).def.repeat.is_none() {
-            let was_sent = self.outcome(slot).is_some_and(Outcome::was_sent);
-            return (!was_sent).then(|| self.describe_ending(slot));
+            return (!self.was_measured(slot)).then(|| self.describe_ending(slot));
         }
         let Some(series) = self.series.get(&slot) else {
             return Some(format!("{}, and has no trials", self.describe_ending(slot)));
         };
         let (sent, count) = (series.sent(), series.plan.count);
-        (sent != count).then(|| format!("{sent} of the {count} trials of the case {} were sent", self.name_of(slot)))
+        let (had, what) = if sent == count { (series.measured(), "measured") } else { (sent, "sent") };
+        (had != count).then(|| format!("{had} of the {count} trials of the case {} were {what}", self.name_of(slot)))
     }
 
     /// Whether an expression of this shape names a case that was `unsupported` or `denied`.

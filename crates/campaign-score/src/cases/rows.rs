@@ -8,7 +8,7 @@ use campaign_protocol::cases::CaseDef;
 use serde_json::Value;
 
 use crate::board::Scoreboard;
-use crate::values::{Series, Tally, Verdict, unmet};
+use crate::values::{Tally, Verdict, unmet};
 
 pub const MAX_ROWS: usize = 100_000;
 pub const EVERY_ROW_IS_RUN: &str = "every row is run";
@@ -43,7 +43,8 @@ impl Scoreboard<'_> {
         let mut clauses = Vec::new();
         let mut status = Status::Passed;
         let mut void = rows.iter().find_map(|(place, row)| Some(format!("in {place}, {}", row.void.as_ref()?)));
-        clauses.extend(void.clone().map(|why| unmet(Series::EVERY_TRIAL_IS_SENT, why)));
+        let tally = rows.iter().map(|(_, row)| row.tally).fold(Tally::default(), Tally::plus);
+        clauses.extend(void.clone().map(|why| tally.void_clause(why)));
         if missing > 0 {
             let why = format!("{missing} of {} rows have no receipt", rows.len() + missing);
             clauses.push(unmet(EVERY_ROW_IS_RUN, why.clone()));
@@ -55,11 +56,6 @@ impl Scoreboard<'_> {
             clauses.push(unmet(EVERY_ROW_IS_RUN, why));
             status = Status::Blocked;
         }
-        let tally = rows.iter().fold(Tally::default(), |sum, (_, row)| Tally {
-            count: sum.count + row.tally.count,
-            met: sum.met + row.tally.met,
-            failed: sum.failed + row.tally.failed,
-        });
         let plan = def.for_each.as_ref()?.settings.plan(&self.params).ok();
         let first_unmet = rows.iter().find(|(_, row)| !row.is_met());
         let reasons = first_unmet.into_iter().flat_map(|(place, row)| row.reasons(place));

@@ -43,6 +43,13 @@ impl Subject<'_> {
         self.outcome().is_some_and(|outcome| outcome == Outcome::Ok || is_wanted(outcome))
     }
 
+    /// Whether it is an agent that neither answered nor missed, and was not meant to end so.
+    pub fn is_unmeasured_agent(&self) -> bool {
+        let is_failure =
+            |outcome: Outcome| !outcome.has_result() && !outcome.is_unavailable() && outcome != Outcome::Skipped;
+        self.case.def.agent().is_some() && self.outcome().is_none_or(is_failure) && !self.ended_well()
+    }
+
     pub fn describe_ending(&self) -> String {
         let receipt = self.reply.map(ReceiptFields::base);
         let trouble = receipt.and_then(|receipt| receipt.trouble());

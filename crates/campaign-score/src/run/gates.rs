@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use campaign_evidence::{ClauseDetail, GateDetail, Outcome, Status};
+use campaign_evidence::{ClauseDetail, GateDetail, Status};
 use campaign_expr::{Expression, Rules, Scope, Shape, Tables};
 use campaign_protocol::Gate;
 use indexmap::IndexMap;
@@ -136,8 +136,7 @@ impl Scoreboard<'_> {
     }
 
     fn measure(&self, name: &str, expression: &Expression, findings: &Findings<'_>) -> Result<Value, Failure> {
-        // A call that never went out has a latency of 0, which is no measurement.
-        let unfit = self.unfit_cases(expression.reads(), None, |id| self.outcome(id).is_some_and(Outcome::was_sent));
+        let unfit = self.unfit_cases(expression.reads(), None, |id| self.was_measured(id.into()));
         let value = match unfit.first() {
             Some((how, _)) => Err(how.clone()),
             None => expression.evaluate(findings).map_err(|error| error.0),

@@ -1,5 +1,6 @@
 //! The verdict of a whole run: measures, gates, and the summary.
 
+mod agents;
 mod compare;
 mod facts;
 mod gates;
@@ -7,6 +8,7 @@ mod rows;
 mod run_gates;
 mod summary;
 
+pub use agents::AgentFigures;
 pub use compare::{Comparison, Round, why_absent};
 pub use facts::Facts;
 pub use run_gates::{RunFaults, draw_verdict};

@@ -40,6 +40,7 @@ impl Scoreboard<'_> {
             .filter_map(|(name, facts)| Some(format!("the artifact {name}: {}", facts.error.as_ref()?)));
         summary.warnings.extend(unreadable);
 
+        self.agent_figures().into_iter().for_each(|figures| figures.add_to(&mut summary.extra));
         let mut is_anything_judged = self.add_own_gates(&mut summary, facts.is_foreign);
         summary.warnings.extend(self.take_idle_checks());
         let evidence = self.scope(&Bindings::default());

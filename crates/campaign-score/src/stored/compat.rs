@@ -13,7 +13,7 @@ use super::facts::read_facts;
 use super::steps::judge_attempts;
 use crate::board::{Scoreboard, Slot};
 use crate::cases::{MAX_ROWS, Subject, rows_in};
-use crate::values::{Bindings, Series, Standing};
+use crate::values::{Bindings, Series, Standing, Verdict};
 
 /// The rows that a case got from an earlier reply.
 struct Rows {
@@ -90,8 +90,12 @@ impl<'p> Scorer<'p> {
 
     /// Judges a receipt that has its `trial`, and gives it its `met`. The case's own receipt must follow its trials.
     pub fn add_trial(&mut self, case: CaseId, receipt: &mut FullReceipt) {
+        self.judge_trial(case, receipt);
+    }
+
+    pub(super) fn judge_trial(&mut self, case: CaseId, receipt: &mut FullReceipt) -> Option<Arc<Verdict>> {
         self.turn_to_row_of(receipt);
-        let Some((plan, trial)) = self.plan_of(case).zip(receipt.trial()) else { return };
+        let (plan, trial) = self.plan_of(case).zip(receipt.trial())?;
         let (slot, bindings) = (self.slot(case), self.bindings(case, Some(trial)));
         let subject = Subject {
             case: self.board.protocol.case(case),
@@ -104,6 +108,12 @@ impl<'p> Scorer<'p> {
         receipt.added.insert(FullReceipt::MET.to_owned(), verdict.is_met().into());
         self.series.entry(slot).or_insert_with(|| Series::new(plan)).add(trial, receipt, &verdict);
         self.board.add_trial(slot, trial, receipt, &bindings);
+        Some(verdict)
+    }
+
+    /// Of the case's last receipt.
+    pub(super) fn verdict_of(&self, case: CaseId) -> Option<Arc<Verdict>> {
+        self.board.result(self.slot(case))?.verdict.clone()
     }
 
     /// `None` if the case has no `repeat`, or none that these params make sense of.

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use campaign_evidence::event_log::events_of;
 use campaign_evidence::events::Event;
 use campaign_evidence::foreign::book;
-use campaign_evidence::{Result, RunRecord, StoredRun, Summary, TrialReader, layout, sha256_hex};
+use campaign_evidence::{FullReceipt, Result, RunRecord, StoredRun, Summary, TrialReader, layout, sha256_hex};
 use campaign_protocol::{FileSource, Protocol, Selection};
 use serde_json::json;
 
 use super::compat::Scorer;
 use super::rounds::ScoredRounds;
+use crate::values::Verdict;
 
 /// The run's record, with what it lacks for `protocol` taken from the protocol's own text. A run of another tool
 /// has no record at all.
@@ -60,13 +61,39 @@ impl<'p> Scorer<'p> {
         if scorer.board.catalog_of(0).is_null() {
             scorer.set_catalog(run.catalog()?);
         }
-        if !protocol.golden_checks.is_empty()
+        if (!protocol.golden_checks.is_empty() || !protocol.models.is_empty())
             && run.has(layout::EVENTS)
             && let Some(Ok(Event::Opened(opening))) = events_of(run.dir())?.next()
         {
             scorer.board.folders = opening.folders;
+            scorer.board.replayed_from = opening.agents.and_then(|agents| agents.replayed_from);
         }
         Ok(scorer)
+    }
+
+    /// Adds the receipts of a run in their order. `take` hears of each trial and each receipt, with the path of the
+    /// receipt. It gets no verdict for a skipped case, or for the receipt that stands for all the trials of one.
+    #[doc(hidden)]
+    pub fn add_stored(
+        &mut self,
+        run: &StoredRun,
+        mut take: impl FnMut(&str, &FullReceipt, Option<&Verdict>),
+    ) -> Result<()> {
+        for (seq, path) in run.receipt_files()? {
+            let receipt = run.full_receipt(seq, &path)?;
+            let case = self.board.protocol.case_behind(&receipt.case);
+            if let Some(case) = case.filter(|_| receipt.trial().is_some()) {
+                for trial in TrialReader::open(run, &receipt.case)?.receipts() {
+                    let mut trial = trial?;
+                    let verdict = self.judge_trial(case, &mut trial);
+                    take(&path, &trial, verdict.as_deref());
+                }
+            }
+            self.add_fields(&receipt);
+            let verdict = case.filter(|_| receipt.trial().is_none()).and_then(|case| self.verdict_of(case));
+            take(&path, &receipt, verdict.as_deref());
+        }
+        Ok(())
     }
 }
 
@@ -86,18 +113,8 @@ fn score_receipts(protocol: &Protocol, run: &StoredRun, record: &RunRecord) -> R
     // Another tool may name a receipt's file otherwise than we would. By our name, the name that it has.
     let mut real_paths = HashMap::new();
     let is_foreign = run.is_foreign();
-    for (seq, path) in run.receipt_files()? {
-        let receipt = run.full_receipt(seq, &path)?;
-        if let Some(case) = protocol.case_behind(&receipt.case).filter(|_| receipt.trial().is_some()) {
-            for trial in TrialReader::open(run, &receipt.case)?.receipts() {
-                scorer.add_trial(case, &mut trial?);
-            }
-        }
-        scorer.add_fields(&receipt);
-        if is_foreign {
-            real_paths.insert(receipt.path(), path);
-        }
-    }
+    scorer
+        .add_stored(run, |path, receipt, _| real_paths.extend(is_foreign.then(|| (receipt.path(), path.to_owned()))))?;
     let mut summary = scorer.finish(run, record)?;
     let clauses = summary.gate_details.values_mut().flat_map(|gate| &mut gate.clauses);
     for path in clauses.flat_map(|clause| &mut clause.receipts) {

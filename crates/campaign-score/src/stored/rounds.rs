@@ -7,7 +7,7 @@ use campaign_expr::{EvalError, Expression};
 use campaign_protocol::{Protocol, Rounds};
 use serde_json::{Value, json};
 
-use crate::run::{Comparison, Round, RunFaults, draw_verdict, why_absent};
+use crate::run::{AgentFigures, Comparison, Round, RunFaults, draw_verdict, why_absent};
 
 const MAX_WARNINGS: usize = 100;
 const MAX_REASONS: usize = 20;
@@ -82,6 +82,9 @@ impl<'a> ScoredRounds<'a> {
         summary.gate_details.extend(self.faults(&comparison).into_gates());
         if let Value::Object(figures) = json!(self.figures(&comparison)) {
             summary.extra = figures;
+        }
+        if !self.protocol.models.is_empty() {
+            AgentFigures::of_rounds(comparison.arms.values().flatten().copied()).add_to(&mut summary.extra);
         }
         draw_verdict(&mut summary);
         summary

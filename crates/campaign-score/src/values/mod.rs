@@ -11,5 +11,5 @@ pub use bindings::Bindings;
 pub use case_store::CaseStore;
 pub use circumstances::{error_text, stderr_of};
 pub use series::Series;
-pub use verdict::{Standing, Tally, Verdict, met, unmet};
-pub use view::{field, view, view_of_steps};
+pub use verdict::{Standing, Tally, Verdict, met, pass_rate, unmet};
+pub use view::{field, view, view_of_calls, view_of_steps};

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use campaign_evidence::figures::{Rate, Timing, TrialFigures};
+use campaign_evidence::figures::{Timing, TrialFigures};
 use campaign_evidence::{Epoch, GateDetail, Receipt, Status, seconds};
 use campaign_expr::sample;
 use campaign_protocol::TrialPlan;
 use serde_json::Value;
 
-use super::verdict::{Tally, Verdict, unmet};
+use super::verdict::{Tally, Verdict, pass_rate, unmet};
 
 /// Something about the trial with the lowest number, whichever ended first.
 struct First<T>(Option<(u64, T)>);
@@ -41,7 +41,6 @@ pub struct Series {
 
 impl Series {
     pub const EVERY_TRIAL_IS_RUN: &str = "every trial is run";
-    pub const EVERY_TRIAL_IS_SENT: &str = "every trial is sent, and fits the catalog";
 
     pub fn new(plan: TrialPlan) -> Series {
         Series {
@@ -62,8 +61,7 @@ impl Series {
     /// Trials may come in any order.
     pub fn add(&mut self, trial: u64, receipt: &Receipt, verdict: &Arc<Verdict>) {
         self.count(receipt);
-        self.tally.met += verdict.tally.met;
-        self.tally.failed += verdict.tally.failed;
+        self.tally = self.tally.plus(Tally { count: 0, ..verdict.tally });
         self.is_unavailable |= verdict.is_unavailable;
         self.is_mistake |= verdict.is_mistake;
         if let Some(why) = &verdict.void {
@@ -89,7 +87,7 @@ impl Series {
         let mut status = Status::Passed;
         let mut void = self.void.0.as_ref().map(|(trial, why)| format!("in trial {trial}, {why}"));
         if let Some(why) = &void {
-            clauses.push(unmet(Series::EVERY_TRIAL_IS_SENT, why.clone()));
+            clauses.push(self.tally.void_clause(why.clone()));
             status = Status::Failed;
         }
         if self.ran != self.plan.count {
@@ -130,15 +128,19 @@ impl Series {
         self.latencies.len() as u64
     }
 
+    pub fn measured(&self) -> u64 {
+        self.ran - self.tally.unmeasured
+    }
+
     pub fn figures(&mut self) -> Option<TrialFigures> {
-        let rate = sample::wilson(self.tally.met as f64, self.ran as f64)?;
-        Some(TrialFigures {
+        (self.ran > 0).then(|| TrialFigures {
             count: self.plan.count,
             concurrency: self.plan.concurrency,
             warmup: self.plan.warmup,
             ran: self.ran,
             met: self.tally.met,
-            pass_rate: Rate { rate: rate.value, low: rate.low, high: rate.high },
+            unmeasured: self.tally.unmeasured,
+            pass_rate: pass_rate(self.tally.met, self.measured()),
             outcomes: self.outcomes.iter().map(|(outcome, count)| ((*outcome).to_owned(), *count)).collect(),
             timing: self.timing(),
         })

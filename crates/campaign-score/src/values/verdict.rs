@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use campaign_evidence::figures::Rate;
 use campaign_evidence::{ClauseDetail, GateDetail, Status};
+use campaign_expr::sample;
 use serde_json::Value;
 
 /// It does not yet allow for a `known_failure`.
@@ -29,6 +31,8 @@ pub struct Tally {
     pub met: u64,
     /// Unmet, and not merely blocked.
     pub failed: u64,
+    /// Unmet, and neither a hit nor a miss of a model. Only a case with an agent has any.
+    pub unmeasured: u64,
 }
 
 /// What an attempt did wrong that no later poll or rung makes good.
@@ -51,7 +55,7 @@ impl Verdict {
     pub fn of(gate: GateDetail) -> Verdict {
         let is = |status| u64::from(gate.status == status);
         Verdict {
-            tally: Tally { count: 1, met: is(Status::Passed), failed: is(Status::Failed) },
+            tally: Tally { count: 1, met: is(Status::Passed), failed: is(Status::Failed), unmeasured: 0 },
             gate,
             void: None,
             is_unavailable: false,
@@ -72,6 +76,11 @@ impl Verdict {
     }
 }
 
+/// With its 95% interval. `None` of no trials.
+pub fn pass_rate(met: u64, of: u64) -> Option<Rate> {
+    sample::wilson(met as f64, of as f64).map(|rate| Rate { rate: rate.value, low: rate.low, high: rate.high })
+}
+
 /// Whether `met` of `count` are a share of at least `rate`.
 fn is_enough(met: u64, count: u64, rate: f64) -> bool {
     met as f64 / count as f64 >= rate
@@ -86,9 +95,26 @@ pub fn unmet(check: impl Into<String>, why: String) -> ClauseDetail {
 }
 
 impl Tally {
+    pub fn plus(self, other: Tally) -> Tally {
+        Tally {
+            count: self.count + other.count,
+            met: self.met + other.met,
+            failed: self.failed + other.failed,
+            unmeasured: self.unmeasured + other.unmeasured,
+        }
+    }
+
+    /// The clause that a void trial leaves unmet.
+    pub fn void_clause(self, why: String) -> ClauseDetail {
+        unmet(
+            if self.unmeasured > 0 { "every trial is measured" } else { "every trial is sent, and fits the catalog" },
+            why,
+        )
+    }
+
     /// The clauses that hold it to a pass rate, and their status. `first_unmet` has the reasons of one trial.
     pub fn judge(self, rate: f64, first_unmet: impl Iterator<Item = ClauseDetail>) -> (Status, Vec<ClauseDetail>) {
-        let Tally { count, met: passes, failed } = self;
+        let Tally { count, met: passes, failed, unmeasured } = self;
         let demand = if rate == 1.0 {
             format!("all {count} trials are met")
         } else {
@@ -98,7 +124,14 @@ impl Tally {
             return (Status::Passed, vec![met(demand)]);
         }
         let is_only_blocked = is_enough(count.saturating_sub(failed), count, rate);
-        let clauses = [unmet(demand, format!("{passes} of {count} are"))].into_iter().chain(first_unmet).collect();
+        let share = match unmeasured {
+            0 => format!("{passes} of {count} are"),
+            _ => format!(
+                "{passes} of the {} that were measured are; {unmeasured} were not measured",
+                count.saturating_sub(unmeasured)
+            ),
+        };
+        let clauses = [unmet(demand, share)].into_iter().chain(first_unmet).collect();
         (if is_only_blocked { Status::Blocked } else { Status::Failed }, clauses)
     }
 }

@@ -15,6 +15,7 @@ pub fn view(receipt: &dyn ReceiptFields, shape: &Shape, rules: Rules) -> Value {
         let read = shape.field(name)?;
         let value = match name {
             Parts::STEPS => view_of_steps(receipt, read, rules)?.into(),
+            Parts::CALLS => view_of_calls(receipt, read, rules)?,
             // A first attempt has no earlier one, and that is no missing data.
             Parts::EARLIER if receipt.base().attempt == 1 => shape.named(name).map(|_| Value::Array(Vec::new()))?,
             Parts::EARLIER => view_of_list(&receipt.parts()?.earlier, read, rules)?,
@@ -32,6 +33,12 @@ pub fn view_of_steps(receipt: &dyn ReceiptFields, shape: &Shape, rules: Rules) -
     let member =
         |(name, step): (&String, &Arc<FullReceipt>)| Some((name.clone(), view(&**step, shape.field(name)?, rules)));
     Some(steps.iter().filter_map(member).collect())
+}
+
+/// `None` unless it is the receipt of an agent.
+pub fn view_of_calls(receipt: &dyn ReceiptFields, shape: &Shape, rules: Rules) -> Option<Value> {
+    let calls = &receipt.parts().filter(|_| receipt.base().is_agent())?.tool_calls;
+    Some(view_of_list(calls, shape, rules).unwrap_or(Value::Array(Vec::new())))
 }
 
 fn view_of_list(list: &[Arc<FullReceipt>], shape: &Shape, rules: Rules) -> Option<Value> {

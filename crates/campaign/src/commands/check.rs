@@ -49,7 +49,11 @@ pub fn check(
             exit = exit.max(Exit::unless(strict));
             console.complain(Style::Warn, "warning:", &format!("{}:{line}: {warning}", file.display()));
         }
-        for (host, server) in host.iter().flat_map(|host| loaded.protocol.servers().map(move |server| (host, server))) {
+        for (host, server) in host
+            .iter()
+            .filter(|_| !loaded.protocol.is_serverless)
+            .flat_map(|host| loaded.protocol.servers().map(move |server| (host, server)))
+        {
             let catalog = campaign_runner::live_catalog_of(loaded, server, &options, host)
                 .with_context(|| file.display().to_string());
             if let Some(signal) = host.interrupt.first_signal() {

@@ -36,6 +36,7 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
     match command {
         Command::Run(mut args) => {
             args.resume = args.resume.map(|run| zips.run(&run)).transpose()?;
+            args.replay_models = args.replay_models.map(|run| zips.run(&run)).transpose()?;
             run::run(&args, console)
         }
         Command::Check { protocols, live, strict, params, headers } => {
@@ -54,7 +55,8 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Scan { paths, json } => scan::scan(&zips.files(&paths)?, json.json, console),
         Command::Sign { run, key } => sealing::sign(refuse_zip(&run)?, &key, console),
         Command::List { folder, json } => list::list(&zips.tree(&folder)?, json.json, console),
-        Command::Show { run, case } => show::show(&zips.run(&run)?, case.as_deref(), console),
+        Command::Show { run, case: Some(case), requests: true } => show::requests(&zips.run(&run)?, &case, console),
+        Command::Show { run, case, .. } => show::show(&zips.run(&run)?, case.as_deref(), console),
         Command::Diff { a, b, ignore, json } => diff::diff([zips.run(&a)?, zips.run(&b)?], &ignore, json.json, console),
         Command::Report(args) => report::report(&zips.run(&args.run)?, &args, console),
         Command::Init(args) => init::init(&args, console),

@@ -30,6 +30,9 @@ pub fn run(args: &Run, console: &Arc<Console>) -> Result<Exit> {
     if args.resume.is_some() && loaded.len() > 1 {
         bail!("--resume goes on with one run, so give the one protocol that it ran");
     }
+    if args.replay_models.is_some() && loaded.len() > 1 {
+        bail!("--replay-models takes the replies of one run, so give the one protocol that it ran");
+    }
     let (index, count) = args.shard.unwrap_or((1, 1));
     let chosen = selectors::choose(args, &loaded)?;
     let all = files.into_iter().zip(loaded).zip(chosen);
@@ -131,10 +134,14 @@ fn run_one(
     let mut how = RoundOptions::default();
     how.jobs = args.jobs;
     how.resume.clone_from(&args.resume);
+    how.replay_models.clone_from(&args.replay_models);
+    how.replay_loosely = args.replay_loosely;
     let result = match interrupt.first_signal() {
         Some(_) => Err(Unable(format!("{} was not run, because of the signal", file.display())).into()),
         None => campaign_runner::run_experiment(loaded, options, &how, &host).map_err(anyhow::Error::from),
     };
+    // That takes its bars off the terminal.
+    drop(host);
     console.together(|| match &result {
         Err(error) => console.complain(Style::Bad, "error:", &error.to_string()),
         Ok(sealed) => {

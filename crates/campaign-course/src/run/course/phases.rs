@@ -44,7 +44,9 @@ impl<'p> Course<'p> {
             _ if has_entries => self.take_entry(),
             _ if self.tree.any_running(EVERY_CASE) => self.wait = Wait::EndOfCases(EVERY_CASE),
             Phase::StartingServices => return self.start_services(),
-            Phase::Preparing if self.may_start_servers() => self.phase = Phase::Approving(0, 0),
+            Phase::Preparing if !self.run.protocol.is_serverless && self.may_start_servers() => {
+                self.phase = Phase::Approving(0, 0)
+            }
             Phase::Preparing => self.phase = Phase::Starting,
             Phase::Approving(server, index) => self.approve_on_start(server, index),
             Phase::Starting if is_settled => self.enter(Phase::Setup, &block.setup),
@@ -69,7 +71,7 @@ impl<'p> Course<'p> {
         if goes_on && self.services.is_starting() {
             return false;
         }
-        match goes_on.then(|| self.services.start_next(self.run.protocol)).flatten() {
+        match goes_on.then(|| self.services.start_next(self.run.protocol, self.run.models.is_replay)).flatten() {
             Some(order) => self.run.order(order),
             None => self.enter(Phase::Preparing, &self.run.protocol.block.before_server),
         }
@@ -98,7 +100,8 @@ impl<'p> Course<'p> {
     }
 
     fn has_no_server(&self) -> bool {
-        matches!(self.phase, Phase::Setup | Phase::Cases)
+        !self.run.protocol.is_serverless
+            && matches!(self.phase, Phase::Setup | Phase::Cases)
             && self.run.servers.iter().all(|server| server.generation == 0)
     }
 

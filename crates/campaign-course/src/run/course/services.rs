@@ -29,10 +29,15 @@ impl Services {
     }
 
     /// `None` once all have been started.
-    pub fn start_next<'p>(&mut self, protocol: &'p Protocol) -> Option<Order<'p>> {
-        let (name, _) = protocol.services.get_index(self.states.len())?;
-        self.states.push(State::Starting);
-        Some(Order::StartService(name))
+    pub fn start_next<'p>(&mut self, protocol: &'p Protocol, replays_models: bool) -> Option<Order<'p>> {
+        for name in protocol.services.keys().skip(self.states.len()) {
+            if !(replays_models && protocol.services_of_models.contains(name)) {
+                self.states.push(State::Starting);
+                return Some(Order::StartService(name));
+            }
+            self.states.push(State::Gone);
+        }
+        None
     }
 
     /// `None` if none has been started. One that has gone may have left processes behind.

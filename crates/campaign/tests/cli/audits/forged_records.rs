@@ -12,6 +12,7 @@ use campaign_score::{ScoredRounds, read_facts};
 use campaign_verify::{Conclusion, State, Trust, audit_in_full, check_chains, discover};
 
 use super::forging::edits;
+use crate::agents::provider::{Provider, says};
 use crate::support::*;
 
 const EVENTS: &str = "run-events.jsonl";
@@ -114,7 +115,8 @@ fn gets_through(top: &Path, forge: impl Fn(&Path)) -> bool {
 }
 
 /// Each limit as `docs/auditing.md` words it, with the starts of the places that it covers.
-const LIMITS: [(&str, &[&str]); 9] = [
+const LIMITS: [(&str, &[&str]); 10] = [
+    ("what a model replied", &["replied/ending/response/"]),
     ("what an `exec` printed", &["returned/ending", "stderr/text", "stopped/", "ended/"]),
     ("Change times", &["seconds"]),
     ("its params, along with the calls", &["opened/approve"]),
@@ -189,6 +191,15 @@ fn each_edit_of_an_event_is_caught_or_is_a_stated_limit() {
     let rest = json!({"params": {"n": {"default": 1}}, "secrets": {"env": ["SECRET"]}, "cases": cases,
         "files": {"witness": "x"}, "artifacts": {"copy": {"from": "${{ run.dir }}/witness"}}});
     sandbox.run(&protocol(&[], rest), &["--campaign-id", "r"]).passed();
+    assert_eq!(unexplained(&sandbox.path("validation"), "experiment_t/r", None), BTreeSet::new());
+}
+
+#[test]
+fn each_edit_of_an_event_of_an_agent_is_caught_or_is_a_stated_limit() {
+    let (sandbox, provider) = (Sandbox::new(), Provider::obedient());
+    let case = json!({"for_each": ["row"], "agent": says(json!([{"calls": [["echo", {}]]}, {"text": "done"}])), "system": "${{ item }}", "user": {"when": "turns < 3", "say": "More."}});
+    let protocol = merged(provider.of_case("openai-chat", case), &json!({"budget": {"tokens": 9000}}));
+    sandbox.run(&protocol, &["--campaign-id", "r"]).passed();
     assert_eq!(unexplained(&sandbox.path("validation"), "experiment_t/r", None), BTreeSet::new());
 }
 

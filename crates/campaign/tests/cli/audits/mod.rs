@@ -4,7 +4,7 @@ mod auditing;
 mod chain;
 mod copies;
 mod credentials;
-mod forged_records;
+pub mod forged_records;
 mod forging;
 mod other_tools;
 mod reference;

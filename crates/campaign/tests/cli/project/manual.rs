@@ -79,6 +79,16 @@ fn every_key_is_read() {
         "param" | "file" => json!({format!("{record}s"): {"a": keys}}),
         "artifact" => json!({"artifacts": {"a": merged(json!({"from": "x"}), &keys)}}),
         "service" => json!({"services": {"a": merged(json!({"command": "x"}), &keys)}}),
+        "model" => json!({"models": {"a": merged(json!({"url": "http://x", "model": "m"}), &keys)}}),
+        "budget" => json!({"budget": keys}),
+        "scripted_user" | "played_user" | "discover" => {
+            let agent = match record {
+                "discover" => json!({record: keys}),
+                "played_user" => json!({"user": keys}),
+                _ => json!({"user": merged(json!({"when": "true"}), &keys)}),
+            };
+            json!({"cases": [merged(json!({"name": "a", "agent": "Hi"}), &agent)]})
+        }
         "gate" => json!({"gates": {"a": merged(json!({"check": "true"}), &keys)}}),
         "approval" => json!({"approvals": [merged(json!({"tool": "t"}), &keys)]}),
         "step" => json!({"teardown": [merged(json!({"sleep": 1}), &keys)]}),

@@ -1,13 +1,22 @@
 //! Seeded random protocols that mix every feature. Whatever they do, the run must verify and `score` must agree.
 
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::agents::provider::{Provider, says};
 use crate::support::*;
 
 const TOOLS: &str =
     r#"[{"name": "echo", "inputSchema": {"properties": {"v": {}}}, "outputSchema": {"type": "object"}}]"#;
+
+pub fn models() -> Value {
+    static PROVIDER: LazyLock<Provider> = LazyLock::new(Provider::obedient);
+    let model = |api| merged(PROVIDER.model(api), &json!({"timeout": 0.1, "retries": 1}));
+    json!({"main": model("openai-responses"), "other": model("anthropic")})
+}
 
 /// The part of a case that says what it does.
 pub fn actions() -> Vec<Value> {
@@ -60,6 +69,11 @@ pub fn actions() -> Vec<Value> {
         json!({"exec": ["sleep", "5"], "timeout": 0.02}),
         json!({"exec": ["no-such-program"]}),
         json!({"ask": "Well?"}),
+        json!({"agent": says(json!([{"calls": [["echo", {"v": 1}], ["echo", "{"], ["nosuch", {}]]}, {"text": "done"}])), "system": "${{ env.SECRET }}", "expect": "size(calls) == 3"}),
+        json!({"agent": "${{ cases.first.payload.value }}", "model": "other", "answer_schema": {"type": "object"}, "tools": [], "repeat": {"count": 3, "concurrency": 2, "warmup": 1}}),
+        json!({"agent": says(json!([{"calls": [["discover_tools", {"need": "a"}], ["echo", {}]]}, {"text": "done"}])), "discover": {"model": "main"}, "for_each": [1, 2], "user": {"when": "turns < 3", "say": "${{ item }}"}}),
+        json!({"agent": says(json!([{"calls": [["echo", {}]]}, {"status": 503}])), "model": "other"}),
+        json!({"agent": says(json!([{"status": 0}])), "user": {"until": "bye"}}),
     ]
 }
 
@@ -85,8 +99,9 @@ fn steps(prefix: &'static str, count: std::ops::Range<usize>) -> impl Strategy<V
         let mut steps = Vec::new();
         for (number, (action, options, next)) in parts.into_iter().enumerate() {
             let name = format!("{prefix}{number}");
-            let options =
-                if action["for_each"].is_string() && options["background"] == true { json!({}) } else { options };
+            let is_unfit = action["for_each"].is_string() && options["background"] == true
+                || action["agent"].is_string() && options["requires"].is_object();
+            let options = if is_unfit { json!({}) } else { options };
             steps.push(merged(merged(json!({"name": name}), &action), &options));
             match next {
                 0 => steps.push(json!({"restart": true})),
@@ -153,6 +168,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
         json!({"max_workspace_bytes": 8, "files": {"workspace/large": "more than eight bytes"},
                "setup": [{"name": "s", "tool": "echo", "for_each": vec![0; 100]}]}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
+        json!({"budget": {"tokens": 2000}}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
     ]);
@@ -160,7 +176,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
     (flags, reach, 0..3, extras, steps("c", 1..8), steps("t", 0..3)).prop_map(|(flags, reach, restarts, extras, mut cases, teardown)| {
         cases.insert(0, json!({"name": "first", "tool": "env", "arguments": {"name": "SECRET"}}));
         let base = json!({
-            "params": {"word": {"default": "word"}},
+            "params": {"word": {"default": "word"}}, "models": models(),
             "secrets": {"env": ["SECRET"]},
             "defaults": {"timeout": 1},
             "server": {"restarts": restarts, "startup_timeout": 3, "max_message_bytes": 8000, "roots": ["."], "on_start": [{"tool": "hello"}]},

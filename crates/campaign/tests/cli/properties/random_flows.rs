@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use rustix::process::Signal;
 
-use super::random::{actions, any_stop, check_run};
+use super::random::{actions, any_stop, check_run, models};
+use crate::agents::provider::says;
 use crate::support::*;
 
 /// The keys that each put a node around the steps of a flow.
@@ -27,7 +28,7 @@ fn whole(format: u8, mut cases: Vec<Value>) -> Value {
     cases.insert(0, json!({"name": "first", "tool": "env", "arguments": {"name": "SECRET"}}));
     let service = json!({"command": testserver(), "args": ["--http", "${{ services.db.port }}"]});
     let rest = json!({
-        "format_version": format, "params": {"word": {"default": "word"}}, "secrets": {"env": ["SECRET"]}, "services": {"db": service},
+        "format_version": format, "params": {"word": {"default": "word"}}, "secrets": {"env": ["SECRET"]}, "services": {"db": service}, "models": models(),
         "defaults": {"timeout": 1, "expect": "latency_seconds < 30.0"}, "server": {"max_message_bytes": 8000, "roots": ["."]}, "cases": cases,
         "measures": {"rates": "rows.map(name, rows[name].map(r, r.rate))"},
     });
@@ -37,12 +38,16 @@ fn whole(format: u8, mut cases: Vec<Value>) -> Value {
 #[test]
 fn every_pair_of_nodes_verifies_however_it_ends() {
     let ladder = json!({"name": "rungs", "tool": "later", "arguments": {"seconds": 0.002}, "escalate": [{"when": "true", "arguments": {"v": "${{ env.SECRET }}"}}]});
+    let agent = json!({"name": "agent", "agent": says(json!([{"calls": [["echo", {}]]}, {"text": "done"}]))});
     let reads = json!({"name": "clean", "tool": "echo", "arguments": {"v": "${{ steps.inner.payload }}"}});
     for (position, outer) in wrappers().iter().enumerate() {
         let pair = |(number, inner): (usize, &Value)| {
             // A call takes the same keys as a flow.
-            let inner =
-                vec![around(inner, "flow", vec![ladder.clone()], vec![echo("tidy")]), merged(ladder.clone(), inner)];
+            let inner = vec![
+                around(inner, "flow", vec![ladder.clone()], vec![echo("tidy")]),
+                merged(ladder.clone(), inner),
+                merged(agent.clone(), inner),
+            ];
             around(
                 outer,
                 &format!("c{number}"),

@@ -2,5 +2,6 @@
 
 mod clients;
 mod http;
+mod models;
 mod outside_tools;
 mod servers;

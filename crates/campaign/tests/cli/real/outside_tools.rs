@@ -179,3 +179,13 @@ fn the_charts_are_drawn_in_chromium() {
     assert_eq!((&seen["charts"], &seen["problems"], &seen["pwned"]), (&json!(8), &json!([]), &json!(false)));
     assert_eq!(seen["filtered"], json!(["y/2 a, trial 50"]));
 }
+
+#[test]
+#[ignore = "needs Chromium, unshare and scripts/install-servers"]
+fn the_viewer_shows_a_thousand_conversations_as_text_and_filters_the_unmet() {
+    let sandbox = Sandbox::new();
+    let seen = in_chromium(&sandbox, &crate::agents::reading::judged_run(&sandbox, 1000), "task_7");
+    assert_eq!((&seen["problems"], &seen["pwned"], &seen["scripts"]), (&json!([]), &json!(false), &json!(1)));
+    let expected = json!({"rows": 200, "unmet": 100, "speakers": ["user", "assistant", "assistant", "user", "assistant"], "showsImage": true});
+    assert_eq!(seen["conversations"], expected);
+}

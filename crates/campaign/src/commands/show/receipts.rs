@@ -1,13 +1,14 @@
-//! `show`: what happened in a run, or in one of its cases.
+//! The receipts of a run, or those of one of its cases.
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use campaign_evidence::{FullReceipt, Receipt, StoredRun, Summary, layout};
+use anyhow::{Context, Result, bail};
+use campaign_evidence::{FullReceipt, Receipt, StoredRun, Summary, TrialReader, layout};
 use campaign_json::{did_you_mean, shorten};
 use campaign_report::{describe_server, describe_step_notes, describe_step_verdict, duration};
 use serde_json::{Value, json};
 
+use super::agents::{print_conversation, refuse_rounds};
 use crate::console::{Console, Span, Stream, Style};
 use crate::exit::Exit;
 use crate::progress::outcome_style;
@@ -19,13 +20,22 @@ pub fn show(path: &Path, case: Option<&str>, console: &Console) -> Result<Exit> 
     let run = StoredRun::open(path)?;
     let read = |(seq, path): (u64, String)| Ok(console.pass().record(run.full_receipt(seq, &path)?).into_inner());
     let receipts = run.receipt_files()?.into_iter().map(read);
-    if let Some(case) = case.filter(|_| run.has_rounds()) {
-        bail!("each round has its own case `{case}`; name one, as in {}/arms/ARM/1", run.path().display());
-    }
     if let Some(case) = case {
-        return show_case(&run, case, receipts, console);
+        refuse_rounds(&run, case)?;
+        let Some((name, rest)) = case.split_once('#') else { return show_case(&run, case, receipts, console) };
+        let (number, steps) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+        let mut trials =
+            TrialReader::open(&run, name).with_context(|| format!("the run has no trials of a case `{name}`"))?;
+        let number = number.parse().ok().filter(|number| (1..=trials.lines()).contains(number));
+        let number = number.with_context(|| format!("the case {name} has the trials 1 to {}", trials.lines()))?;
+        let trial = FullReceipt::from_json(trials.json(number)?, 0).map_err(anyhow::Error::msg)?;
+        return show_case(
+            &run,
+            &format!("{name}{steps}"),
+            [Ok(console.pass().record(trial).into_inner())].into_iter(),
+            console,
+        );
     }
-
     console
         .out(&[Style::Bold.of(run.path().display()), Style::Dim.of(format!("  {}", describe_server(&run.catalog()?)))]);
     let mut rows = Vec::new();
@@ -129,7 +139,9 @@ fn show_case(
         }
         for (path, part) in &shown {
             console.table(&[if path.is_empty() { receipt_row(part) } else { step_row(path, part) }]);
-            if !part.is_flow() {
+            if part.is_agent() {
+                print_conversation(part, console);
+            } else if part.is_call() {
                 print_values(part, console);
             }
         }

@@ -1,29 +1,28 @@
 //! One HTML file that loads nothing. The template escapes all text, and its policy lets only our own script run.
 
-use std::io::Read;
-
 use askama::Template;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use campaign_evidence::{ClauseDetail, FullReceipt, Receipt, Result, Status, StoredRun, Summary, layout, list_entries};
+use campaign_evidence::{ClauseDetail, FullReceipt, Receipt, Result, Status, StoredRun, Summary, layout};
 use campaign_json::shorten;
 use campaign_redact::Pass;
 use campaign_verify::{Audit, Conclusion};
 
+use super::images::Images;
+use super::viewer::Viewer;
 use crate::charts::{Chart, arm_charts, latency_charts};
 use crate::describe::{describe_server, describe_step_notes, describe_step_verdict, duration};
 use crate::tables::{Table, tables};
 use chrono::DateTime;
 use sha2::{Digest, Sha256};
 
-const SCRIPT: &str = include_str!("../templates/report.js");
-const STYLE: &str = include_str!("../templates/report.css");
+const SCRIPT: &str = include_str!("../../templates/report.js");
+const STYLE: &str = include_str!("../../templates/report.css");
 /// Rows past this many are in the page but hidden, which costs the browser no layout. The script has the same number.
 const PAGE: usize = 200;
 /// Of one flow. The rest are in the flow's own receipt.
 const MAX_STEPS: usize = 100;
 const RECEIPT_BYTES: usize = 24 << 20;
-const IMAGE_BYTES: usize = 24 << 20;
 
 struct Row {
     receipt_path: String,
@@ -68,60 +67,8 @@ struct Page<'a> {
     rows: Vec<Row>,
     duration: String,
     images: Images,
+    viewer: Viewer,
     script_hash: String,
-}
-
-#[derive(Default)]
-struct Images {
-    /// Captions and data URLs.
-    shown: Vec<(String, String)>,
-    bytes: usize,
-    left_out: usize,
-}
-
-impl Images {
-    /// Takes raster images only, known by their content: SVG can hold scripts.
-    fn add(&mut self, caption: &str, bytes: &[u8]) {
-        let kind = match bytes {
-            [0x89, b'P', b'N', b'G', ..] => "png",
-            [0xff, 0xd8, 0xff, ..] => "jpeg",
-            [b'G', b'I', b'F', b'8', ..] => "gif",
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-            _ => return,
-        };
-        if self.bytes + bytes.len() > IMAGE_BYTES || self.shown.len() >= PAGE {
-            self.left_out += 1;
-            return;
-        }
-        self.bytes += bytes.len();
-        self.shown.push((caption.to_owned(), format!("data:image/{kind};base64,{}", STANDARD.encode(bytes))));
-    }
-
-    fn add_from_receipt(&mut self, receipt: &Receipt, path: &str) {
-        let blocks =
-            receipt.result["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "image");
-        blocks
-            .filter_map(|block| STANDARD.decode(block["data"].as_str()?).ok())
-            .for_each(|bytes| self.add(path, &bytes));
-    }
-
-    fn add_from_folder(&mut self, run: &StoredRun) -> Result<()> {
-        let is_image = |path: &str| {
-            [".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending))
-        };
-        for (path, _) in list_entries(run.dir(), "")?.iter().filter(|(path, _)| is_image(path)) {
-            let mut bytes = Vec::new();
-            if run
-                .dir()
-                .open_file(path)
-                .and_then(|file| file.take(IMAGE_BYTES as u64 + 1).read_to_end(&mut bytes))
-                .is_ok()
-            {
-                self.add(path, &bytes);
-            }
-        }
-        Ok(())
-    }
 }
 
 /// The case of the receipt at `path`, with its round and its trial if it has them.
@@ -156,7 +103,10 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         let text = shorten(&campaign_json::indented(&json), share).into_owned();
         let case = describe_case(&path, &json);
         let Ok(receipt) = FullReceipt::from_json(json, seq) else { continue };
-        receipt.calls().into_iter().for_each(|call| images.add_from_receipt(call, &path));
+        // The viewer has the images of agents.
+        if receipt.agents().is_empty() {
+            receipt.calls().into_iter().for_each(|call| images.add_from_receipt(call, &path));
+        }
         let steps = receipt.all_steps();
         let row = Row::of(&receipt, path.clone(), case.clone(), text, clock);
         clock = row.start + row.length;
@@ -194,6 +144,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         rows,
         duration: duration(span.max(of_trials)),
         images,
+        viewer: Viewer::of(run, pass),
         script_hash: STANDARD.encode(Sha256::digest(SCRIPT)),
     };
     page.render().map(|html| crate::inert::markup(&html)).map_err(|error| run.invalid("", error))
