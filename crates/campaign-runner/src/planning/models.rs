@@ -85,8 +85,8 @@ fn endpoint(
 ) -> Result<Endpoint, PlanError> {
     let place = |key: &str| format!("models.{name}.{key}");
     // Null is no key, so that one protocol can serve a hosted model and a local one.
-let read_key = |key: &Value| (!key.is_null()).then(|| settings::name(key)).transpose();
-let key = templates.read_if_given(&place("key"), &model.key, read_key)?.flatten().map(|key| key.trim().to_owned());
+    let read_key = |key: &Value| (!key.is_null()).then(|| settings::name(key)).transpose();
+    let key = templates.read_if_given(&place("key"), &model.key, read_key)?.flatten().map(|key| key.trim().to_owned());
     // The loader has refused a literal key, unless `secrets.allow` calls it harmless.
     if model.key.as_ref().and_then(Template::literal).is_none() {
         declare(&place("key"), &key.clone().into(), secrets)?;
