@@ -1,9 +1,13 @@
-"""Prints seeded samples with SciPy's statistics of them, as JSON, for a test to hold ours against."""
+"""Prints seeded samples with SciPy's and statsmodels' statistics of them, as JSON, for a test to hold ours against."""
 
 import json
+import math
 
 import numpy as np
 from scipy import stats  # type: ignore[import-untyped]
+from statsmodels.stats.contingency_tables import mcnemar  # type: ignore[import-untyped]
+from statsmodels.stats.multitest import multipletests  # type: ignore[import-untyped]
+from statsmodels.stats.proportion import confint_proportions_2indep  # type: ignore[import-untyped]
 
 random = np.random.default_rng(1)
 rows = []
@@ -26,4 +30,35 @@ for size in [2, 2, 3, 5, 10, 30, 200, 2000] * 8 + [50_000]:
         "mean_diff(a, b).p": welch.pvalue,
     }
     rows.append({"a": a.tolist(), "b": b.tolist(), "percent": percent, "successes": successes, "expected": expected})
+
+for size in [1, 2, 3, 5, 10, 30, 200, 3000] * 9 + [20_000]:
+    hits = random.random(size) < random.choice([0, 0.1, 0.5, 1])
+    others = hits ^ (random.random(size) < random.choice([0, 0.05, 0.5]))
+    a = random.lognormal(0, 1, size)
+    b = a + random.choice([0, 1]) * random.normal(random.choice([0, 0.3]), 1, size)
+    k1, n2 = int(hits.sum()), int(random.integers(1, 2 * size + 1))
+    k2, k = int(random.choice([0, n2, int(random.integers(n2))])), int(random.integers(1, min(size, 20) + 2))
+    percent = random.choice([50, 95, 99, random.uniform(1, 99)])
+    p_values = random.random(min(size, 6)) ** 3
+    paired = stats.ttest_rel(a, b)
+    low, high = confint_proportions_2indep(k1, size, k2, n2, method="newcomb")
+    quantile = stats.quantile_test(a, p=percent / 100).confidence_interval()
+    has_ends = math.isfinite(quantile.low + quantile.high)
+    expected = {
+        "mcnemar(hits, others).p": mcnemar([[0, sum(hits & ~others)], [sum(others & ~hits), 0]]).pvalue,
+        "mcnemar(hits, others).diff": hits.mean() - others.mean(),
+        "paired_diff(a, b).p": paired.pvalue,
+        "paired_diff(a, b).low": paired.confidence_interval().low if np.any(a != b) else math.nan,
+        "rate_diff(k1, size(a), k2, n2).p": stats.fisher_exact([[k1, size - k1], [k2, n2 - k2]]).pvalue,
+        "rate_diff(k1, size(a), k2, n2).low": low,
+        "rate_diff(k1, size(a), k2, n2).high": high,
+        "pass_any(k, k1, size(a))": stats.hypergeom.sf(0, size, k1, k),
+        "pass_all(k, k1, size(a))": stats.hypergeom.pmf(k, size, k1, k),
+        "percentile_interval(a, percent).low": quantile.low if has_ends else math.nan,
+        "percentile_interval(a, percent).high": quantile.high if has_ends else math.nan,
+    } | {f"holm(p_values)[{n}]": p for n, p in enumerate(multipletests(p_values, method="holm")[1])}
+    lists = {"a": a, "b": b, "hits": hits, "others": others, "p_values": p_values}
+    numbers = {"k1": k1, "k2": k2, "n2": n2, "k": k, "percent": percent}
+    known = {source: None if math.isnan(value) else float(value) for source, value in expected.items()}
+    rows.append({name: values.tolist() for name, values in lists.items()} | numbers | {"expected": known})
 print(json.dumps(rows))

@@ -132,6 +132,23 @@ def http(work: Path) -> None:
             server.terminate()
 
 
+def rate(work: Path) -> None:
+    case: Case = {
+        "name": "echo",
+        "tool": "echo",
+        "arguments": {"text": "hello ${{ trial }}"},
+        "expect": "text == 'hello ' + string(trial)",
+        "repeat": {"count": 50_000, "rate": 5000},
+    }
+    ours = campaign("campaign", [case], 1, work)
+    compare("5,000 calls a second for 10 seconds", [ours], 1, work)
+    argv = [tempfile.mkdtemp(dir=work) if word == "OUT" else word for word in ours.argv]
+    for _ in range(3):
+        pace = json.loads(subprocess.check_output([*argv, "--json", "--quiet"]))["trials"]["echo"]["rate"]
+        late = ", ".join(f"{key} {pace[f'wait_{key}'] * 1000:.2f} ms" for key in ("p50", "p99", "max"))
+        print(f"  reached {pace['reached']:.1f} a second; left late by {late}")
+
+
 def conversations(count: int, url: str, work: Path) -> Contender:
     case = {
         "name": "task",
@@ -286,7 +303,7 @@ def scan(work: Path) -> None:
 
 GROUPS: dict[str, Callable[[Path], None]] = {
     group.__name__: group
-    for group in (peers, calls, flows, agents, http, record, lookups, scale, replies, hashing, scan)
+    for group in (peers, calls, flows, rate, agents, http, record, lookups, scale, replies, hashing, scan)
 }
 
 

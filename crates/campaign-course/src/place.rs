@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
+use std::time::Duration;
 
 use campaign_evidence::{Outcome, ReceiptFields};
 use campaign_expr::Expression;
@@ -19,6 +20,13 @@ pub enum Iteration {
     Single,
     WarmUp(u64),
     Trial(u64),
+}
+
+#[derive(Clone, Copy)]
+pub enum Departure {
+    Due(Duration),
+    /// By so many seconds. That is known once its first attempt has ended.
+    Late(f64),
 }
 
 /// A node hands each child a copy, with what it has bound.
@@ -43,6 +51,10 @@ pub struct Place<'p> {
     pub standing: Standing,
     /// An earlier trial has met the case's `requires`.
     pub is_past_requirements: bool,
+    /// Of a trial at a fixed rate.
+    pub departure: Option<Departure>,
+    /// It is in such a trial, at any depth.
+    pub is_on_schedule: bool,
     /// It is in a `finally`, at any depth.
     pub is_cleanup: bool,
 }
@@ -73,6 +85,8 @@ impl<'p> Place<'p> {
             standing: Standing::default(),
             is_past_requirements: false,
             is_cleanup: false,
+            departure: None,
+            is_on_schedule: false,
         }
     }
 
@@ -87,6 +101,7 @@ impl<'p> Place<'p> {
             flow: Some(Rc::new(flow)),
             bindings: self.bindings.clone(),
             is_cleanup: self.is_cleanup,
+            is_on_schedule: self.is_on_schedule,
             ..Place::of_case(self.case, self.root)
         }
     }

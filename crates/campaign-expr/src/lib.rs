@@ -18,7 +18,7 @@ pub use expression::Expression;
 #[doc(hidden)]
 pub use functions::regexes::{WordBoundary, with_ascii_classes};
 #[doc(hidden)]
-pub use functions::sample;
+pub use functions::{counts, sample};
 pub use rules::Rules;
 pub use scope::{EvalError, Scope};
 pub use syntax::compile::Compiler;

@@ -156,6 +156,18 @@ pub struct Requires {
     pub programs: Vec<String>,
 }
 
+impl Requires {
+    /// How messages name each of `variables` and `programs`.
+    #[doc(hidden)]
+    pub fn describe<'n>(
+        variables: impl IntoIterator<Item = &'n String>,
+        programs: impl IntoIterator<Item = &'n String>,
+    ) -> Vec<String> {
+        let variables = variables.into_iter().map(|name| format!("the variable {name}"));
+        variables.chain(programs.into_iter().map(|name| format!("the program {name}"))).collect()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Rung {
     pub when: Expression,
@@ -223,6 +235,11 @@ impl CaseDef {
     /// Whether it, or one of its steps, is an agent.
     pub fn has_agent(&self) -> bool {
         self.agent().is_some() || self.flow().is_some_and(|flow| flow.cases.iter().any(|step| step.def.has_agent()))
+    }
+
+    /// Whether its rows and trials are counted together, as tasks.
+    pub fn is_of_tasks(&self) -> bool {
+        self.pools_rows() || self.has_agent()
     }
 
     pub fn action(&self) -> Option<Action> {

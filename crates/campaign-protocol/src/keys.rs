@@ -82,6 +82,7 @@ records! {
         ("startup_timeout", "number|template", "Seconds for the server to come up; 60 by default."),
         ("restarts", "integer|template", "How often a dead server is started again; 3 by default."),
         ("max_message_bytes", "integer|template", "The longest reply; 64 MiB by default."),
+        ("requires", "requires", "`env` and `programs`. If one is missing, it is not started, and its cases are `unsupported`."),
         ("lenient", "boolean", "Whether replies that break a schema, and crashes between calls, are only warned of."),
         ("on_start", "[call]", "Calls to make after each start."),
         ("roots", "[string|object]|template", "Paths or URIs that answer `roots/list`."),
@@ -202,7 +203,8 @@ records! {
     ]
     REPEAT "repeat" [
         ("count", "!integer|template", "How many trials are counted."),
-        ("concurrency", "integer|template", "How many trials are in flight; 1 by default."),
+        ("concurrency", "integer|template", "How many trials are in flight; 1 by default, and with `rate` at most 1,000."),
+        ("rate", "number|template", "Trials begun each second on a fixed schedule, whether or not earlier ones have ended."),
         ("warmup", "integer|template", "Calls that come first and are not judged; none by default."),
         ("min_pass_rate", "number|template", "The share of the trials that must be met; 1 by default."),
     ]

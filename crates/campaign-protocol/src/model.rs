@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use crate::agents::{Budget, Model};
-use crate::cases::{Block, Call, CaseId, NamedCase, ServerId, split_row_name};
+use crate::cases::{Block, Call, CaseId, NamedCase, Requires, ServerId, split_row_name};
 use crate::compat::{Case, MoreOptions, Step};
 use crate::golden::{GoldenCheck, GoldenFile};
 use crate::row_files::RowFile;
@@ -84,6 +84,8 @@ pub struct Protocol {
     /// By the path of the case or step.
     pub(crate) row_files: IndexMap<String, RowFile>,
     pub(crate) has_flows: bool,
+    /// Among its own cases.
+    pub(crate) has_pooled_rows: bool,
     pub(crate) cases_with_rows: IndexMap<String, Range<CaseId>>,
     pub(crate) max_workspace_bytes: Option<u64>,
     pub(crate) has_trials: bool,
@@ -259,6 +261,17 @@ impl Protocol {
     }
 
     #[doc(hidden)]
+    pub fn cases_with_rows(&self) -> impl Iterator<Item = &str> {
+        self.cases_with_rows.keys().map(String::as_str)
+    }
+
+    /// Whether its summary counts tasks: it has models, or rows that share a gate.
+    #[doc(hidden)]
+    pub fn has_tasks(&self) -> bool {
+        !self.models.is_empty() || self.has_pooled_rows
+    }
+
+    #[doc(hidden)]
     pub fn features(&self) -> Vec<Feature> {
         let used = [
             (Feature::Flows, self.has_flows),
@@ -316,6 +329,8 @@ pub struct ServerSpec {
     pub capabilities: Option<Template>,
     pub env_file: Option<Template>,
     pub is_lenient: bool,
+    /// Its `env` and `programs`. Without them it is not started.
+    pub requires: Requires,
     /// Its key in `servers`.
     pub name: Option<String>,
     pub url: Option<Template>,

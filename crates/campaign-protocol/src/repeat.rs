@@ -15,6 +15,7 @@ pub struct Repeat {
     pub concurrency: Option<Template>,
     pub warmup: Option<Template>,
     pub min_pass_rate: Option<Template>,
+    pub rate: Option<Template>,
 }
 
 /// A [`Repeat`] for given params.
@@ -25,6 +26,8 @@ pub struct TrialPlan {
     pub concurrency: u64,
     pub warmup: u64,
     pub min_pass_rate: f64,
+    /// How many trials begin each second, if they keep to a schedule.
+    pub rate: Option<f64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,9 +40,12 @@ pub struct RepeatError {
 impl Repeat {
     pub fn plan(&self, params: &Value) -> Result<TrialPlan, RepeatError> {
         let scope = json!({"params": params});
+        let per_second = read("repeat.rate", &self.rate, &scope, per_second)?.flatten();
+        let at_once = if per_second.is_some() { MAX_CONCURRENCY } else { 1 };
         Ok(TrialPlan {
+            rate: per_second,
             count: read("repeat.count", &self.count, &scope, count)?.unwrap_or(1),
-            concurrency: read("repeat.concurrency", &self.concurrency, &scope, concurrency)?.unwrap_or(1),
+            concurrency: read("repeat.concurrency", &self.concurrency, &scope, concurrency)?.unwrap_or(at_once),
             warmup: read("repeat.warmup", &self.warmup, &scope, warmup)?.unwrap_or(0),
             min_pass_rate: read("repeat.min_pass_rate", &self.min_pass_rate, &scope, rate)?.unwrap_or(1.0),
         })
@@ -95,6 +101,16 @@ pub(crate) fn concurrency(value: &Value) -> Checked<u64> {
 
 pub(crate) fn warmup(value: &Value) -> Checked<u64> {
     at_most(settings::count(value)?, MAX_CALLS)
+}
+
+/// Null is no schedule, so that an arm can do without.
+pub(crate) fn per_second(value: &Value) -> Checked<Option<f64>> {
+    let rate = value.as_f64().filter(|rate| (0.001..=1e6).contains(rate));
+    if rate.is_some() || value.is_null() {
+        Ok(rate)
+    } else {
+        Err("must be a number of trials a second, from 0.001 to 1,000,000".to_owned())
+    }
 }
 
 pub(crate) fn rate(value: &Value) -> Checked<f64> {

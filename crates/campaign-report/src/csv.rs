@@ -1,16 +1,19 @@
 //! One row for each round, or else for each trial, or else for each receipt.
 
 use campaign_evidence::figures::RoundFigures;
-use campaign_evidence::{FullReceipt, Result, StoredRun, Summary, TrialReader};
+use campaign_evidence::{FullReceipt, Result, StoredRun, Summary, TrialReader, layout};
 use campaign_json::{plain, shorten};
 use campaign_redact::Pass;
 use csv::{QuoteStyle, Writer, WriterBuilder};
 use serde_json::{Value, json};
 
 use crate::quantity::quantities;
+use crate::tasks::for_each_task;
 
 /// Far below what a spreadsheet's cell holds. The run has the whole payload.
 const MAX_PAYLOAD_CHARS: usize = 1000;
+const CALL_COLUMNS: [&str; 9] =
+    ["case", "trial", "met", "outcome", "started_at", "latency_seconds", "server_generation", "error", "payload"];
 
 /// A spreadsheet takes a cell for a formula, a number or a date by its look. After an apostrophe it is text.
 fn text(text: &str) -> String {
@@ -31,12 +34,68 @@ fn cell(value: &Value) -> String {
 
 /// `pass` redacts receipts before they are cut short, since a run from elsewhere may hold credentials.
 pub fn csv(run: &StoredRun, summary: &Summary, pass: Pass<'_>) -> Result<String> {
-    // Every text is quoted, so that no other separator, such as a semicolon, can split one.
-    let mut table = WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let mut table = new_table();
     match summary.round_figures() {
         Some(figures) => write_rounds(&mut table, &figures).map_err(|error| run.invalid("", error))?,
         None => write_calls(&mut table, run, summary, pass)?,
     }
+    into_text(table, run)
+}
+
+/// Every trial of every arm, round and row. A case without `repeat` is one trial.
+pub fn csv_by_trial(run: &StoredRun, pass: Pass<'_>) -> Result<String> {
+    let protocol = campaign_protocol::load::stored(run).map_err(|why| run.invalid(layout::PROTOCOL, why))?;
+    let mut table = new_table();
+    let own = ["arm", "round", "row", "measured", "wait_seconds", "turns", "input_tokens", "output_tokens", "cost"];
+    let mut written = table.write_record(own[..3].iter().chain(&CALL_COLUMNS).chain(&own[3..]));
+    for_each_task(run, &protocol, |task| {
+        let receipt = pass.record(task.receipt.clone());
+        let def = protocol.case_behind(&receipt.case).map(|case| &protocol.case(case).def);
+        let case = def.and_then(|def| def.for_each.as_ref()).map_or(&receipt.case, |rows| &rows.name);
+        let row = receipt.case.strip_prefix(case.as_str()).and_then(|rest| rest.strip_prefix('_'));
+        let place = [json!(task.round.map(|id| &id.arm)), json!(task.round.map(|id| id.round)), json!(row)];
+        let is_measured = task.verdict.tally.unmeasured == 0 && receipt.outcome.was_sent();
+        let mut call = row_of(&receipt);
+        call[..3].clone_from_slice(
+            &[json!(case), json!(receipt.trial().unwrap_or(1)), json!(is_measured.then(|| task.verdict.is_met()))]
+                .each_ref()
+                .map(cell),
+        );
+        let agents = receipt.agents();
+        let total = |field: &str, member: &str| {
+            agents
+                .iter()
+                .map(|agent| agent.added.get(field)?.pointer(member)?.as_f64())
+                .sum::<Option<f64>>()
+                .filter(|_| !agents.is_empty())
+        };
+        let effort = [
+            (FullReceipt::TURNS, ""),
+            (FullReceipt::USAGE, "/input"),
+            (FullReceipt::USAGE, "/output"),
+            (FullReceipt::COST, ""),
+        ]
+        .map(|(field, member)| total(field, member).map(|sum| sum.to_string()).unwrap_or_default());
+        let record = place
+            .iter()
+            .map(cell)
+            .chain(call)
+            .chain([is_measured.to_string(), cell(&json!(receipt.wait_seconds()))])
+            .chain(effort);
+        if written.is_ok() {
+            written = table.write_record(record);
+        }
+    })?;
+    written.map_err(|error| run.invalid("", error))?;
+    into_text(table, run)
+}
+
+/// Every text is quoted, so that no other separator, such as a semicolon, can split one.
+fn new_table() -> Writer<Vec<u8>> {
+    WriterBuilder::new().quote_style(QuoteStyle::NonNumeric).from_writer(Vec::new())
+}
+
+fn into_text(table: Writer<Vec<u8>>, run: &StoredRun) -> Result<String> {
     let bytes = table.into_inner().map_err(|error| run.invalid("", error))?;
     String::from_utf8(bytes).map_err(|error| run.invalid("", error))
 }
@@ -66,9 +125,7 @@ fn write_rounds(table: &mut Writer<Vec<u8>>, figures: &RoundFigures) -> csv::Res
 }
 
 fn write_calls(table: &mut Writer<Vec<u8>>, run: &StoredRun, summary: &Summary, pass: Pass<'_>) -> Result<()> {
-    let heading =
-        ["case", "trial", "met", "outcome", "started_at", "latency_seconds", "server_generation", "error", "payload"];
-    table.write_record(heading).map_err(|error| run.invalid("", error))?;
+    table.write_record(CALL_COLUMNS).map_err(|error| run.invalid("", error))?;
     let mut write = |receipt: Result<FullReceipt>| {
         table.write_record(row_of(&pass.record(receipt?))).map_err(|error| run.invalid("", error))
     };

@@ -1,6 +1,8 @@
 //! What the rounds of an arm can be compared by, and how such numbers are written.
 
-use campaign_evidence::figures::{RoundFigures, TrialFigures};
+use std::collections::HashSet;
+
+use campaign_evidence::figures::{RoundFigures, Timing, TrialFigures};
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -41,10 +43,20 @@ impl Unit {
     }
 }
 
+/// What a figure is of: a measure, or a case, by its name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Measure(String),
+    PassRate(String),
+    Timing(String),
+    TimingOfMet(String),
+}
+
 /// A measure, a member of one, or a figure of a repeated case.
 pub struct Quantity {
     pub name: String,
     pub unit: Unit,
+    pub source: Source,
     /// By arm, and then by round. Null where a round has none.
     pub values: Vec<Vec<Value>>,
 }
@@ -71,43 +83,65 @@ pub fn members_of(name: &str, value: &Value) -> Vec<(String, Value)> {
     }
 }
 
-fn figures_of(trials: Option<&TrialFigures>) -> [(&'static str, Unit, Option<f64>); 5] {
-    let timing = trials.and_then(|trials| trials.timing);
+/// `lead` comes before each name.
+fn figures_of(timing: Option<Timing>, lead: &str) -> [(String, Unit, Option<f64>); 4] {
     [
-        ("pass_rate", Unit::Share, trials.and_then(|trials| Some(trials.pass_rate?.rate))),
         ("p50", Unit::Seconds, timing.map(|timing| timing.p50)),
         ("p95", Unit::Seconds, timing.map(|timing| timing.p95)),
         ("p99", Unit::Seconds, timing.map(|timing| timing.p99)),
         ("calls_per_second", Unit::None, timing.map(|timing| timing.calls_per_second)),
     ]
+    .map(|(name, unit, value)| (format!("{lead}{name}"), unit, value))
+}
+
+/// Whether the timing of the met trials is known in every round, and differs from that of all in some.
+fn has_timing_of_met(figures: &RoundFigures, case: &str) -> bool {
+    let rounds = || figures.arms.values().filter_map(|arm| arm.trials.get(case)).flatten().flatten();
+    let is_known =
+        |trials: &TrialFigures| trials.timing_of_met.is_some() || trials.met == 0 || trials.met == trials.ran;
+    rounds().all(is_known) && rounds().any(|trials| trials.met < trials.ran)
 }
 
 /// The measures, and then the figures of each repeated case.
 pub fn quantities(figures: &RoundFigures) -> Vec<Quantity> {
     let blank = || figures.arms.values().map(|arm| vec![Value::Null; arm.rounds.len()]).collect();
     let mut found: IndexMap<String, Quantity> = IndexMap::new();
-    let mut set = |name: String, unit, (arm, round): (usize, usize), value| {
-        let quantity = found.entry(name.clone()).or_insert_with(|| Quantity { name, unit, values: blank() });
+    let mut set = |name: String, (unit, source), (arm, round): (usize, usize), value| {
+        let quantity = found.entry(name.clone()).or_insert_with(|| Quantity { name, unit, source, values: blank() });
         if let Some(cell) = quantity.values[arm].get_mut(round) {
             *cell = value;
         }
     };
     for (position, arm) in figures.arms.values().enumerate() {
-        for (name, values) in &arm.measures {
+        for (measure, values) in &arm.measures {
             for (round, value) in values.iter().enumerate() {
-                for (name, value) in members_of(name, value) {
-                    set(name, Unit::None, (position, round), value);
+                for (name, value) in members_of(measure, value) {
+                    set(name, (Unit::None, Source::Measure(measure.clone())), (position, round), value);
                 }
             }
         }
     }
-    for (position, arm) in figures.arms.values().enumerate() {
-        for (case, rounds) in &arm.trials {
-            for (round, trials) in rounds.iter().enumerate() {
-                for (figure, unit, value) in figures_of(trials.as_ref()) {
-                    set(format!("{case}:{figure}"), unit, (position, round), value.into());
-                }
-            }
+    let each_round = || {
+        figures.arms.values().enumerate().flat_map(|(position, arm)| {
+            arm.trials.iter().flat_map(move |(case, rounds)| {
+                rounds.iter().enumerate().map(move |(round, trials)| (case, (position, round), trials.as_ref()))
+            })
+        })
+    };
+    for (case, place, trials) in each_round() {
+        let rate = trials.and_then(|trials| Some(trials.pass_rate?.rate));
+        set(format!("{case}:pass_rate"), (Unit::Share, Source::PassRate(case.clone())), place, rate.into());
+        for (name, unit, value) in figures_of(trials.and_then(|trials| trials.timing), &format!("{case}:")) {
+            set(name, (unit, Source::Timing(case.clone())), place, value.into());
+        }
+    }
+    let cases = figures.arms.values().take(1).flat_map(|arm| arm.trials.keys());
+    let with_failures: HashSet<&String> = cases.filter(|case| has_timing_of_met(figures, case)).collect();
+    for (case, place, trials) in each_round().filter(|(case, ..)| with_failures.contains(case)) {
+        let timing =
+            trials.and_then(|trials| if trials.met == trials.ran { trials.timing } else { trials.timing_of_met });
+        for (name, unit, value) in figures_of(timing, &format!("{case}:met_")) {
+            set(name, (unit, Source::TimingOfMet(case.clone())), place, value.into());
         }
     }
     found.into_values().collect()

@@ -134,6 +134,9 @@ fn read_catalog(
     host: &Host,
 ) -> Result<Value, Error> {
     host.listener.hear(Event::Secrets(&redactor));
+    if !server.setup.missing.is_empty() {
+        return Err(Error::Unable(format!("the server requires {}", server.setup.missing.join(", "))));
+    }
     let mut protocol = Protocol::default();
     protocol.services.clone_from(&whole.services);
     protocol.services.retain(|name, _| !whole.services_of_models.contains(name));

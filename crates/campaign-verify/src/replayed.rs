@@ -3,10 +3,10 @@
 use campaign_course::render::Evidence;
 use campaign_course::{Replayed, replay, run_json, setup};
 use campaign_evidence::event_log::{RecordReader, events_of};
-use campaign_evidence::events::{Event, Opening};
+use campaign_evidence::events::{Event, Opening, ServerSetup};
 use campaign_evidence::models::AgentSetup;
 use campaign_evidence::{Error, Result, RunRecord, StoredRun, layout};
-use campaign_protocol::Protocol;
+use campaign_protocol::{Protocol, Requires};
 use campaign_redact::could_be_same;
 use campaign_score::read_facts;
 use serde_json::json;
@@ -75,8 +75,13 @@ fn check_opening(protocol: &Protocol, opening: &Opening) -> Option<String> {
     let scope = json!({"params": opening.params.0, "run": {"id": opening.campaign_id}});
     let evidence = Evidence::new(&scope);
     let server_fits = opening.setups().enumerate().all(|(server, opened)| {
-        setup::server(protocol, server, &evidence)
-            .map_or(true, |setup| could_be_same(&to_json(&setup), &to_json(opened)))
+        let requires = &protocol.spec_of(server).requires;
+        let required = Requires::describe(&requires.env, &requires.programs);
+        let fits = |setup| {
+            could_be_same(&to_json(&ServerSetup { missing: opened.missing.clone(), ..setup }), &to_json(opened))
+        };
+        opened.missing.iter().all(|lack| required.contains(lack))
+            && setup::server(protocol, server, &evidence).map_or(true, fits)
     });
     let timeout_fits =
         setup::default_timeout(protocol, &evidence).map_or(true, |timeout| timeout == opening.default_timeout);

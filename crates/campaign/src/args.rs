@@ -162,6 +162,9 @@ pub enum Command {
         /// Leave these places of each payload out, such as '$..id'
         #[arg(long, value_name = "JSONPATH")]
         ignore: Vec<String>,
+        /// Hold figures to this share of their size, such as 0.05, and not to their intervals
+        #[arg(long, value_name = "SHARE", value_parser = tolerance)]
+        tolerance: Option<f64>,
         #[command(flatten)]
         json: Json,
     },
@@ -379,6 +382,9 @@ pub struct Report {
     pub run: PathBuf,
     #[arg(long)]
     pub format: Format,
+    /// What a line of the CSV is of
+    #[arg(long, value_parser = ["trial"])]
+    pub by: Option<String>,
     /// Write here in place of stdout
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -438,6 +444,13 @@ pub enum Snapshot {
         #[command(flatten)]
         json: Json,
     },
+}
+
+fn tolerance(text: &str) -> Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|share: &f64| share.is_finite() && *share >= 0.0)
+        .ok_or("it must be a number from 0, such as 0.05".to_owned())
 }
 
 fn shard(text: &str) -> Result<(usize, usize), &'static str> {

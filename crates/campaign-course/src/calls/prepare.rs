@@ -72,7 +72,10 @@ fn render_from_evidence<'p>(open: &OpenCall<'p>, rendering: Rendering<'p>, run: 
 
 fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &mut Context<'p>) -> Result<(), Halt> {
     let now = run.now;
-    match run.servers[open.server].make_ready(now) {
+    if run.servers[open.server].is_absent() {
+        return Err(refusal_of_requirements(&run.servers[open.server].setup().missing));
+    }
+    match run.servers[open.server].make_ready(now, open.place.is_on_schedule) {
         Readiness::Ready => {}
         Readiness::Busy => return Err(Halt::Wait(Waiting::Server)),
         Readiness::Unavailable(why) => return Err(Halt::Refuse(Outcome::NotSent, why)),

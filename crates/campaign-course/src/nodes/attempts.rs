@@ -8,7 +8,7 @@ use campaign_expr::Expression;
 
 use super::node::Ended;
 use crate::context::Context;
-use crate::place::Place;
+use crate::place::{Departure, Place};
 use crate::secrets::WithSecrets;
 
 pub struct Attempts<'p> {
@@ -32,6 +32,7 @@ impl<'p> Attempts<'p> {
     pub fn go_past(&mut self, ended: Ended, run: &Context<'_>) {
         let place = &mut self.place;
         place.attempt = ended.receipt.redacted.attempt + 1;
+        place.departure = ended.receipt.redacted.wait_seconds().map(Departure::Late);
         place.standing = ended.verdict.standing.clone();
         if place.def().until.is_some() {
             let previous = ended.receipt.clone();

@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use campaign_evidence::{FullReceipt, Outcome};
 use campaign_protocol::Until;
 
 use super::attempts::Attempts;
@@ -36,11 +37,19 @@ impl<'p> Poll<'p> {
     }
 
     fn is_worth_another(&self, ended: &Ended, run: &Context<'_>) -> bool {
-        // A call that got no answer may still have had an effect, so it is not made again.
-        ended.receipt.redacted.outcome.was_answered()
+        was_answered(&ended.receipt.redacted)
             && self.begun < self.until.attempts
             && !self.attempts.holds(&self.until.check, ended, run)
     }
+}
+
+/// A call that got no answer may still have had an effect, so it is not made again. An agent whose answer breaks its
+/// schema has answered all the same.
+fn was_answered(receipt: &FullReceipt) -> bool {
+    let broke_its_schema =
+        |agent: &&FullReceipt| agent.outcome == Outcome::BadReply && agent.added.contains_key(FullReceipt::STOP);
+    receipt.outcome.was_answered()
+        || receipt.outcome == Outcome::BadReply && receipt.agents().iter().any(broke_its_schema)
 }
 
 impl<'p> Node<'p> for Poll<'p> {

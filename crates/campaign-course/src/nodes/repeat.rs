@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use campaign_evidence::{FullReceipt, Outcome};
+use campaign_evidence::{FullReceipt, Outcome, whole_microseconds};
 use campaign_score::Series;
 
 use super::node::{Ended, Input, Layer, Next, Node, Priority, Report};
 use super::settle::{end_task, judge_and_store, refuse};
 use crate::context::Context;
 use crate::order::Order;
-use crate::place::{Iteration, Place};
+use crate::place::{Departure, Iteration, Place};
 use crate::receipt::Cutoff;
 use crate::secrets::WithSecrets;
 
@@ -35,6 +36,8 @@ struct Trials {
     in_flight: u64,
     unsent_in_a_row: u64,
     is_paused: bool,
+    /// At a fixed rate: when the first warm-up began, and later the first trial.
+    origin: Duration,
     /// The first unmet trial, or else the last.
     exemplar: Option<Trial>,
     /// Of a step. Those of one of the protocol's cases go to a file as they end.
@@ -57,6 +60,17 @@ impl Trials {
         }
         // No trial is measured while the warm-up goes on.
         (self.begun > 0 || self.in_flight == 0).then_some(Iteration::Trial(self.begun + 1))
+    }
+
+    /// `None` unless there is a schedule. The warm-up has one, and the trials have their own.
+    fn due(&self, iteration: Iteration, now: Duration) -> Option<Duration> {
+        let rate = self.series.plan.rate?;
+        Some(match iteration {
+            Iteration::WarmUp(number @ 2..) | Iteration::Trial(number @ 2..) => {
+                self.origin + whole_microseconds(Duration::from_secs_f64((number - 1) as f64 / rate))
+            }
+            _ => now,
+        })
     }
 
     fn offer_as_exemplar(&mut self, trial: Trial) {
@@ -85,12 +99,13 @@ impl<'p> Repeat<'p> {
             run.order(Order::Repeat { case: self.place.name().into_owned(), plan });
         }
         self.trials = Some(Trials {
-            series: Series::new(plan),
+            series: Series::new(plan, run.protocol.evidence_rules),
             warm_ups_begun: 0,
             begun: 0,
             in_flight: 0,
             unsent_in_a_row: 0,
             is_paused: false,
+            origin: Duration::ZERO,
             exemplar: None,
             kept: BTreeMap::new(),
         });
@@ -124,25 +139,33 @@ impl<'p> Node<'p> for Repeat<'p> {
         trials.is_paused |= must_pause;
 
         let is_over = trials.in_flight == 0 && (stopped_by.is_some() || !trials.has_more());
-        match trials.next_iteration().filter(|_| stopped_by.is_none()) {
+        let next = trials.next_iteration().filter(|_| stopped_by.is_none());
+        let due = next.and_then(|iteration| trials.due(iteration, run.now));
+        match next {
             _ if is_over && is_turn => {
                 self.trials.take().map_or(Next::Wait, |trials| end(&self.place, trials, stopped_by, run))
             }
             _ if is_over => Next::WaitForTurn(Priority::EndOfTrials),
             _ if must_pause => Next::WaitUntil(run.now),
-            Some(iteration) if is_turn => start(place, trials, iteration),
+            Some(_) if let Some(due) = due.filter(|due| *due > run.now) => Next::WaitUntil(due),
+            Some(iteration) if is_turn => start(place, trials, iteration, due),
             Some(_) => Next::WaitForTurn(Priority::NextTrial),
             None => Next::Wait,
         }
     }
 }
 
-fn start<'p>(place: &Place<'p>, trials: &mut Trials, iteration: Iteration) -> Next<'p> {
+fn start<'p>(place: &Place<'p>, trials: &mut Trials, iteration: Iteration, due: Option<Duration>) -> Next<'p> {
     trials.in_flight += 1;
+    if matches!(iteration, Iteration::WarmUp(1) | Iteration::Trial(1)) {
+        trials.origin = due.unwrap_or_default();
+    }
     let key = if let Iteration::Trial(trial) = iteration { trial } else { WARM_UP };
     *(if key == WARM_UP { &mut trials.warm_ups_begun } else { &mut trials.begun }) += 1;
     let mut place = place.clone();
     place.iteration = iteration;
+    place.departure = due.map(Departure::Due);
+    place.is_on_schedule |= due.is_some();
     place.bindings.edit(|bindings| bindings.trial = Some(key));
     Next::start(Layer::Escalate, place, key)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use campaign_evidence::{Action, FullReceipt, Outcome, Receipt, Status};
+use campaign_evidence::{Action, FullReceipt, Outcome, Receipt, Status, seconds};
 use campaign_protocol::ServerId;
 use campaign_protocol::cases::Work;
 use campaign_score::{FlowTally, Scoreboard, Subject, Verdict};
@@ -12,7 +12,7 @@ use campaign_score::{FlowTally, Scoreboard, Subject, Verdict};
 use super::node::Ended;
 use crate::context::Context;
 use crate::order::Order;
-use crate::place::{Iteration, Place};
+use crate::place::{Departure, Iteration, Place};
 use crate::receipt::{self, Draft};
 use crate::secrets::WithSecrets;
 
@@ -59,7 +59,12 @@ pub fn settle<'p>(
     };
     label(place, &mut draft, &span, route, run);
     let item = place.bindings.redacted.item.as_deref().filter(|_| place.has_recorded_row && place.row.is_some());
+    let wait = place.departure.map(|departure| match departure {
+        Departure::Due(due) => seconds(span.start.saturating_sub(due)),
+        Departure::Late(wait) => wait,
+    });
     draft.edit(|FullReceipt { added, .. }| {
+        added.extend(wait.map(|wait| (FullReceipt::WAIT_SECONDS.to_owned(), wait.into())));
         added.extend(item.map(|item| (FullReceipt::ITEM.to_owned(), item.clone())));
         if let Iteration::Trial(trial) = place.iteration {
             added.insert(FullReceipt::TRIAL.to_owned(), trial.into());

@@ -21,7 +21,8 @@ pub struct Ending {
 impl Ending {
     /// Whether every server of the run came up.
     pub fn has_come_up(self, record: &RunRecord) -> bool {
-        let has_none = record.server.command.is_empty() && record.server.starts.is_empty() && record.format_version > 2;
+        // It may have none, or none that can run on this machine.
+        let has_none = record.server.starts.is_empty() && record.format_version > 2 && !self.has_unmet_setup;
         !self.never_came_up && (has_none || record.server.starts.iter().any(|start| start.generation.is_some()))
     }
 

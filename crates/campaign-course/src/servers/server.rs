@@ -155,9 +155,16 @@ impl Server {
         !matches!(self.state, State::Down | State::Spawning(_))
     }
 
+    /// Whether this machine lacks something that it requires, so that it is never started.
+    pub fn is_absent(&self) -> bool {
+        !self.setup.missing.is_empty()
+    }
+
     /// Starts the server, stopping it first if it runs.
     pub fn start(&mut self, now: Duration) {
-        self.stop_and(AfterStop::Spawn(self.era), GRACE, now);
+        if !self.is_absent() {
+            self.stop_and(AfterStop::Spawn(self.era), GRACE, now);
+        }
     }
 
     pub fn stop(&mut self, now: Duration) {
@@ -168,8 +175,9 @@ impl Server {
         self.is_suspect = true;
     }
 
-    /// Whether a call can go out. If the server needs a check or a restart first, that is begun.
-    pub fn make_ready(&mut self, now: Duration) -> Readiness {
+    /// Whether a call can go out. If the server needs a check or a restart first, that is begun. A call that
+    /// `keeps_a_schedule` leaves the check to a later one.
+    pub fn make_ready(&mut self, now: Duration, keeps_a_schedule: bool) -> Readiness {
         if !self.is_settled() {
             return Readiness::Busy;
         }
@@ -177,7 +185,7 @@ impl Server {
             return Readiness::Unavailable("the server never came up".into());
         }
         if matches!(self.state, State::Ready) && self.session.is_alive() {
-            if !std::mem::take(&mut self.is_suspect) {
+            if keeps_a_schedule || !std::mem::take(&mut self.is_suspect) {
                 return Readiness::Ready;
             }
             let method = self.session.health_check();

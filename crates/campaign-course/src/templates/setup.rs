@@ -69,6 +69,7 @@ pub fn server(protocol: &Protocol, server: ServerId, renderer: &impl Renderer) -
         max_message_bytes: limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(default.max_message_bytes),
         capabilities: Json(capabilities(protocol, server, renderer)?),
         has_url: spec.url.is_some(),
+        missing: Vec::new(),
         on_start,
     })
 }

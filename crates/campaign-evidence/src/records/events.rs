@@ -283,6 +283,9 @@ pub struct ServerSetup {
     pub on_start: Vec<(String, Json)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_url: bool,
+    /// What it requires and this machine lacks. It is then not started.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
 }
 
 impl Default for ServerSetup {
@@ -295,6 +298,7 @@ impl Default for ServerSetup {
             capabilities: Json(Value::Object(Default::default())),
             on_start: Vec::new(),
             has_url: false,
+            missing: Vec::new(),
         }
     }
 }
@@ -472,6 +476,7 @@ impl Redact for ServerSetup {
             restarts: _,
             max_message_bytes: _,
             has_url: _,
+            missing: _,
         } = self;
         capabilities.redact(pass);
         for (method, params) in on_start {

@@ -106,6 +106,8 @@ impl FullReceipt {
     /// True in a step of `finally`.
     pub const FINALLY: &str = "finally";
 
+    /// Of a trial at a fixed rate: how late it left.
+    pub const WAIT_SECONDS: &str = "wait_seconds";
     /// Of an agent: which of the protocol's `models` it is.
     pub const MODEL: &str = "model";
     /// How often that model replied.
@@ -132,6 +134,7 @@ impl FullReceipt {
         FullReceipt::SERVER,
         FullReceipt::ITEM,
         FullReceipt::FINALLY,
+        FullReceipt::WAIT_SECONDS,
         FullReceipt::MODEL,
         FullReceipt::TURNS,
         FullReceipt::STOP,
@@ -150,6 +153,10 @@ impl FullReceipt {
 
     pub fn trial(&self) -> Option<u64> {
         self.added.get(FullReceipt::TRIAL)?.as_u64()
+    }
+
+    pub fn wait_seconds(&self) -> Option<f64> {
+        self.added.get(FullReceipt::WAIT_SECONDS)?.as_f64()
     }
 
     pub fn is_met_trial(&self) -> bool {

@@ -54,6 +54,11 @@ impl EvidenceRules {
         self.format >= 3
     }
 
+    /// The summary has the rows of each arm, the timing of met trials, and the trials that a crash took with it.
+    pub fn has_figures_for_comparing(self) -> bool {
+        self.format >= 3
+    }
+
     /// A `known_failure` does not excuse a mistake in the protocol.
     pub fn known_failure_needs_a_sound_call(self) -> bool {
         self.format >= 3

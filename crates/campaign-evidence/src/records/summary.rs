@@ -195,6 +195,8 @@ impl Summary {
     pub const MODELS: &str = "models";
     pub const TASKS: &str = "tasks";
     pub const REPLAYED_FROM: &str = "replayed_from";
+    /// Likewise, in a round that has rows.
+    pub const ROW_FIGURES: &str = "row_figures";
 
     pub fn from_json(mut json: Value) -> Result<Summary, String> {
         book::adapt_summary(&mut json);

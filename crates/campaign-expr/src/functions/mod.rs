@@ -1,6 +1,7 @@
 //! The functions that expressions can call.
 
 pub mod arithmetic;
+pub mod counts;
 pub mod json;
 pub mod lists;
 pub mod lookups;

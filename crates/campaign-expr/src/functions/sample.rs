@@ -80,3 +80,14 @@ pub fn mean_diff(a: &[f64], b: &[f64]) -> Option<(Estimate, f64)> {
         student::two_sided_p(diff / error, degrees),
     ))
 }
+
+/// Student's test of the mean of the differences in pairs. There is none where those do not vary.
+#[doc(hidden)]
+pub fn paired_diff(a: &[f64], b: &[f64]) -> Option<(Estimate, f64)> {
+    let differences = Vec::from_iter(a.iter().zip(b).map(|(a, b)| a - b));
+    // 0.3 - 0.2 and 0.2 - 0.1 differ in their last bits, and that is no variance.
+    let rounding = 4.0 * f64::EPSILON * a.iter().chain(b).fold(0.0, |largest, value| value.abs().max(largest));
+    variance(&differences).filter(|variance| a.len() == b.len() && variance.sqrt() > rounding)?;
+    let (mean, error) = (mean_interval(&differences)?, variance_of_mean(&differences)?.sqrt());
+    Some((mean, student::two_sided_p(mean.value / error, (a.len() - 1) as f64)))
+}

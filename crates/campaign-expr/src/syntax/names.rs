@@ -11,7 +11,9 @@ pub const GLOBALS: Table = &[
     ("matches", 2..=2), ("sha256", 1..=1), ("size", 1..=1), ("string", 1..=1), ("type", 1..=1), ("uint", 1..=1),
     ("abs", 1..=1), ("ceil", 1..=1), ("floor", 1..=1), ("near", 3..=3), ("round", 1..=2),
     ("mean", 1..=1), ("mean_diff", 2..=2), ("median", 1..=1), ("percentile", 2..=2), ("stdev", 1..=1),
-    ("wilson", 2..=2), ("range", 1..=1),
+    ("wilson", 2..=2),
+    ("paired_diff", 2..=2), ("mcnemar", 2..=2), ("rate_diff", 4..=4), ("pass_any", 3..=3), ("pass_all", 3..=3),
+    ("percentile_interval", 2..=2), ("holm", 1..=1), ("range", 1..=1),
     ("duration", 1..=1), ("json", 1..=1), ("timestamp", 1..=1), ("to_json", 1..=1),
 ];
 

@@ -112,6 +112,7 @@ impl Loader<'_> {
         }
         if self.flows.is_empty() && def.for_each.is_some() {
             self.protocol.cases_with_rows.insert(name.clone(), cases.clone());
+            self.protocol.has_pooled_rows |= def.pools_rows();
         }
         self.current().running.extend(def.background.then(|| (name, cases.clone())));
         Some((def, cases))

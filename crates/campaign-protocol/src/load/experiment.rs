@@ -32,6 +32,9 @@ impl Loader<'_> {
             concurrency: self.checked(members.get("concurrency"), Place::Repeat, repeat::concurrency),
             warmup: self.checked(members.get("warmup"), Place::Repeat, repeat::warmup),
             min_pass_rate: self.checked(members.get("min_pass_rate"), Place::Repeat, repeat::rate),
+            rate: self.checked(members.get("rate"), Place::Repeat, |rate| {
+                repeat::per_second(rate)?.ok_or("must be a number, not null".into())
+            }),
         })
     }
 

@@ -277,7 +277,7 @@ impl Loader<'_> {
             let is_taken = extra.key == Summary::MEASURES && !self.measure_names.is_empty()
                 || extra.key == Summary::TRIALS && self.protocol.has_trials
                 || [Summary::MODELS, Summary::TASKS, Summary::REPLAYED_FROM].contains(&extra.key)
-                    && !self.protocol.models.is_empty();
+                    && self.protocol.has_tasks();
             if is_taken || Summary::KEYS.contains(&extra.key) {
                 self.error(at, format!("`{}` is a built-in key of the summary", extra.key), "choose another name");
             }

@@ -13,7 +13,7 @@ use super::expressions::Place;
 use super::loader::Loader;
 use super::nodes::{Field, Members};
 use super::tree::to_value;
-use crate::cases::ServerId;
+use crate::cases::{Requires, ServerId};
 use crate::model::{Server, ServerSpec};
 use crate::{keys, settings, urls};
 
@@ -123,6 +123,7 @@ impl Loader<'_> {
             roots: self.server_setting(section, "roots", settings::roots),
             env_file: self.server_setting(section, "env_file", settings::name),
             is_lenient: self.setting(members.get("lenient"), settings::flag).unwrap_or(false),
+            requires: self.requirements_of_server(members.get("requires")),
             capabilities: self.server_setting(section, "capabilities", settings::object),
         };
         self.refuse_typed_secrets(members, spec.url.as_ref());
@@ -132,6 +133,20 @@ impl Loader<'_> {
             on_start.push(self.call(entry, members, &Action::NAMES[..4], Place::Startup));
         }
         (Server { written: as_written(members), settings: std::mem::take(&mut section.settings), on_start }, spec)
+    }
+
+    fn requirements_of_server(&mut self, field: Option<Field<'_>>) -> Requires {
+        let requires = self.requires(field, Action::Tool).unwrap_or_default();
+        let needs_catalog =
+            [&requires.tools, &requires.arguments, &requires.capabilities].iter().any(|names| !names.is_empty());
+        if let Some(field) = field.filter(|_| needs_catalog) {
+            self.error(
+                field.span(),
+                "a server can require only `env` and `programs`",
+                "put the rest into a case's `requires`",
+            );
+        }
+        requires
     }
 
     /// A setting that would be ignored is a mistake.

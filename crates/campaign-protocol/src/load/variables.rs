@@ -11,7 +11,8 @@ use super::names;
 use crate::cases::{CaseDef, CaseId};
 
 const AFTER_START: [&str; 3] = ["cases", "catalog", "catalogs"];
-const OF_REPLY: [&str; 7] = ["notifications", "payload", "result", "outcome", "text", "error", "latency_seconds"];
+const OF_REPLY: [&str; 8] =
+    ["wait_seconds", "notifications", "payload", "result", "outcome", "text", "error", "latency_seconds"];
 const OF_AGENT: [&str; 6] = ["calls", "turns", "stop", "usage", "cost", "conversation"];
 const AT_THE_END: [&str; 6] = ["receipts", "rows", "artifacts", "files", "trials", "measures"];
 const OF_TEMPLATE: [&str; 4] = ["env", "protocol", "runner", "services"];
@@ -60,7 +61,9 @@ impl Loader<'_> {
                     Place::FromEvidence if OF_TEMPLATE.contains(&root) => {
                         "rows, and the `timeout` of a flow, must follow from the evidence; pass the value through a param"
                     }
-                    Place::Compare => "`compare` sees each round through `arms.NAME.status`, `.gates` and `.measures`",
+                    Place::Compare => {
+                        "`compare` sees each round through `arms.NAME.status`, `.gates`, `.measures` and `.rows`"
+                    }
                     _ => help,
                 };
                 self.error(self.at_word(site, root), format!("`{root}` cannot be used here"), help)
@@ -203,7 +206,15 @@ impl Loader<'_> {
         let arms = self.protocol.rounds.iter().flat_map(|rounds| rounds.arms.keys().cloned()).collect();
         self.only_members(site, "arm", shape, arms);
         for (_, arm) in shape.names() {
-            self.only_fields(site, "field of an arm", arm, &["status", "gates", "measures"]);
+            self.only_fields(site, "field of an arm", arm, &["status", "gates", "measures", "rows"]);
+            if let Some(rows) = arm.named("rows") {
+                self.only_members(
+                    site,
+                    "case with `for_each`",
+                    rows,
+                    self.protocol.cases_with_rows().map(str::to_owned).collect(),
+                );
+            }
             if let Some(measures) = arm.named("measures") {
                 self.only_measures(site, "measure", measures);
             }

@@ -16,7 +16,7 @@ const RIGHT: f64 = WIDTH - 22.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = HEIGHT - 24.0;
 
-/// A trial that was sent.
+/// A trial that was sent. At a fixed rate, it counts from when it was due.
 struct Point {
     /// Seconds since 1970.
     began: f64,
@@ -30,7 +30,8 @@ fn points_of(run: &StoredRun, case: &str) -> Vec<Point> {
     let sent = receipts.filter(|receipt| receipt.outcome.was_sent());
     sent.filter_map(|receipt| {
         let began = DateTime::parse_from_rfc3339(&receipt.started_at).ok()?.timestamp_micros() as f64 / 1e6;
-        Some(Point { began, latency: receipt.latency_seconds, is_met: receipt.is_met_trial() })
+        let wait = receipt.wait_seconds().unwrap_or(0.0);
+        Some(Point { began: began - wait, latency: receipt.latency_seconds + wait, is_met: receipt.is_met_trial() })
     })
     .collect()
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::fields::Difference;
 use super::gates::Cause;
 use super::side::Side;
-use super::{checks, gates, replies, went_in};
+use super::{checks, figures, gates, replies, went_in};
 
 #[derive(Default, Serialize)]
 pub struct RunDiff {
@@ -43,6 +43,8 @@ pub struct Comparison {
     pub causes: Vec<Cause>,
     /// The cases whose replies tell of different errors.
     pub errors: Vec<Difference>,
+    /// The pass rates, measures and effects that do not agree.
+    pub figures: Vec<Difference>,
 }
 
 /// As [`compare`], without the reasons.
@@ -53,6 +55,17 @@ pub fn diff(a: &StoredRun, b: &StoredRun, pass: Pass<'_>) -> Result<RunDiff> {
 /// Takes both runs as they are, so verify them first. `ignored` are places in each payload. `pass` redacts payloads
 /// before they are cut short, since a run from elsewhere may hold credentials.
 pub fn compare(a: &StoredRun, b: &StoredRun, ignored: &IgnoredPaths, pass: Pass<'_>) -> Result<Comparison> {
+    compare_within(a, b, ignored, None, pass)
+}
+
+/// As [`compare`]. With a `tolerance`, figures are held to that share of their size, and not to their intervals.
+pub fn compare_within(
+    a: &StoredRun,
+    b: &StoredRun,
+    ignored: &IgnoredPaths,
+    tolerance: Option<f64>,
+    pass: Pass<'_>,
+) -> Result<Comparison> {
     let sides = [Side::read("A", a, pass)?, Side::read("B", b, pass)?];
     let replies = replies::compare(&sides, ignored)?;
     let flipped = gates::flipped(&sides);
@@ -62,6 +75,7 @@ pub fn compare(a: &StoredRun, b: &StoredRun, ignored: &IgnoredPaths, pass: Pass<
         checks: checks::differing_checks(&sides)?,
         causes: gates::causes(&sides, &flipped)?,
         errors: replies.errors,
+        figures: figures::differing_figures(&sides, tolerance),
         diff: RunDiff {
             reproduced: false,
             status: sides.each_ref().map(|side| side.summary.status),
@@ -118,6 +132,7 @@ fn why_not(comparison: &Comparison, sides: &[Side<'_>; 2]) -> Vec<String> {
         (comparison.checks.as_ref().map_or(0, Vec::len), "the runs were judged by different checks"),
         (diff.gates.len(), "gates differ"),
         (diff.outcomes.len(), "outcomes differ"),
+        (comparison.figures.len(), "pass rates, measures or effects differ; --tolerance says by how much they may"),
         (diff.catalog.len(), "the catalogs differ"),
     ];
     reasons.extend(differences.into_iter().filter(|(count, _)| *count > 0).map(|(_, reason)| reason.to_owned()));

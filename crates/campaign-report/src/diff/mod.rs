@@ -3,6 +3,7 @@
 mod checks;
 mod comparison;
 mod fields;
+mod figures;
 mod gates;
 mod own_folder;
 mod replies;
@@ -10,6 +11,6 @@ mod rounds;
 mod side;
 mod went_in;
 
-pub use comparison::{Comparison, RunDiff, compare, diff};
+pub use comparison::{Comparison, RunDiff, compare, compare_within, diff};
 pub use fields::Difference;
 pub use gates::Cause;

@@ -41,9 +41,9 @@ pub fn compare(sides: &[Side<'_>; 2], ignored: &IgnoredPaths) -> Result<Replies>
         let [in_a, in_b] = receipts.each_ref().map(|receipt| receipt.as_ref().map_or(ABSENT, |it| it.outcome.name()));
         let outcome = difference(case, in_a.to_owned(), in_b.to_owned());
         match receipts {
-            // A trial stands for its case by chance, so it says nothing. The figures do.
+            // A trial stands for its case by chance, so it says nothing. The figures do, as for rows with one gate.
             [Some(first), Some(second)]
-                if repeated.contains(case)
+                if (repeated.contains(case) || a.is_pooled(case))
                     && (first.outcome == Outcome::Skipped) == (second.outcome == Outcome::Skipped) => {}
             [Some(first), Some(second)] => {
                 replies.outcomes.extend(outcome);

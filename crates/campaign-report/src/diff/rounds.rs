@@ -33,14 +33,14 @@ pub struct InRounds {
 }
 
 impl InRounds {
-    pub fn add(&mut self, arm: &str, round: &StoredRun) -> Result<()> {
+    pub fn add(&mut self, arm: &str, round: &StoredRun, is_pooled: impl Fn(&str) -> bool) -> Result<()> {
         let summary = round.summary()?;
         summary.gates.keys().for_each(|gate| self.gates.count(format!("{arm}: {gate}"), summary.status_of(gate)));
         let mut last_outcomes = IndexMap::new();
         for (seq, path) in round.receipt_files()? {
             let receipt = round.full_receipt(seq, &path)?;
             // A trial stands for its case by chance, so it says only that the case was repeated.
-            if receipt.trial().is_some() {
+            if receipt.trial().is_some() || is_pooled(&receipt.case) {
                 last_outcomes.insert(receipt.case.clone(), "repeated");
                 continue;
             }

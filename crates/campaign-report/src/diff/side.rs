@@ -51,7 +51,9 @@ impl<'r> Side<'r> {
         for id in Vec::from_iter(side.round_log.iter().flat_map(|log| log.kept(&tampered)).cloned()) {
             let round = run.round(&id.folder())?;
             side.take_in(&round)?;
-            side.in_rounds.add(&id.arm, &round)?;
+            let mut in_rounds = std::mem::take(&mut side.in_rounds);
+            in_rounds.add(&id.arm, &round, |case| side.is_pooled(case))?;
+            side.in_rounds = in_rounds;
         }
         Ok(side)
     }
@@ -72,6 +74,13 @@ impl<'r> Side<'r> {
             last_receipts.insert(receipt.base.case, (seq, path));
         }
         Ok(last_receipts)
+    }
+
+    /// Whether a receipt is of a row that counts only towards a pass rate.
+    pub fn is_pooled(&self, case: &str) -> bool {
+        self.protocol
+            .as_ref()
+            .is_some_and(|protocol| protocol.case_behind(case).is_some_and(|id| protocol.case(id).def.pools_rows()))
     }
 
     pub fn cases(&self) -> impl Iterator<Item = &String> {

@@ -1,5 +1,6 @@
 //! The HTML report.
 
+mod grid;
 mod images;
 mod page;
 mod viewer;

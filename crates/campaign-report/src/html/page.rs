@@ -8,6 +8,7 @@ use campaign_json::shorten;
 use campaign_redact::Pass;
 use campaign_verify::{Audit, Conclusion};
 
+use super::grid::Grid;
 use super::images::Images;
 use super::viewer::Viewer;
 use crate::charts::{Chart, arm_charts, latency_charts};
@@ -67,6 +68,7 @@ struct Page<'a> {
     rows: Vec<Row>,
     duration: String,
     images: Images,
+    grid: Grid,
     viewer: Viewer,
     script_hash: String,
 }
@@ -133,6 +135,7 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
     let of_trials =
         summary.trial_figures().values().filter_map(|figures| Some(figures.timing?.seconds)).fold(0.0, f64::max);
 
+    let viewer = Viewer::of(run, pass);
     let page = Page {
         title: pass.text(protocol["title"].as_str().unwrap_or(&summary.experiment)).into_owned(),
         server: pass.text(&Vec::from_iter(servers).join(" · ")).into_owned(),
@@ -144,7 +147,8 @@ pub fn html(run: &StoredRun, summary: &Summary, audit: &Audit, pass: Pass<'_>) -
         rows,
         duration: duration(span.max(of_trials)),
         images,
-        viewer: Viewer::of(run, pass),
+        grid: Grid::of(summary, &viewer),
+        viewer,
         script_hash: STANDARD.encode(Sha256::digest(SCRIPT)),
     };
     page.render().map(|html| crate::inert::markup(&html)).map_err(|error| run.invalid("", error))

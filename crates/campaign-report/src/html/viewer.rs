@@ -1,13 +1,15 @@
 //! The conversations of a run, by task: each row or trial with all its agents.
 
+use std::collections::HashMap;
+
 use campaign_evidence::{FullReceipt, StoredRun};
 use campaign_json::shorten;
 use campaign_redact::Pass;
-use campaign_score::{Scorer, Verdict, record_for_scoring};
 
 use super::images::Images;
 use crate::conversation::{describe_effort, describe_result, describe_speaker, turns_of};
 use crate::describe::{describe_step_verdict, reasons};
+use crate::tasks::{self, for_each_task};
 
 const MAX_CHARS: usize = 4000;
 /// Past this, only tasks that are not met are added, until there is twice as much.
@@ -21,6 +23,8 @@ pub struct Viewer {
     pub left_out: usize,
     pub images: Images,
     bytes: usize,
+    /// By the path of a receipt: which of `tasks` is its first unmet trial, or else its first.
+    by_receipt: HashMap<String, usize>,
 }
 
 pub struct Task {
@@ -64,27 +68,19 @@ impl Viewer {
         else {
             return viewer;
         };
-        let mut add_run = |run: &StoredRun, lead: &str| {
-            let mut scorer = Scorer::for_stored(&protocol, run, &record_for_scoring(&protocol, run)?)?;
-            scorer.add_stored(run, |_, receipt, verdict| {
-                verdict
-                    .filter(|_| !receipt.agents().is_empty())
-                    .into_iter()
-                    .for_each(|verdict| viewer.add(lead, receipt, verdict, pass));
-            })
-        };
-        if !whole.has_rounds() {
-            let _ = add_run(whole, "");
-        }
-        for round in whole.rounds().flatten() {
-            let name =
-                round.path().strip_prefix(whole.path().join(campaign_evidence::layout::ARMS)).unwrap_or(round.path());
-            let _ = add_run(&round, &format!("{} ", name.display()));
-        }
+        let _ = for_each_task(whole, &protocol, |task| viewer.add(task, pass));
         viewer
     }
 
-    fn add(&mut self, lead: &str, receipt: &FullReceipt, verdict: &Verdict, pass: Pass<'_>) {
+    /// The id of the conversation behind a receipt, if it is shown.
+    pub fn anchor_of(&self, receipt_path: &str) -> Option<String> {
+        self.by_receipt.get(receipt_path).map(|position| format!("task-{position}"))
+    }
+
+    fn add(&mut self, tasks::Task { round, path, receipt, verdict }: tasks::Task<'_>, pass: Pass<'_>) {
+        if receipt.agents().is_empty() {
+            return;
+        }
         if self.bytes > if verdict.is_met() { ROOM_FOR_MET } else { 2 * ROOM_FOR_MET } {
             self.left_out += 1;
             return;
@@ -93,6 +89,7 @@ impl Viewer {
         let agents = receipt.agents();
         let conversations = Vec::from_iter(agents.iter().map(|agent| self.conversation(agent, &receipt)));
         let prompt = conversations.iter().flat_map(|first| &first.turns).find(|turn| turn.role == "user");
+        let lead = round.map(|id| format!("{}/{} ", id.arm, id.round)).unwrap_or_default();
         let task = Task {
             name: format!(
                 "{lead}{}{}",
@@ -109,6 +106,10 @@ impl Viewer {
             reasons: reasons(&verdict.gate.clauses).iter().map(|reason| self.text(&pass.text(reason))).collect(),
             conversations,
         };
+        let known = self.by_receipt.entry(path).or_insert(self.tasks.len());
+        if !verdict.is_met() && self.tasks.get(*known).is_some_and(|first| first.verdict == "met") {
+            *known = self.tasks.len();
+        }
         self.tasks.push(task);
     }
 

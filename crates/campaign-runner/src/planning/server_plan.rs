@@ -11,7 +11,7 @@ use campaign_evidence::events::ServerSetup;
 use campaign_expr::Template;
 use campaign_mcp::Launch;
 use campaign_mcp::http::{Endpoint, EndpointError, Readiness};
-use campaign_protocol::{Loaded, ServerId, ServerSpec, Service, settings, urls};
+use campaign_protocol::{Loaded, Requires, ServerId, ServerSpec, Service, settings, urls};
 use campaign_redact::MIN_DECLARED_CHARS;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -44,10 +44,7 @@ impl ServerPlan {
         let value_of = |name: &str| self.launch.variable(name).map(ToOwned::to_owned).or(std::env::var_os(name));
         let variables = variables.iter().filter(|name| value_of(name).is_none_or(|value| value.is_empty()));
         let programs = programs.iter().filter(|name| self.launch.find(name).is_none());
-        variables
-            .map(|name| format!("the variable {name}"))
-            .chain(programs.map(|name| format!("the program {name}")))
-            .collect()
+        Requires::describe(variables, programs)
     }
 }
 
@@ -91,13 +88,15 @@ pub fn resolve_server(
     let spec = loaded.protocol.spec_of(server);
     let (launch, label) = program("server", loaded, spec, templates, secrets)?;
     let roots = templates.read_if_given("server.roots", &spec.roots, settings::roots)?;
-    Ok(ServerPlan {
+    let mut plan = ServerPlan {
         label,
         setup: campaign_course::setup::server(&loaded.protocol, server, templates)?,
         endpoint: endpoint(loaded, spec, templates, secrets)?,
         roots: roots.map(|roots| roots.into_iter().map(|(place, name)| root(&loaded.dir, place, name)).collect()),
         launch,
-    })
+    };
+    plan.setup.missing = plan.missing(&spec.requires.env, &spec.requires.programs);
+    Ok(plan)
 }
 
 /// It holds real values.

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::models::{ReplayedFrom, Spent};
-use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, layout};
+use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, layout, sha256_hex};
 use campaign_expr::{Expression, Rules, Shape, Tables};
+use campaign_json::python_dumps;
 use campaign_protocol::cases::{NamedCase, row_name};
 use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
 use serde_json::{Value, json};
@@ -45,6 +46,8 @@ pub struct CaseResult {
     pub is_unmeasured: bool,
     /// No further attempt will follow.
     pub is_final: bool,
+    /// In a round, of a row from a template: the start of its hash, by which arms know it to be the same.
+    pub item_sha256: Option<Box<str>>,
     pub trouble: Option<Box<str>>,
     /// Kept only if it ended in an error.
     pub stderr: Option<Box<str>>,
@@ -219,6 +222,11 @@ impl<'p> Scoreboard<'p> {
             ended_well: receipt.outcome == Outcome::Ok || wanted.contains(&receipt.outcome),
             is_unmeasured: false,
             is_final: false,
+            item_sha256: bindings
+                .item
+                .as_ref()
+                .filter(|_| slot.row.is_some() && self.protocol.rounds.is_some())
+                .map(|item| sha256_hex(python_dumps(item).as_bytes())[..16].into()),
             trouble: receipt.trouble().map(Into::into),
             stderr: has_stderr.then(|| stderr_of(fields).into()),
             verdict: None,

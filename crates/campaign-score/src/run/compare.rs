@@ -9,6 +9,7 @@ use campaign_protocol::{Gate, Protocol, Rounds};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
+use super::arm_rows::{ArmRows, lack_of_rows, pass_rates, rows_of_arm};
 use super::gates::EarlierGates;
 use crate::cases::{Judged, conclude, why_unmet};
 use crate::values::met;
@@ -23,6 +24,9 @@ pub struct Comparison<'a> {
     plan: &'a Rounds,
     /// By arm, in the order of their numbers.
     pub arms: IndexMap<&'a str, Vec<&'a Round>>,
+    pub rows: IndexMap<&'a str, ArmRows>,
+    /// The cases with `for_each`.
+    cases_with_rows: Vec<&'a str>,
     /// The names below an arm's `gates`, and those below its `measures`.
     members: [(&'static str, Vec<&'a str>); 2],
     /// What `compare` sees.
@@ -52,7 +56,7 @@ impl<'a> Comparison<'a> {
         let gates = protocol.gates.keys().map(String::as_str).chain(gates_named).collect();
         let members = [("gates", gates), ("measures", Vec::from_iter(protocol.measures.keys().map(String::as_str)))];
         let mut scope = json!({"run": {"id": record.campaign_id}, "params": record.params, "gates": {}});
-        let mut arms = IndexMap::new();
+        let (mut arms, mut rows) = (IndexMap::new(), IndexMap::new());
         for name in plan.arms.keys() {
             let mut own: Vec<&Round> = rounds.iter().filter(|(id, _)| id.arm == *name).collect();
             own.sort_by_key(|(id, _)| id.round);
@@ -66,9 +70,12 @@ impl<'a> Comparison<'a> {
                 };
                 scope["arms"][name][kind] = members.iter().filter_map(list_of).collect::<Map<_, _>>().into();
             }
+            let of_arm = rows_of_arm(&own);
+            scope["arms"][name]["rows"] = pass_rates(&of_arm);
+            rows.insert(name.as_str(), of_arm);
             arms.insert(name.as_str(), own);
         }
-        Comparison { plan, arms, members, scope }
+        Comparison { plan, arms, rows, cases_with_rows: protocol.cases_with_rows().collect(), members, scope }
     }
 
     /// Whether a clause of `compare` takes the arm's verdicts into its own hands.
@@ -199,6 +206,12 @@ impl<'a> Comparison<'a> {
                     }
                 }
             }
+        }
+        for case in &self.cases_with_rows {
+            let reads_case = |reads: &Shape| reads.named("rows").is_some_and(|rows| rows.field(case).is_some());
+            let arms =
+                self.arms_in(reads).filter(|(.., reads)| reads_case(reads)).map(|(arm, ..)| (arm, &self.rows[arm]));
+            gaps.extend(lack_of_rows(case, &Vec::from_iter(arms)).map(|why| (why, Status::Failed)));
         }
         gaps
     }

@@ -40,7 +40,11 @@ impl Scoreboard<'_> {
             .filter_map(|(name, facts)| Some(format!("the artifact {name}: {}", facts.error.as_ref()?)));
         summary.warnings.extend(unreadable);
 
-        self.agent_figures().into_iter().for_each(|figures| figures.add_to(&mut summary.extra));
+        self.task_summary().into_iter().for_each(|figures| figures.add_to(&mut summary.extra));
+        if protocol.rounds.is_some() && protocol.evidence_rules.has_figures_for_comparing() {
+            let rows = Some(self.row_figures()).filter(|rows| !rows.is_empty());
+            summary.extra.extend(rows.map(|rows| (Summary::ROW_FIGURES.to_owned(), json!(rows))));
+        }
         let mut is_anything_judged = self.add_own_gates(&mut summary, facts.is_foreign);
         summary.warnings.extend(self.take_idle_checks());
         let evidence = self.scope(&Bindings::default());

@@ -106,7 +106,10 @@ impl<'p> Scorer<'p> {
         };
         let verdict = Arc::new(judge_attempts(&self.board, subject, &Standing::default()));
         receipt.added.insert(FullReceipt::MET.to_owned(), verdict.is_met().into());
-        self.series.entry(slot).or_insert_with(|| Series::new(plan)).add(trial, receipt, &verdict);
+        self.series
+            .entry(slot)
+            .or_insert_with(|| Series::new(plan, self.board.protocol.evidence_rules))
+            .add(trial, receipt, &verdict);
         self.board.add_trial(slot, trial, receipt, &bindings);
         Some(verdict)
     }

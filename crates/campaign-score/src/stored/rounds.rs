@@ -7,7 +7,7 @@ use campaign_expr::{EvalError, Expression};
 use campaign_protocol::{Protocol, Rounds};
 use serde_json::{Value, json};
 
-use crate::run::{AgentFigures, Comparison, Round, RunFaults, draw_verdict, why_absent};
+use crate::run::{Comparison, Round, RunFaults, TaskSummary, draw_verdict, why_absent};
 
 const MAX_WARNINGS: usize = 100;
 const MAX_REASONS: usize = 20;
@@ -83,8 +83,8 @@ impl<'a> ScoredRounds<'a> {
         if let Value::Object(figures) = json!(self.figures(&comparison)) {
             summary.extra = figures;
         }
-        if !self.protocol.models.is_empty() {
-            AgentFigures::of_rounds(comparison.arms.values().flatten().copied()).add_to(&mut summary.extra);
+        if self.protocol.has_tasks() {
+            TaskSummary::of_rounds(comparison.arms.values().flatten().copied()).add_to(&mut summary.extra);
         }
         draw_verdict(&mut summary);
         summary
@@ -118,7 +118,9 @@ impl<'a> ScoredRounds<'a> {
 
     fn figures(&self, comparison: &Comparison<'_>) -> RoundFigures {
         let schedule = &self.round_log.schedule;
-        let of_arm = |(arm, rounds): (&&str, &Vec<&Round>)| ((*arm).to_owned(), self.figures_of_arm(arm, rounds));
+        let of_arm = |(arm, rounds): (&&str, &Vec<&Round>)| {
+            ((*arm).to_owned(), ArmFigures { rows: comparison.rows[arm].clone(), ..self.figures_of_arm(arm, rounds) })
+        };
         RoundFigures {
             rounds: self.plan.count,
             jobs: schedule.jobs,

@@ -89,7 +89,9 @@ fn judge_step(
         Some(repeat) => repeat,
     };
     let plan = repeat.plan(board.params()).ok().filter(|_| !receipt.parts.trials.is_empty());
-    let Some(mut series) = plan.map(Series::new) else { return board.judge_trials(subject, None) };
+    let Some(mut series) = plan.map(|plan| Series::new(plan, board.protocol.evidence_rules)) else {
+        return board.judge_trials(subject, None);
+    };
     for trial in &receipt.parts.trials {
         let mut bindings = bindings.clone();
         bindings.trial = trial.trial();

@@ -4,6 +4,7 @@ mod bindings;
 mod case_store;
 mod circumstances;
 mod series;
+mod timings;
 mod verdict;
 mod view;
 

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use campaign_evidence::figures::{Timing, TrialFigures};
-use campaign_evidence::{Epoch, GateDetail, Receipt, Status, seconds};
-use campaign_expr::sample;
+use campaign_evidence::figures::TrialFigures;
+use campaign_evidence::{EvidenceRules, FullReceipt, GateDetail, Outcome, Status};
 use campaign_protocol::TrialPlan;
 use serde_json::Value;
 
+use super::timings::Timings;
 use super::verdict::{Tally, Verdict, pass_rate, unmet};
 
 /// Something about the trial with the lowest number, whichever ended first.
@@ -34,15 +33,17 @@ pub struct Series {
     void: First<Box<str>>,
     golden_values: BTreeMap<String, Option<Value>>,
     outcomes: BTreeMap<&'static str, u64>,
-    latencies: Vec<f64>,
-    /// When the first call went out and the last one ended, since 1970.
-    span: Option<(Duration, Duration)>,
+    of_sent: Timings,
+    of_met: Timings,
+    /// By the server and its start: how many unmet trials ended with it.
+    crashes: BTreeMap<(String, u64), u64>,
+    rules: EvidenceRules,
 }
 
 impl Series {
     pub const EVERY_TRIAL_IS_RUN: &str = "every trial is run";
 
-    pub fn new(plan: TrialPlan) -> Series {
+    pub fn new(plan: TrialPlan, rules: EvidenceRules) -> Series {
         Series {
             plan,
             ran: 0,
@@ -53,14 +54,16 @@ impl Series {
             void: First(None),
             golden_values: BTreeMap::new(),
             outcomes: BTreeMap::new(),
-            latencies: Vec::new(),
-            span: None,
+            of_sent: Timings::default(),
+            of_met: Timings::default(),
+            crashes: BTreeMap::new(),
+            rules,
         }
     }
 
     /// Trials may come in any order.
-    pub fn add(&mut self, trial: u64, receipt: &Receipt, verdict: &Arc<Verdict>) {
-        self.count(receipt);
+    pub fn add(&mut self, trial: u64, receipt: &FullReceipt, verdict: &Arc<Verdict>) {
+        self.count(receipt, verdict.is_met());
         self.tally = self.tally.plus(Tally { count: 0, ..verdict.tally });
         self.is_unavailable |= verdict.is_unavailable;
         self.is_mistake |= verdict.is_mistake;
@@ -98,7 +101,11 @@ impl Series {
         }
         let first_unmet = self.unmet.0.as_ref().map(|(trial, verdict)| (format!("trial {trial}"), verdict));
         let reasons = first_unmet.iter().flat_map(|(place, verdict)| verdict.reasons(place));
-        let (by_rate, demands) = self.tally.judge(self.plan.min_pass_rate, reasons);
+        let (by_rate, mut demands) = self.tally.judge(self.plan.min_pass_rate, reasons);
+        if let Some(why) = demands[0].why.as_mut().filter(|_| self.taken_by_crashes() > 0) {
+            *why +=
+                &format!("; {} crash(es) took {} more trials with them", self.crashes.len(), self.taken_by_crashes());
+        }
         clauses.extend(demands);
         Verdict {
             void: void.map(Into::into),
@@ -110,22 +117,38 @@ impl Series {
         }
     }
 
-    fn count(&mut self, receipt: &Receipt) {
+    fn count(&mut self, receipt: &FullReceipt, is_met: bool) {
         self.ran += 1;
         *self.outcomes.entry(receipt.outcome.name()).or_default() += 1;
         if !receipt.outcome.was_sent() {
             return;
         }
-        self.latencies.push(receipt.latency_seconds);
-        let began = Epoch::default().until(Epoch::parse(&receipt.started_at).unwrap_or_default());
-        let ended = began.saturating_add(Duration::from_micros((receipt.latency_seconds * 1e6).round() as u64));
-        let (first, last) = self.span.unwrap_or((began, ended));
-        self.span = Some((first.min(began), last.max(ended)));
+        self.of_sent.add(receipt);
+        if !self.rules.has_figures_for_comparing() {
+            return;
+        }
+        if is_met {
+            return self.of_met.add(receipt);
+        }
+        // Over HTTP a single connection can be lost, and that has no exit code.
+        let has_crashed =
+            |call: &&FullReceipt| call.outcome == Outcome::ServerExit && call.error.get("exit_code").is_some();
+        if let Some(call) =
+            (receipt.outcome == Outcome::ServerExit).then(|| receipt.calls().into_iter().find(has_crashed)).flatten()
+        {
+            let server = call.added.get(FullReceipt::SERVER).map(Value::to_string).unwrap_or_default();
+            *self.crashes.entry((server, call.server_generation)).or_default() += 1;
+        }
+    }
+
+    /// Nothing tells which of the trials that were out brought the server down, so one of each crash counts as a failure.
+    fn taken_by_crashes(&self) -> u64 {
+        self.crashes.values().map(|trials| trials - 1).sum()
     }
 
     /// How many trials went out.
     pub fn sent(&self) -> u64 {
-        self.latencies.len() as u64
+        self.of_sent.count()
     }
 
     pub fn measured(&self) -> u64 {
@@ -133,28 +156,22 @@ impl Series {
     }
 
     pub fn figures(&mut self) -> Option<TrialFigures> {
-        (self.ran > 0).then(|| TrialFigures {
+        let mut figures = TrialFigures {
             count: self.plan.count,
             concurrency: self.plan.concurrency,
             warmup: self.plan.warmup,
             ran: self.ran,
             met: self.tally.met,
             unmeasured: self.tally.unmeasured,
-            pass_rate: pass_rate(self.tally.met, self.measured()),
+            crashes: self.crashes.len() as u64,
+            taken_by_crashes: self.taken_by_crashes(),
+            pass_rate: None,
             outcomes: self.outcomes.iter().map(|(outcome, count)| ((*outcome).to_owned(), *count)).collect(),
-            timing: self.timing(),
-        })
-    }
-
-    fn timing(&mut self) -> Option<Timing> {
-        let (first, last) = self.span?;
-        let seconds = seconds(last.saturating_sub(first).max(Duration::from_micros(1)));
-        Some(Timing {
-            p50: sample::percentile(&mut self.latencies, 50.0)?,
-            p95: sample::percentile(&mut self.latencies, 95.0)?,
-            p99: sample::percentile(&mut self.latencies, 99.0)?,
-            seconds,
-            calls_per_second: self.sent() as f64 / seconds,
-        })
+            timing: self.of_sent.timing(),
+            timing_of_met: (self.tally.met < self.ran).then(|| self.of_met.timing()).flatten(),
+            rate: self.plan.rate.and_then(|asked| self.of_sent.pace(asked)),
+        };
+        figures.pass_rate = pass_rate(figures.met, figures.counted());
+        (self.ran > 0).then_some(figures)
     }
 }

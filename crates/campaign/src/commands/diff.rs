@@ -17,14 +17,20 @@ use crate::verdict;
 const MAX_SHOWN: usize = 100;
 const SIDES: [&str; 2] = ["A", "B"];
 
-pub fn diff(paths: [PathBuf; 2], ignore: &[String], json: bool, console: &Console) -> Result<Exit> {
+pub fn diff(
+    paths: [PathBuf; 2],
+    ignore: &[String],
+    tolerance: Option<f64>,
+    json: bool,
+    console: &Console,
+) -> Result<Exit> {
     let ignored = IgnoredPaths::parse(ignore).context("--ignore")?;
     let runs = [StoredRun::open(&paths[0])?, StoredRun::open(&paths[1])?];
     let audits = [audit_path(&paths[0], &runs[0]), audit_path(&paths[1], &runs[1])];
     if audits.iter().any(|audit| !audit.conclusion.is_sound()) {
         return Ok(refuse(&audits, json, console));
     }
-    let comparison = campaign_report::compare(&runs[0], &runs[1], &ignored, console.pass())?;
+    let comparison = campaign_report::compare_within(&runs[0], &runs[1], &ignored, tolerance, console.pass())?;
     let summaries = [runs[0].summary()?, runs[1].summary()?].map(|summary| console.pass().record(summary).into_inner());
     let has_figures = summaries.iter().any(|summary| !campaign_report::tables(summary).is_empty());
     if json {
@@ -78,6 +84,7 @@ fn print_reasons(comparison: &Comparison, console: &Console) {
         }
     });
     print_section("outcomes", &diff.outcomes, console);
+    print_section("figures", &comparison.figures, console);
     print_section("errors in replies", &comparison.errors, console);
     if !diff.catalog.is_empty() {
         console.out(&[Style::Bold.of(format!("catalog ({})", diff.catalog.len()))]);

@@ -57,7 +57,9 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::List { folder, json } => list::list(&zips.tree(&folder)?, json.json, console),
         Command::Show { run, case: Some(case), requests: true } => show::requests(&zips.run(&run)?, &case, console),
         Command::Show { run, case, .. } => show::show(&zips.run(&run)?, case.as_deref(), console),
-        Command::Diff { a, b, ignore, json } => diff::diff([zips.run(&a)?, zips.run(&b)?], &ignore, json.json, console),
+        Command::Diff { a, b, ignore, tolerance, json } => {
+            diff::diff([zips.run(&a)?, zips.run(&b)?], &ignore, tolerance, json.json, console)
+        }
         Command::Report(args) => report::report(&zips.run(&args.run)?, &args, console),
         Command::Init(args) => init::init(&args, console),
         Command::Snapshot(command) => snapshot::snapshot(&command, console),

@@ -12,6 +12,9 @@ use crate::zips::zip_of;
 
 /// The exit code is about the evidence, not the verdict, so that a job can report on a failed run.
 pub fn report(path: &Path, args: &Report, console: &Console) -> Result<Exit> {
+    if args.by.is_some() && !matches!(args.format, Format::Csv) {
+        bail!("--by goes only with --format csv");
+    }
     let run = StoredRun::open(path)?;
     if let Some(folder) = args.output.as_deref().and_then(|output| folder_of(output).canonicalize().ok())
         && let inside = run.path().canonicalize()?
@@ -29,6 +32,7 @@ pub fn report(path: &Path, args: &Report, console: &Console) -> Result<Exit> {
     let text = match args.format {
         Format::Html => Some(campaign_report::html(&run, &*summary()?, &audit, console.pass())?),
         Format::Markdown => Some(campaign_report::markdown(&*summary()?, &audit)),
+        Format::Csv if args.by.is_some() => Some(campaign_report::csv_by_trial(&run, console.pass())?),
         Format::Csv => Some(campaign_report::csv(&run, &*summary()?, console.pass())?),
         Format::Sha256sums => Some(campaign_report::sha256sums(&run)?),
         // A statement vouches for a verdict, so damaged evidence gets none.

@@ -40,7 +40,8 @@ impl LiveTools {
     pub fn refresh(&mut self, plan: &AgentPlan, run: &mut Context<'_>) -> Result<Refresh, Failure> {
         if !std::mem::replace(&mut self.has_asked_this_turn, true) {
             for server in &mut run.servers[self.servers.clone()] {
-                if server.session.has_announced_other_tools() && matches!(server.make_ready(run.now), Readiness::Ready)
+                if server.session.has_announced_other_tools()
+                    && matches!(server.make_ready(run.now, false), Readiness::Ready)
                 {
                     server.refresh_tools(run.now);
                 }
@@ -51,7 +52,11 @@ impl LiveTools {
         }
         self.has_asked_this_turn = false;
         if let Some(absent) = self.servers.clone().find(|server| run.servers[*server].generation == 0) {
-            return Err(Failure::new(Outcome::NotSent, format!("{} never came up", run.describe(absent))));
+            let (name, missing) = (run.describe(absent), &run.servers[absent].setup().missing);
+            return Err(match missing.is_empty() {
+                true => Failure::new(Outcome::NotSent, format!("{name} never came up")),
+                false => Failure::new(Outcome::Unsupported, format!("{name} requires {}", missing.join(", "))),
+            });
         }
         let lists = Vec::from_iter(
             run.servers[self.servers.clone()].iter().map(|server| (server.generation, server.tools.times_listed)),

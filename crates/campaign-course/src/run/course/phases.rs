@@ -102,7 +102,7 @@ impl<'p> Course<'p> {
     fn has_no_server(&self) -> bool {
         !self.run.protocol.is_serverless
             && matches!(self.phase, Phase::Setup | Phase::Cases)
-            && self.run.servers.iter().all(|server| server.generation == 0)
+            && self.run.servers.iter().all(|server| server.generation == 0 && !server.is_absent())
     }
 
     /// A server that is started in a workspace that is not ready can do harm, so after an unmet setup it is started
@@ -128,7 +128,7 @@ impl<'p> Course<'p> {
             self.phase = Phase::Starting;
             return;
         };
-        let Some((method, params)) = setup.on_start.get(index) else {
+        let Some((method, params)) = setup.on_start.get(index).filter(|_| setup.missing.is_empty()) else {
             self.phase = Phase::Approving(server + 1, 0);
             return;
         };

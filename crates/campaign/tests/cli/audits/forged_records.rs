@@ -240,7 +240,7 @@ fn no_edit_of_the_pointer_or_of_a_link_goes_unnoticed() {
 fn no_figure_can_be_invented_or_hidden_behind_a_marker() {
     for rounds in [json!({}), json!({"rounds": 1})] {
         let sandbox = Sandbox::new();
-        let rest = json!({"cases": [repeated("echo", json!(1), json!({}))], "measures": {"m": "'text'"}, "summary": {"k": "[1]"}});
+        let rest = json!({"cases": [repeated("echo", json!({"count": 2, "rate": 1000}), json!({"for_each": {"from": [1], "min_pass_rate": 1}}))], "measures": {"m": "'text'"}, "summary": {"k": "[1]"}});
         let run = sandbox.run(&protocol(&[], merged(rest, &rounds)), &["--campaign-id", "r"]);
         let is_wording = |place: &str| place.starts_with("/warnings");
         for (place, edited) in edits(&run.summary).into_iter().filter(|(place, _)| !is_wording(place)) {

@@ -7,7 +7,7 @@ use crate::support::*;
 
 const RUNS: [&str; 2] = ["real_mcp_gui_20260802T093348Z", "real_mcp_gui_20260802T093657Z"];
 
-fn book() -> PathBuf {
+pub fn book() -> PathBuf {
     std::env::var_os("CAMPAIGN_BOOK_DATA").expect("set CAMPAIGN_BOOK_DATA").into()
 }
 

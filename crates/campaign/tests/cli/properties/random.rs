@@ -59,6 +59,7 @@ pub fn actions() -> Vec<Value> {
         json!({"tool": "${{ ['later', 'exit', 'hang', 'echo'][trial % 4] }}", "timeout": 0.03, "repeat": {"count": 5, "concurrency": 2}}),
         json!({"tool": "click", "for_each": [1, 2], "arguments": {"replies": {"none": {"n": "${{ trial + item }}"}}}, "repeat": {"count": 3, "concurrency": 3}}),
         json!({"exec": ["sh", "-c", "echo $SECRET; exit $0", "${{ trial % 2 }}"], "repeat": {"count": 3, "concurrency": 2, "warmup": 2}}),
+        json!({"tool": "${{ ['echo', 'hang', 'exit'][trial % 3] }}", "timeout": 0.02, "repeat": {"count": 5, "rate": 200, "concurrency": 2, "warmup": 1}}),
         json!({"tool": "expire"}),
         json!({"tool": "drop", "timeout": 0.2, "repeat": {"count": 3, "concurrency": 2}}),
         json!({"tool": "status", "arguments": {"status": 502, "body": "${{ env.SECRET }}"}}),

@@ -17,6 +17,7 @@ fn wrappers() -> Vec<Value> {
         json!({"for_each": {"from": "rows.json", "concurrency": 2, "min_pass_rate": 0.5}}),
         json!({"for_each": "${{ [cases.first.payload.value, 'a'].sort() }}"}),
         json!({"background": true, "timeout": 0.05}),
+        json!({"repeat": {"count": 2, "rate": 500}}),
     ]
 }
 

@@ -2,6 +2,6 @@
 
 mod clients;
 mod http;
-mod models;
+pub mod models;
 mod outside_tools;
 mod servers;

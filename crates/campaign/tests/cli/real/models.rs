@@ -4,7 +4,7 @@ use crate::agents::provider::{APIS, Provider, says};
 use crate::support::*;
 
 /// llama.cpp with a model and further arguments, as the service `llama`.
-fn with_llama(model: &str, more: &[&str], rest: Value) -> Value {
+pub fn with_llama(model: &str, more: &[&str], rest: Value) -> Value {
     let (port, model) = ("${{ services.llama.port }}", repository(&format!(".tools/models/{model}.gguf")));
     let args = [
         "--model",
@@ -24,7 +24,7 @@ fn with_llama(model: &str, more: &[&str], rest: Value) -> Value {
     merged(json!({"format_version": 2, "experiment": "t", "services": {"llama": service}}), &rest)
 }
 
-const URL: &str = "http://127.0.0.1:${{ services.llama.port }}/v1";
+pub const URL: &str = "http://127.0.0.1:${{ services.llama.port }}/v1";
 
 fn adding_server() -> Value {
     json!({"command": repository(".tools/mcp-1.30/bin/python"), "args": [repository("protocols/experiments/adding_server.py")], "inherit_env": false})

@@ -1,6 +1,6 @@
-//! What the summary says of agents: how their tasks went, and what their models used.
+//! What the summary says of rows and agents: how their tasks went, and what their models used.
 
-use campaign_evidence::figures::TaskFigures;
+use campaign_evidence::figures::{RowFigures, TaskFigures};
 use campaign_evidence::models::{ReplayedFrom, Spent};
 use campaign_evidence::rounds::RoundId;
 use campaign_evidence::{Outcome, Summary};
@@ -11,16 +11,16 @@ use crate::board::{Scoreboard, Slot};
 use crate::values::pass_rate;
 
 #[derive(Default)]
-pub struct AgentFigures {
+pub struct TaskSummary {
     tasks: IndexMap<String, TaskFigures>,
     models: IndexMap<String, Spent>,
     replayed_from: Option<ReplayedFrom>,
 }
 
-impl AgentFigures {
+impl TaskSummary {
     /// The tasks of each arm are counted over all its rounds.
-    pub fn of_rounds<'a>(rounds: impl Iterator<Item = &'a (RoundId, Summary)>) -> AgentFigures {
-        let mut all = AgentFigures::default();
+    pub fn of_rounds<'a>(rounds: impl Iterator<Item = &'a (RoundId, Summary)>) -> TaskSummary {
+        let mut all = TaskSummary::default();
         for (id, summary) in rounds {
             for (case, tasks) in summary.task_figures() {
                 all.add_tasks(format!("{}: {case}", id.arm), tasks);
@@ -50,15 +50,15 @@ impl AgentFigures {
 }
 
 impl Scoreboard<'_> {
-    /// `None` unless the protocol has models.
-    pub(super) fn agent_figures(&self) -> Option<AgentFigures> {
-        let protocol = Some(self.protocol).filter(|protocol| !protocol.models.is_empty())?;
-        let mut figures = AgentFigures {
+    /// `None` unless the protocol has tasks.
+    pub(super) fn task_summary(&self) -> Option<TaskSummary> {
+        let protocol = Some(self.protocol).filter(|protocol| protocol.has_tasks())?;
+        let mut figures = TaskSummary {
             tasks: IndexMap::new(),
             models: protocol.models.keys().cloned().zip(self.spent.iter().copied()).collect(),
             replayed_from: self.replayed_from.clone(),
         };
-        let cases = protocol.case_ids().filter(|id| self.selection.has(*id) && protocol.case(*id).def.has_agent());
+        let cases = protocol.case_ids().filter(|id| self.selection.has(*id) && protocol.case(*id).def.is_of_tasks());
         for slot in cases.flat_map(|id| self.slots_of(id)).filter(|slot| self.outcome(*slot) != Some(Outcome::Skipped))
         {
             let case = protocol.case(slot.case);
@@ -66,6 +66,29 @@ impl Scoreboard<'_> {
             figures.add_tasks(name.clone(), self.tasks_of(slot));
         }
         Some(figures)
+    }
+
+    /// By case. A skipped row is left out.
+    pub(super) fn row_figures(&self) -> IndexMap<&str, Vec<RowFigures>> {
+        let mut all = IndexMap::<_, Vec<_>>::new();
+        for id in self.protocol.case_ids().filter(|id| self.selection.has(*id)) {
+            let Some(for_each) = &self.protocol.case(id).def.for_each else { continue };
+            let row_of = |slot: Slot| {
+                let TaskFigures { met, missed, unmeasured, .. } = self.tasks_of(slot);
+                RowFigures {
+                    name: self.name_of(slot).into_owned(),
+                    item_sha256: self.result(slot).and_then(|result| result.item_sha256.as_deref()).map(str::to_owned),
+                    met,
+                    count: met + missed + unmeasured,
+                    measured: met + missed,
+                    receipt: self.receipt_path(slot),
+                }
+            };
+            all.entry(for_each.name.as_str())
+                .or_default()
+                .extend(self.slots_of(id).filter(|slot| self.outcome(*slot) != Some(Outcome::Skipped)).map(row_of));
+        }
+        all
     }
 
     fn tasks_of(&self, slot: Slot) -> TaskFigures {
@@ -77,10 +100,10 @@ impl Scoreboard<'_> {
             .map(|verdict| verdict.tally)
             .unwrap_or_default();
         let measured = match repeat {
-            Some(_) => self.series.get(&slot).map_or(0, |series| series.measured()),
-            None => tally.count - tally.unmeasured,
+            Some(_) => self.series.get(&slot).map_or(0, |series| series.measured().min(series.sent())),
+            None => self.was_measured(slot).into(),
         };
         let (missed, unmeasured) = (measured.saturating_sub(tally.met), planned.saturating_sub(measured));
-        TaskFigures { met: tally.met, missed, unmeasured, pass_rate: None }
+        TaskFigures { met: tally.met.min(measured), missed, unmeasured, pass_rate: None }
     }
 }
