@@ -17,7 +17,7 @@ installs:
 
 # Check that programs written against the libraries' last release still build. Needs cargo-semver-checks.
 api:
-    CARGO_BUILD_BUILD_DIR="$PWD/target/api" cargo semver-checks --workspace --exclude campaign-course --baseline-rev 6dfdbb3 --release-type minor
+    CARGO_BUILD_BUILD_DIR="$PWD/target/api" cargo semver-checks --workspace --exclude campaign-course --exclude campaign-schema --exclude campaign-generate --baseline-rev 6dfdbb3 --release-type minor
 
 # Write docs/protocol.schema.json anew.
 schema:
@@ -28,6 +28,7 @@ bench *groups:
     cargo build --release --locked --bin campaign
     bash -c 'source scripts/venv.sh && venv bench mcp-assert==0.12.3 mcp==1.30.0'
     bash -c 'source scripts/venv.sh && venv inspect inspect-ai==0.3.298 openai==3.76.1 mcp==2.4.1'
+    bash -c 'source scripts/venv.sh && venv fuzzers mcp-runtime-check==0.10.1 mcp-fuzzer==0.7.0'
     python3 scripts/bench/bench.py {{ groups }}
 
 # Build a release archive and a wheel in dist/. Needs Linux, Python and objdump.

@@ -6,10 +6,12 @@ import os
 import platform
 import random
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -147,6 +149,29 @@ def rate(work: Path) -> None:
         pace = json.loads(subprocess.check_output([*argv, "--json", "--quiet"]))["trials"]["echo"]["rate"]
         late = ", ".join(f"{key} {pace[f'wait_{key}'] * 1000:.2f} ms" for key in ("p50", "p99", "max"))
         print(f"  reached {pace['reached']:.1f} a second; left late by {late}")
+
+
+def probing(work: Path) -> None:
+    """Prints the times. What each finds is in the reports that it leaves in target/bench-probing."""
+    reports = ROOT / "target/bench-probing"
+    shutil.rmtree(reports, ignore_errors=True)
+    reports.mkdir()
+    for bugs in ("none", "all"):
+        server = [str(PEERS / "bin/python"), str(ROOT / "protocols/probe/notes_server.py"), bugs]
+        fuzzer = [str(ROOT / ".tools/fuzzers/bin/mcp-fuzzer"), "--mode", "tools", "--phase", "realistic", "--seed", "1"]
+        commands = {
+            "campaign": [CAMPAIGN, "probe", "--write", "--seed", "1", "--out", str(work), "--", *server],
+            "mcp-runtime-check": [str(ROOT / ".tools/fuzzers/bin/mcp-fuzz"), "--include-destructive", "--", *server],
+            "mcp-fuzzer": [*fuzzer, "--fs-root", str(work), "--protocol", "stdio", "--endpoint", shlex.join(server)],
+        }
+        print(f"\nprobing ten tools on the Python SDK, with bugs: {bugs}")
+        for name, argv in commands.items():
+            folder = reports / f"{name}-{bugs}"
+            folder.mkdir()
+            with open(folder / "output.txt", "w") as log:
+                started = time.perf_counter()
+                subprocess.call(["unshare", "--map-root-user", "--net", *argv], stdout=log, stderr=log, cwd=folder)
+            print(f"  {name:<28}{time.perf_counter() - started:>10.1f} s")
 
 
 def conversations(count: int, url: str, work: Path) -> Contender:
@@ -303,7 +328,7 @@ def scan(work: Path) -> None:
 
 GROUPS: dict[str, Callable[[Path], None]] = {
     group.__name__: group
-    for group in (peers, calls, flows, rate, agents, http, record, lookups, scale, replies, hashing, scan)
+    for group in (peers, calls, flows, rate, probing, agents, http, record, lookups, scale, replies, hashing, scan)
 }
 
 

@@ -4,6 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use campaign_evidence::Epoch;
+use campaign_evidence::Lint;
 use campaign_protocol::agents::ModelId;
 use campaign_protocol::{Protocol, ServerId};
 use campaign_score::Scoreboard;
@@ -17,6 +18,9 @@ use crate::timers::Timers;
 
 /// After this many cases that waited for nothing, the course pauses so that a signal or a reply can come in.
 const MAX_STEPS_IN_A_ROW: usize = 256;
+
+/// For each name. The summary lists more.
+const MAX_LINTS_WARNED_OF: usize = 10;
 
 pub struct Context<'p> {
     pub protocol: &'p Protocol,
@@ -47,6 +51,11 @@ impl<'p> Context<'p> {
         self.protocol.server_name(server).map_or("the server".to_owned(), |name| format!("the server {name}"))
     }
 
+    /// Two servers may have a tool of one name.
+    pub fn with_server_name(&self, server: ServerId, what: String) -> String {
+        self.protocol.server_name(server).map_or(what.clone(), |name| format!("{what} of {name}"))
+    }
+
     pub fn model_name(&self, model: ModelId) -> &'p str {
         self.protocol.models.get_index(model).map_or("", |(name, _)| name)
     }
@@ -59,6 +68,14 @@ impl<'p> Context<'p> {
     pub fn warn_once(&mut self, kind: &'static str, subject: &str, text: String) {
         if self.warned_of.insert((kind, subject.to_owned())) {
             self.order(Order::Warn(text));
+        }
+    }
+
+    pub fn lint(&mut self, lint: &Lint) {
+        if self.protocol.evidence_rules.has_lints()
+            && self.board.add_lint(lint).is_some_and(|count| count <= MAX_LINTS_WARNED_OF)
+        {
+            self.order(Order::Warn(lint.to_string()));
         }
     }
 

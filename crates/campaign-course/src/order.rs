@@ -35,6 +35,8 @@ pub enum Order<'p> {
     Render { path: String, root: CaseId, call: Rendering<'p>, bindings: WithSecrets<Bindings> },
     /// `Rows` or `Unusable`.
     RenderRows { path: String, root: CaseId, rows: &'p Template, bindings: WithSecrets<Bindings> },
+    /// `Drawn` or `Unusable`.
+    Draw { path: String, call: Rendering<'p>, bindings: WithSecrets<Bindings>, drawing: Drawing },
     /// `Prompted` or `Unusable`.
     RenderPrompts { path: String, root: CaseId, prompts: Prompts<'p>, bindings: WithSecrets<Bindings> },
     /// `Replied`.
@@ -64,7 +66,7 @@ pub enum Order<'p> {
     /// A case begins its warm-up and its trials.
     Repeat { case: String, plan: TrialPlan },
     /// Store a trial. The trials of a case end in any order, and its receipt follows them.
-    Trial(Arc<FullReceipt>),
+    Trial(WithSecrets<Arc<FullReceipt>>),
     /// Store a receipt.
     Receipt(WithSecrets<Arc<FullReceipt>>),
     /// That was the last receipt of its case. `gate` is the status of the case's own gate, if it has one.
@@ -77,4 +79,14 @@ pub struct ApprovalNeeded {
     pub scope: String,
     pub arguments: String,
     pub warning: Option<String>,
+}
+
+/// Which arguments a case with `generate` needs.
+pub enum Drawing {
+    Trial(u64),
+    /// These are real values.
+    Smaller {
+        than: Value,
+        tried: Vec<Value>,
+    },
 }

@@ -10,6 +10,7 @@ use campaign_expr::Expression;
 use campaign_protocol::cases::{CaseDef, NamedCase, row_name};
 use campaign_protocol::{CaseId, MAX_RECEIPTS_IN_FLOW};
 use campaign_score::{Bindings, Slot, Standing, Subject};
+use serde_json::Value;
 
 use crate::context::Context;
 use crate::secrets::WithSecrets;
@@ -47,6 +48,8 @@ pub struct Place<'p> {
     pub attempt: u64,
     pub rung: usize,
     pub bindings: WithSecrets<Bindings>,
+    /// The arguments that were generated for this trial.
+    pub drawn: Option<WithSecrets<Value>>,
     /// From the attempts before this one.
     pub standing: Standing,
     /// An earlier trial has met the case's `requires`.
@@ -82,6 +85,7 @@ impl<'p> Place<'p> {
             attempt: 1,
             rung: 0,
             bindings: WithSecrets::default(),
+            drawn: None,
             standing: Standing::default(),
             is_past_requirements: false,
             is_cleanup: false,

@@ -40,6 +40,8 @@ pub use records::full_receipt::{FullReceipt, ReceiptFields};
 #[doc(hidden)]
 pub use records::http;
 pub use records::inputs::{InputFile, Repository, RunInputs};
+#[doc(hidden)]
+pub use records::lints::{Lint, LintName};
 pub use records::manifest::{Link, Manifest, Pointer};
 #[doc(hidden)]
 pub use records::models;

@@ -89,6 +89,7 @@ impl Shared {
                 SessionReport::Sent(ticket) => drop(self.heard.sent.insert(ticket)),
                 SessionReport::Finished(ticket, exchange) => drop(self.heard.finished.insert(ticket, exchange)),
                 SessionReport::Warning(warning) => self.recorder.warn(warning),
+                SessionReport::Fault(fault, _) => self.recorder.warn(fault.by("the server", None).message),
                 SessionReport::Abandoned(_) => {}
             }
         }

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::agents::Agent;
 use crate::golden::Golden;
+use crate::repeat::Generate;
 use crate::repeat::{Repeat, RowSettings};
 use crate::settings::{self, Checked};
 
@@ -86,6 +87,9 @@ pub struct OptionalKeys {
     pub when: Option<Expression>,
     pub for_each: Option<ForEach>,
     pub repeat: Option<Repeat>,
+    /// With it, `repeat` holds the number of trials.
+    pub generate: Option<Generate>,
+    pub headers: Vec<(String, String)>,
     pub until: Option<Until>,
     pub escalate: Vec<Rung>,
     pub timeout: Option<Template>,
@@ -276,6 +280,10 @@ impl CaseDef {
     /// The outcomes of which it must have one, in the row `item`. There are none if it does not say.
     pub fn wanted_outcomes(&self, item: Option<&Value>) -> Checked<Vec<Outcome>> {
         match &self.outcome {
+            None if let Some(generate) = &self.generate => Ok([Outcome::Ok, Outcome::ToolError]
+                .into_iter()
+                .chain(generate.is_invalid.then_some(Outcome::RpcError))
+                .collect()),
             None => Ok(Vec::new()),
             Some(Template::Literal(literal)) => settings::outcomes(literal),
             Some(by_row) => match by_row.render(&json!({"item": item})) {

@@ -50,6 +50,8 @@ records! {
         ("inputs", "[string]", "Globs of the files that the experiment depends on. The run records their hashes."),
         ("max_workspace_bytes", "integer", "How much the server may leave in the run folder; 4 GiB by default."),
         ("approvals", "[approval]", "Tools that are called only with a grant."),
+        ("deny", "=all|[=crash,hang,traceback,unhandled-exception,reply-schema,accepts-invalid,read-only-writes,stdout-noise,stray-reply,bad-schema,spec]", "The lints that fail the gate `run:lints`."),
+        ("allow", "[=crash,hang,traceback,unhandled-exception,reply-schema,accepts-invalid,read-only-writes,stdout-noise,stray-reply,bad-schema,spec]", "The lints that are neither warned of nor denied."),
         ("snapshot", "string", "The path of a snapshot that the live catalog must match."),
         ("setup", "[case|step]", "Cases that run first, also under `--only`. If one is unmet, no case is sent."),
         ("cases", "[case|step]", "The calls to make, in order."),
@@ -172,6 +174,8 @@ records! {
         ("for_each", "[any]|rows|template", "Makes NAME_1, NAME_2… with `item` in scope."),
         ("until", "until", "Repeats the call or the flow until a condition holds, with `previous` in scope."),
         ("repeat", "integer|template|repeat", "Makes the call or the flow many times, with `trial` in scope."),
+        ("generate", "integer|template|generate", "Calls the tool many times, with arguments that are drawn from its inputSchema."),
+        ("headers", "{string}", "HTTP headers for this request alone, such as `Origin`. They are no place for a credential."),
         ("invalid", "boolean", "Whether the tool is unknown, or the arguments break its schema, on purpose."),
         ("golden", "boolean|string|golden", "A file that the payload must equal; `run --update` writes it."),
         ("tags", "[string]", "Names for `run --tag`."),
@@ -207,6 +211,11 @@ records! {
         ("rate", "number|template", "Trials begun each second on a fixed schedule, whether or not earlier ones have ended."),
         ("warmup", "integer|template", "Calls that come first and are not judged; none by default."),
         ("min_pass_rate", "number|template", "The share of the trials that must be met; 1 by default."),
+    ]
+    GENERATE "generate" [
+        ("count", "!integer|template", "How many trials there are."),
+        ("seed", "integer|template", "The same seed gives the same arguments; 0 by default."),
+        ("invalid", "boolean", "Whether each trial breaks the inputSchema in one place."),
     ]
     UNTIL "until" [
         ("check", "!expression", "When to stop."),

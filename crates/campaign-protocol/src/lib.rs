@@ -33,6 +33,7 @@ mod ignored;
 mod inputs;
 mod keys;
 mod limits;
+mod lint_levels;
 #[doc(hidden)]
 pub mod load;
 mod model;
@@ -59,10 +60,12 @@ pub use ignored::{BadPath, IgnoredPaths};
 pub use inputs::{GlobError, InputGlob};
 #[doc(hidden)]
 pub use limits::{MAX_RECEIPTS_IN_FLOW, PlanProblem};
+#[doc(hidden)]
+pub use lint_levels::LintLevels;
 pub use load::{Loaded, bases_of, load_stored_as, load_stored_as_of_today};
 pub use model::*;
-pub use repeat::{Repeat, RepeatError, TrialPlan};
 #[doc(hidden)]
-pub use repeat::{RowPlan, RowSettings};
+pub use repeat::{Generate, RowPlan, RowSettings};
+pub use repeat::{Repeat, RepeatError, TrialPlan};
 pub use schema::json_schema;
 pub use selection::Selection;

@@ -63,6 +63,7 @@ impl Planner<'_> {
         let unfit = |error: RepeatError| problem(error.to_string(), "check the params that it reads");
         let trials = def.repeat.as_ref().map(|repeat| self.plan(|params| repeat.plan(params)));
         let trials = trials.transpose().map_err(unfit)?.flatten();
+        def.generate.as_ref().map(|generate| self.plan(|params| generate.seed(params))).transpose().map_err(unfit)?;
         let rows = def.for_each.as_ref().map(|rows| self.plan(|params| rows.settings.plan(params)));
         let rows = rows.transpose().map_err(unfit)?.flatten();
         let is_concurrent = is_concurrent

@@ -15,6 +15,7 @@ use crate::agents::{Budget, Model};
 use crate::cases::{Block, Call, CaseId, NamedCase, Requires, ServerId, split_row_name};
 use crate::compat::{Case, MoreOptions, Step};
 use crate::golden::{GoldenCheck, GoldenFile};
+use crate::lint_levels::LintLevels;
 use crate::row_files::RowFile;
 
 /// `cases`, `steps`, `teardown`, `setup`, `setup_before_server` and `golden_files` are copies for other programs. The
@@ -84,6 +85,10 @@ pub struct Protocol {
     /// By the path of the case or step.
     pub(crate) row_files: IndexMap<String, RowFile>,
     pub(crate) has_flows: bool,
+    #[doc(hidden)]
+    pub has_generated_cases: bool,
+    #[doc(hidden)]
+    pub lints: LintLevels,
     /// Among its own cases.
     pub(crate) has_pooled_rows: bool,
     pub(crate) cases_with_rows: IndexMap<String, Range<CaseId>>,
@@ -277,6 +282,7 @@ impl Protocol {
             (Feature::Flows, self.has_flows),
             (Feature::Services, !self.services.is_empty()),
             (Feature::Agents, !self.models.is_empty()),
+            (Feature::Generated, self.has_generated_cases),
         ];
         used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature).collect()
     }

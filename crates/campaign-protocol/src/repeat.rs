@@ -52,6 +52,19 @@ impl Repeat {
     }
 }
 
+/// A case's `generate`, but for its count.
+#[derive(Debug)]
+pub struct Generate {
+    pub seed: Option<Template>,
+    pub is_invalid: bool,
+}
+
+impl Generate {
+    pub fn seed(&self, params: &Value) -> Result<u64, RepeatError> {
+        Ok(read("generate.seed", &self.seed, &json!({"params": params}), settings::count)?.unwrap_or(0))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct RowSettings {
     pub concurrency: Option<Template>,

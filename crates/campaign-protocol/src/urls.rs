@@ -58,3 +58,12 @@ pub fn secrets_in_header(name: &str, value: &str) -> Vec<String> {
     secrets.extend(login.split_once(':').into_iter().flat_map(|(_, password)| credentials_in("password", password)));
     secrets.into_iter().filter(is_long_enough).map(str::to_owned).collect()
 }
+
+/// Whether it names this machine. Its port may be a template.
+pub fn is_loopback(url: &str) -> bool {
+    let after_scheme = url.split_once("://").map_or("", |(_, rest)| rest);
+    let is_host = |host: &&str| {
+        after_scheme.strip_prefix(host).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']))
+    };
+    ["127.0.0.1", "localhost", "[::1]"].iter().any(is_host)
+}

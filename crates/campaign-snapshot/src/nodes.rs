@@ -41,34 +41,33 @@ const ANNOTATIONS: [&str; 18] = [
     "markdownDescription",
     "nullable",
 ];
-static NOTHING: Value = Value::Null;
 
 /// Whether a keyword leaves every value as valid as it was.
 pub fn is_annotation(keyword: &str) -> bool {
     ANNOTATIONS.contains(&keyword) || keyword.starts_with("x-")
 }
 
-/// A subschema, and the schema that its references start from.
+/// A subschema or the value of a keyword, in its place.
 #[derive(Clone, Copy)]
 pub struct Node<'s> {
     pub schema: &'s Value,
-    root: &'s Value,
+    place: campaign_schema::Node<'s>,
 }
 
 pub type Keywords<'s> = BTreeMap<&'s str, Node<'s>>;
 
 impl<'s> Node<'s> {
-    pub fn root(schema: &'s Value) -> Self {
-        Node { schema, root: schema }
+    pub fn of(place: campaign_schema::Node<'s>) -> Self {
+        Node { schema: place.schema, place }
     }
 
     /// The schema that any value fits.
     pub fn anything() -> Node<'static> {
-        Node::root(&NOTHING)
+        Node::of(campaign_schema::Node::anything())
     }
 
     pub fn at(self, schema: &'s Value) -> Self {
-        Node { schema, ..self }
+        Node::of(self.place.at(schema))
     }
 
     pub fn items(self) -> Vec<Node<'s>> {
@@ -86,24 +85,21 @@ impl<'s> Node<'s> {
     /// Its keywords, with those behind a `$ref` or a sole `allOf` in their place. `None` for the schema `false`.
     pub fn keywords(self) -> Option<Keywords<'s>> {
         let mut keywords = self.members();
-        let mut target = self.schema;
+        let mut target = self;
         for _ in 0..MAX_REFERENCES {
-            if *target == false {
+            if *target.schema == false {
                 return None;
             }
             let referred = keywords
                 .get("$ref")
-                .and_then(|reference| self.root.pointer(reference.schema.as_str()?.strip_prefix('#')?));
-            let wrapped = keywords
-                .get("allOf")
-                .and_then(|all| all.schema.as_array())
-                .filter(|all| all.len() == 1)
-                .map(|all| &all[0]);
+                .and_then(|reference| reference.place.follow(reference.schema.as_str()?).ok())
+                .map(Node::of);
+            let wrapped = keywords.get("allOf").map(|all| all.items()).filter(|all| all.len() == 1).map(|all| all[0]);
             let Some((way, inner)) = referred.map(|inner| ("$ref", inner)).or(wrapped.map(|inner| ("allOf", inner)))
             else {
                 break;
             };
-            let inner_keywords = self.at(inner).members();
+            let inner_keywords = inner.members();
             // Two constraints of one name cannot be merged. The reference then stays, as something not understood.
             if inner_keywords
                 .keys()
@@ -202,7 +198,7 @@ impl SchemaEquality {
             }
             // It could not be followed, so whatever it leads to must be the same too.
             "$ref" | "$dynamicRef" if a.schema.as_str().is_some_and(|reference| reference.starts_with('#')) => {
-                a.schema == b.schema && a.root == b.root
+                a.schema == b.schema && a.place.root_schema() == b.place.root_schema()
             }
             _ => is_same_value(a.schema, b.schema),
         }

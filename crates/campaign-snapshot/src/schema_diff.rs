@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use campaign_schema::Document;
 use serde_json::Value;
 
 use crate::detail::{Detail, from_to};
@@ -21,7 +22,8 @@ pub enum Flow {
 
 pub fn compare_schemas(old: &Value, new: &Value, flow: Flow) -> Vec<Detail> {
     let mut comparison = Comparison { flow, details: Vec::new(), lost_property: Vec::new(), visited: HashSet::new() };
-    let (old, new) = (Node::root(old), Node::root(new));
+    let documents = [old, new].map(Document::new);
+    let [old, new] = documents.each_ref().map(|document| Node::of(document.root()));
     comparison.compare("", old, new, 0);
     // One keyword can make up for another, or break only together with it. So the whole has the last word.
     let is_safe = comparison.is_safe(old, new, None);
@@ -76,6 +78,18 @@ impl Comparison {
             );
             return self.note(path, what, !self.is_safe(old, new, None));
         };
+        // Where one side has alternatives and the other has not, the like parts are a level apart.
+        match (sole_branch_beside_null(&before), sole_branch_beside_null(&after)) {
+            (None, Some(branch)) if !before.contains_key("anyOf") && !before.contains_key("oneOf") => {
+                self.note(path, "may now be null".into(), self.flow == Flow::Out);
+                return self.compare(path, old, branch, depth + 1);
+            }
+            (Some(branch), None) if !after.contains_key("anyOf") && !after.contains_key("oneOf") => {
+                self.note(path, "is no longer an alternative to null".into(), !self.is_safe(old, new, None));
+                return self.compare(path, branch, new, depth + 1);
+            }
+            _ => {}
+        }
         for name in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
             let (was, is) = (before.get(name).copied(), after.get(name).copied());
             if SchemaEquality::new(false).keyword(name, was, is) {
@@ -137,6 +151,19 @@ impl Comparison {
             }
         }
     }
+}
+
+/// The model in `anyOf: [MODEL, null]`, if the schema says nothing else.
+fn sole_branch_beside_null<'s>(keywords: &Keywords<'s>) -> Option<Node<'s>> {
+    let mut constraints = keywords.iter().filter(|(name, _)| !is_annotation(name));
+    let (_, branches) =
+        constraints.next().filter(|(name, _)| ["anyOf", "oneOf"].contains(*name) && constraints.next().is_none())?;
+    let (nulls, others): (Vec<_>, Vec<_>) =
+        branches.items().into_iter().partition(|branch| branch.schema["type"] == "null");
+    let is_model = |branch: &Node<'_>| {
+        branch.keywords().is_some_and(|own| own.contains_key("properties") || own.contains_key("items"))
+    };
+    others.first().copied().filter(|branch| nulls.len() == 1 && others.len() == 1 && is_model(branch))
 }
 
 /// Whether both are lists of schemas that can be compared one by one.

@@ -119,6 +119,7 @@ fn taken_on_trust(protocol: &Protocol, replayed: &Replayed<'_>, record: &RunReco
             replayed.lines_taken_on_trust,
             "line(s) to the server hold roots or a redacted value, which are taken from the transcript",
         ),
+        (replayed.draws, "choice(s) of generated arguments are taken from the record"),
         (replayed.observations, "result(s) of `exec`, `ask`, `requires` or an approval are taken from the record"),
         (record.dropped_lines, "line(s) of notifications or noise were past the limit, and are not in the record"),
     ];

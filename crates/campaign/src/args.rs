@@ -3,10 +3,12 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use campaign_evidence::LintName;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 const OVERVIEW: &str = "\
 Examples:
+  campaign probe -- python3 server.py             Find bugs in a server
   campaign init && campaign run protocol.json     Try the built-in demo server
   campaign init -- npx -y some-mcp-server         Write a protocol for a server
   campaign verify validation                      Audit every run below a folder
@@ -26,6 +28,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Find bugs with generated calls; needs no cases, and prints the run folder
+    #[command(
+        override_usage = "campaign probe [OPTIONS] PROTOCOL|URL\n       campaign probe [OPTIONS] -- COMMAND...",
+        after_help = "Examples:\n  campaign probe -- python3 server.py\n  campaign probe --write --save bugs.json protocol.json"
+    )]
+    Probe(Probe),
     /// Run, score and seal; prints each run folder
     #[command(
         after_help = "Examples:\n  campaign run protocol.json --set city=Paris\n  campaign run protocols/ --jobs 4 --shard 1/2 --junit junit.xml"
@@ -318,6 +326,54 @@ pub struct Run {
 
 impl Run {
     pub const DEFAULT_OUT: &str = "validation";
+}
+
+#[derive(Args)]
+pub struct Probe {
+    /// A protocol, or a server's URL
+    #[arg(value_name = "PROTOCOL|URL", required_unless_present = "command", conflicts_with = "command")]
+    pub target: Option<String>,
+    /// The server to start
+    #[arg(last = true)]
+    pub command: Vec<String>,
+    /// Also call the tools that are not marked read-only, the destructive ones last
+    #[arg(long)]
+    pub write: bool,
+    /// Call only the matching tools
+    #[arg(long, value_name = "GLOB")]
+    pub tools: Vec<String>,
+    /// How many calls each tool gets
+    #[arg(long, default_value = "100", value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    pub count: u64,
+    /// The same seed gives the same calls [default: a random one]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=u64::MAX >> 11))]
+    pub seed: Option<u64>,
+    /// Write a protocol that fails until each finding is fixed
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Take this lint for no finding
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::PossibleValuesParser::new(LintName::NAMES))]
+    pub allow: Vec<String>,
+    /// The run folder's name [default: real_mcp_ and the time]
+    #[arg(long, value_name = "ID")]
+    pub campaign_id: Option<String>,
+    /// Where the evidence goes
+    #[arg(long, default_value = Run::DEFAULT_OUT, value_name = "DIR")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub params: Params,
+    #[command(flatten)]
+    pub headers: Headers,
+    /// Grant a scope, such as click:delivery_mode=foreground, or all
+    #[arg(long, value_name = "SCOPE")]
+    pub approve: Vec<String>,
+    /// Also write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub strict: Strict,
+    #[command(flatten)]
+    pub json: Json,
 }
 
 #[derive(Args)]

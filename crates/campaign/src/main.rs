@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod console;
+mod draft_protocol;
 mod exit;
 mod help;
 mod meter;

@@ -10,9 +10,10 @@ use campaign_evidence::http::HttpFailure;
 use campaign_evidence::{Action, Outcome};
 use campaign_protocol::ServerId;
 
-use super::flaws::note_flaws;
+use super::flaws::{note_flaws, note_lints};
 use super::open_call::{OpenCall, Waiting, Wanted};
 use super::prepare::{self, Halt};
+use super::recent::RecentCalls;
 use crate::context::Context;
 use crate::contradiction::Contradiction;
 use crate::node_id::NodeId;
@@ -48,6 +49,7 @@ pub struct Calls<'p> {
     waiting_for_operator: VecDeque<NodeId>,
     with_operator: Option<NodeId>,
     news: VecDeque<(NodeId, News)>,
+    pub recent: RecentCalls,
 }
 
 impl<'p> Calls<'p> {
@@ -205,7 +207,7 @@ impl<'p> Calls<'p> {
         self.news.extend(self.by_ticket.get(&(server, ticket)).map(|id| (*id, News::Sent)));
     }
 
-    pub fn on_exchange(&mut self, server: ServerId, ticket: Ticket, exchange: Exchange, run: &mut Context<'p>) {
+    pub fn on_exchange(&mut self, server: ServerId, ticket: Ticket, mut exchange: Exchange, run: &mut Context<'p>) {
         let ended = self.by_ticket.remove(&(server, ticket)).and_then(|id| self.open.remove_entry(&id));
         let Some((id, mut open)) = ended else { return };
         let Waiting::Reply { method, generation, .. } = mem::take(&mut open.waiting) else { return };
@@ -244,9 +246,12 @@ impl<'p> Calls<'p> {
             .filter(|_| action != Action::Method)
             .for_each(|call| call.edit(|call| call.arguments = Json::default()));
         let span = exchange.began..exchange.ended;
+        let faults = exchange.take_faults(open.timeout());
         let mut draft = receipt::of_exchange(action, method.clone(), exchange, open.place.def().decode, cutoff);
         draft.edit(|receipt| receipt.base.server_generation = generation);
         note_flaws(&open, &method.redacted, &mut draft, run);
+        note_lints(&open, &method.redacted, faults, &mut draft, run);
+        self.recent.add(server, &open.place, &method.redacted, &draft.redacted);
         self.finish(id, &open, draft, span);
     }
 

@@ -4,6 +4,7 @@ mod flaws;
 mod in_flight;
 mod open_call;
 mod prepare;
+mod recent;
 
 pub use in_flight::{Called, Calls, News};
 pub use open_call::Wanted;

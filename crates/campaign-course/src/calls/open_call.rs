@@ -5,6 +5,7 @@ use std::time::Duration;
 use campaign_evidence::events::RenderedCall;
 use campaign_evidence::{Action, Approval};
 use campaign_protocol::{Requires, ServerId};
+use campaign_schema::Unusable;
 
 use crate::place::Place;
 use crate::receipt::{self, Cutoff, Draft};
@@ -44,6 +45,8 @@ pub struct Checked {
     pub was_rendered_here: bool,
     pub has_current_tools: bool,
     pub call_flaw: Option<String>,
+    /// Why its arguments could not be checked.
+    pub unusable_schema: Option<Unusable>,
     pub meets_requirements: bool,
     pub approval: Option<Approval>,
 }

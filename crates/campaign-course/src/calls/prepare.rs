@@ -47,6 +47,13 @@ fn prepare<'p>(open: &mut OpenCall<'p>, run: &mut Context<'p>) -> Result<WithSec
         open.checked.rendered = Some(call.into());
         open.checked.was_rendered_here = rendering.has_templates();
     }
+    if let Some((call, drawn)) = open.checked.rendered.as_mut().zip(open.place.drawn.take()) {
+        call.absorb(drawn, |call, mut drawn| {
+            let pinned = call.arguments.0.as_object().cloned().unwrap_or_default();
+            drawn.as_object_mut().into_iter().for_each(|drawn| drawn.extend(pinned.clone()));
+            call.arguments.0 = drawn;
+        });
+    }
     let requirements = open.requirements();
     if !matches!(open.action, Action::Exec | Action::Ask) {
         await_server(open, &requirements, run)?;
@@ -87,6 +94,7 @@ fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &m
     // An announcement of new tools can still be on its way, so what is missing is looked for in a new list.
     let is_missing = reads_tools && !missing_from_catalog(open, requirements, run).is_empty();
     open.checked.call_flaw = call_flaw(open, run);
+    open.checked.unusable_schema = run.servers[open.server].tools.unusable.take();
     let is_flawed = open.checked.call_flaw.is_some() && run.protocol.rules >= Rules::Format2 && !open.may_be_flawed();
     let server = &mut run.servers[open.server];
     let is_suspect = is_missing || is_flawed || reads_tools && server.has_stale_tools();
@@ -110,7 +118,7 @@ fn call_flaw<'p>(open: &OpenCall<'p>, run: &mut Context<'p>) -> Option<String> {
 fn missing_from_catalog<'p>(open: &OpenCall<'p>, requirements: &[&Requires], run: &Context<'p>) -> Vec<String> {
     let server = &run.servers[open.server];
     let tool = open.checked.rendered.as_ref().and_then(|call| call.redacted.target.0.as_str());
-    requirements.iter().flat_map(|requires| server.tools.missing(requires, tool)).collect()
+    requirements.iter().flat_map(|requires| server.tools.missing(requires, tool, run.protocol.evidence_rules)).collect()
 }
 
 fn check_requirements<'p>(open: &OpenCall<'p>, requirements: &[&Requires], run: &mut Context<'p>) -> Result<(), Halt> {
@@ -160,7 +168,7 @@ fn launch<'p>(
         params: request.into_map(|(_, params)| params),
         timeout: Some(call.redacted.timeout),
         script: Some(script(open, call, run)),
-        mirrored: mirrored(action, call.real(), &run.servers[server]),
+        mirrored: [mirrored(action, call.real(), &run.servers[server]), open.place.def().headers.clone()].concat(),
     };
     let ticket = run.servers[server].session.call(request, run.now);
     Halt::Wait(Waiting::Reply { ticket, method, generation })

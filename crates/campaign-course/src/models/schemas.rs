@@ -1,5 +1,6 @@
 //! JSON Schemas as providers take them. One that a provider refuses fails the whole request, for all tools.
 
+use campaign_schema::Document;
 use serde_json::{Map, Value, json};
 
 const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -21,6 +22,7 @@ const BOUNDS: [&str; 10] = [
 
 /// A tool's `inputSchema` as one plain object, in which every array has `items`.
 pub fn portable(schema: &Value) -> Value {
+    let document = Document::new(schema);
     let mut root = schema.as_object().cloned().unwrap_or_default();
     let mut properties = schema["properties"].as_object().cloned().unwrap_or_default();
     let mut required = schema["required"].as_array().cloned().unwrap_or_default();
@@ -28,7 +30,7 @@ pub fn portable(schema: &Value) -> Value {
     let combined = COMBINATORS.map(|key| Some((key, root.shift_remove(key)?)));
     for (key, branches) in combined.into_iter().flatten().chain(reference) {
         for branch in branches.as_array().into_iter().flatten() {
-            let referred = branch["$ref"].as_str().and_then(|target| schema.pointer(target.strip_prefix('#')?));
+            let referred = document.root().at(branch).referred().map(|target| target.schema);
             let branch = referred.unwrap_or(branch);
             branch["properties"]
                 .as_object()

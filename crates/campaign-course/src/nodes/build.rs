@@ -5,6 +5,7 @@ use campaign_protocol::cases::Work;
 use super::agent::Agent;
 use super::call::Call;
 use super::case::Case;
+use super::draw::Draw;
 use super::escalate::Escalate;
 use super::for_each::ForEach;
 use super::node::{Layer, Node, Task};
@@ -13,6 +14,7 @@ use super::poll::Poll;
 use super::repeat::Repeat;
 use super::restart::Restart;
 use super::sequence::Sequence;
+use super::shrink::Shrink;
 use crate::context::Context;
 use crate::place::Place;
 
@@ -23,6 +25,7 @@ pub fn build<'p>(task: Task<'p>, run: &Context<'p>) -> Box<dyn Node<'p> + 'p> {
         }
         Task::Cases { place, .. } => outermost(Layer::Case, place, run),
         Task::From(layer, place) => outermost(layer, place, run),
+        Task::Shrink(place, failed) => Box::new(Shrink::new(place, *failed)),
         Task::Sleep(time) => Box::new(Pause(time)),
         Task::Restart(server) => Box::new(Restart::new(server)),
     }
@@ -35,6 +38,8 @@ fn outermost<'p>(from: Layer, place: Place<'p>, run: &Context<'p>) -> Box<dyn No
         Box::new(Case::new(place))
     } else if let Some(repeat) = def.repeat.as_ref().filter(|_| from <= Layer::Repeat) {
         Box::new(Repeat::new(place, repeat))
+    } else if def.generate.is_some() && from <= Layer::Draw {
+        Box::new(Draw::new(place))
     } else if !def.escalate.is_empty() && from <= Layer::Escalate {
         Box::new(Escalate::new(place))
     } else if let Some(until) = def.until.as_ref().filter(|_| from <= Layer::Poll) {

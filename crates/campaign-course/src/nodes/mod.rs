@@ -5,7 +5,9 @@ mod attempts;
 mod build;
 mod call;
 mod case;
+mod draw;
 mod escalate;
+mod failures;
 mod for_each;
 mod node;
 mod pause;
@@ -14,6 +16,7 @@ mod repeat;
 mod restart;
 mod sequence;
 mod settle;
+mod shrink;
 
 pub use build::build;
 pub use node::{Answer, Child, Input, Next, Node, Priority, Report, Role, Task};

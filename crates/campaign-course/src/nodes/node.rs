@@ -40,6 +40,7 @@ pub enum Input {
 /// What the driver says to [`Next::Ask`].
 pub enum Answer {
     Rows(WithSecrets<Value>),
+    Drawn(WithSecrets<Value>),
     Prompts(Value),
     Reply(ModelEnding),
     Unusable(String),
@@ -99,6 +100,8 @@ pub enum Task<'p> {
     },
     /// What the case at this place has from this layer on.
     From(Layer, Place<'p>),
+    /// Looks for the smallest arguments that fail as this trial did.
+    Shrink(Place<'p>, Box<Ended>),
     Sleep(Duration),
     Restart(ServerId),
 }
@@ -108,6 +111,7 @@ pub enum Task<'p> {
 pub enum Layer {
     Case,
     Repeat,
+    Draw,
     Escalate,
     Poll,
     /// A call, an agent, or the steps of a flow.
@@ -127,11 +131,14 @@ pub enum Report {
 }
 
 /// The last receipt of a case, a trial or an attempt.
+#[derive(Clone)]
 pub struct Ended {
     pub receipt: WithSecrets<Arc<FullReceipt>>,
     pub verdict: Arc<Verdict>,
     /// Those that it was judged with.
     pub bindings: Bindings,
+    /// Of a trial with `generate`: the arguments that were not pinned.
+    pub drawn: Option<WithSecrets<Value>>,
 }
 
 impl<'p> Task<'p> {
@@ -155,7 +162,7 @@ impl<'p> Task<'p> {
 
     pub fn place(&self) -> Option<&Place<'p>> {
         match self {
-            Task::Cases { place, .. } | Task::From(_, place) => Some(place),
+            Task::Cases { place, .. } | Task::From(_, place) | Task::Shrink(place, _) => Some(place),
             Task::Sleep(_) | Task::Restart(_) => None,
         }
     }

@@ -16,7 +16,7 @@ enum State {
     #[default]
     Trying,
     /// If it is stopped now, this attempt stands.
-    Resting(Ended),
+    Resting(Box<Ended>),
 }
 
 pub struct Poll<'p> {
@@ -60,12 +60,12 @@ impl<'p> Node<'p> for Poll<'p> {
                 if !self.is_worth_another(&ended, run) || stopped_by.is_some() {
                     return Next::done(self.attempts.close(*ended));
                 }
-                self.state = State::Resting(*ended);
+                self.state = State::Resting(ended);
                 Next::WaitUntil(run.now + self.until.every)
             }
-            (State::Resting(last), _) if stopped_by.is_some() => Next::done(self.attempts.close(last)),
+            (State::Resting(last), _) if stopped_by.is_some() => Next::done(self.attempts.close(*last)),
             (State::Resting(last), Input::TimeIsUp) => {
-                self.attempts.go_past(last, run);
+                self.attempts.go_past(*last, run);
                 self.try_once()
             }
             (state, _) => {

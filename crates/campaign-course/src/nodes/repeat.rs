@@ -7,6 +7,8 @@ use std::time::Duration;
 use campaign_evidence::{FullReceipt, Outcome, whole_microseconds};
 use campaign_score::Series;
 
+use super::failures::Failures;
+use super::node::{Child, Role, Task};
 use super::node::{Ended, Input, Layer, Next, Node, Priority, Report};
 use super::settle::{end_task, judge_and_store, refuse};
 use crate::context::Context;
@@ -19,6 +21,7 @@ use crate::secrets::WithSecrets;
 const MAX_UNSENT_IN_A_ROW: u64 = 256;
 /// The key of a trial is its number.
 const WARM_UP: u64 = 0;
+const SHRINKING: u64 = u64::MAX;
 
 type Trial = WithSecrets<Arc<FullReceipt>>;
 
@@ -42,12 +45,14 @@ struct Trials {
     exemplar: Option<Trial>,
     /// Of a step. Those of one of the protocol's cases go to a file as they end.
     kept: BTreeMap<u64, Trial>,
+    /// Only a case with `generate` has any.
+    failures: Failures,
 }
 
 impl Trials {
     /// After a trial that was `unsupported` or `denied`, the rest would be too.
     fn has_more(&self) -> bool {
-        !self.series.is_unavailable() && self.begun < self.series.plan.count
+        !self.series.is_unavailable() && !self.failures.damage.is_enough() && self.begun < self.series.plan.count
     }
 
     fn next_iteration(&self) -> Option<Iteration> {
@@ -71,6 +76,19 @@ impl Trials {
             }
             _ => now,
         })
+    }
+
+    /// The smallest form of the first unmet trial stands for the case, and holds the attempts for all kinds of failure.
+    fn take_smallest(&mut self, mut smallest: Trial) {
+        let Some(exemplar) = &mut self.exemplar else { return };
+        if exemplar.redacted.trial() == smallest.redacted.trial() {
+            smallest.edit(|trial| drop(Arc::make_mut(trial).added.insert(FullReceipt::MET.to_owned(), false.into())));
+            *exemplar = smallest;
+        } else {
+            exemplar.absorb(smallest, |exemplar, other| {
+                Arc::make_mut(exemplar).parts.shrinking.extend(other.parts.shrinking.clone())
+            });
+        }
     }
 
     fn offer_as_exemplar(&mut self, trial: Trial) {
@@ -108,6 +126,7 @@ impl<'p> Repeat<'p> {
             origin: Duration::ZERO,
             exemplar: None,
             kept: BTreeMap::new(),
+            failures: Failures::default(),
         });
         Next::WaitForTurn(Priority::NextTrial)
     }
@@ -119,6 +138,10 @@ impl<'p> Node<'p> for Repeat<'p> {
         let is_turn = matches!(input, Input::Turn);
         let mut must_pause = false;
         match input {
+            Input::ChildDone(SHRINKING, Report::Case(smallest)) => {
+                trials.in_flight -= 1;
+                trials.take_smallest(smallest.receipt);
+            }
             Input::ChildDone(key, Report::Case(ended)) => {
                 trials.in_flight -= 1;
                 let was_sent = ended.receipt.redacted.outcome.was_sent();
@@ -142,6 +165,13 @@ impl<'p> Node<'p> for Repeat<'p> {
         let next = trials.next_iteration().filter(|_| stopped_by.is_none());
         let due = next.and_then(|iteration| trials.due(iteration, run.now));
         match next {
+            _ if is_over
+                && is_turn
+                && stopped_by.is_none()
+                && let Some(failed) = trials.failures.unshrunk.pop_front() =>
+            {
+                shrink(place, trials, failed)
+            }
             _ if is_over && is_turn => {
                 self.trials.take().map_or(Next::Wait, |trials| end(&self.place, trials, stopped_by, run))
             }
@@ -167,20 +197,31 @@ fn start<'p>(place: &Place<'p>, trials: &mut Trials, iteration: Iteration, due: 
     place.departure = due.map(Departure::Due);
     place.is_on_schedule |= due.is_some();
     place.bindings.edit(|bindings| bindings.trial = Some(key));
-    Next::start(Layer::Escalate, place, key)
+    Next::start(Layer::Draw, place, key)
+}
+
+fn shrink<'p>(place: &Place<'p>, trials: &mut Trials, failed: Ended) -> Next<'p> {
+    trials.in_flight += 1;
+    let mut place = place.clone();
+    place.iteration = Iteration::Trial(failed.bindings.trial.unwrap_or_default());
+    place.bindings.edit(|bindings| bindings.trial = failed.bindings.trial);
+    Next::Start(Box::new(Child { task: Task::Shrink(place, Box::new(failed)), key: SHRINKING, role: Role::default() }))
 }
 
 fn end_trial<'p>(place: &Place<'p>, trials: &mut Trials, number: u64, ended: Ended, run: &mut Context<'p>) {
     if !place.is_step() {
         end_task(place, &ended, run);
     }
-    let Ended { receipt: mut trial, verdict, bindings } = ended;
+    if place.def().generate.is_some() {
+        trials.failures.add(&ended, run.protocol);
+    }
+    let Ended { receipt: mut trial, verdict, bindings, .. } = ended;
     trial.edit(|trial| drop(Arc::make_mut(trial).added.insert(FullReceipt::MET.to_owned(), verdict.is_met().into())));
     trials.series.add(number, &trial.redacted, &verdict);
     match place.slot() {
         Some(slot) => {
             run.board.add_trial(slot, number, &trial.redacted, &bindings);
-            run.order(Order::Trial(trial.redacted.clone()));
+            run.order(Order::Trial(trial.clone()));
         }
         None => drop(trials.kept.insert(number, trial.clone())),
     }

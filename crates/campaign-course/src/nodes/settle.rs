@@ -96,7 +96,7 @@ pub fn judge_and_store<'p>(
     }
     let verdict = Arc::new(judge(&run.board, place.subject(&*receipt.redacted)));
     slot.into_iter().for_each(|slot| run.board.set_verdict(slot, verdict.clone()));
-    Ended { receipt, verdict, bindings: place.bindings.redacted.clone() }
+    Ended { receipt, verdict, bindings: place.bindings.redacted.clone(), drawn: place.drawn.clone() }
 }
 
 /// For a case that ends before anything of it is rendered.

@@ -16,6 +16,8 @@ use super::cases::{Cases, fits_a_protocol, literal};
 use super::catalog::SeenCatalog;
 use super::messages::Message;
 use crate::contradiction::Contradiction;
+use crate::lints::of_call::{faults_of, tool_of};
+use crate::lints::quoting::culprit;
 use crate::receipt::{Cutoff, stamp, with_result};
 use crate::run::derived::Derived;
 use crate::run::run_json::{self, Ending};
@@ -233,7 +235,7 @@ impl Observer {
     }
 
     fn end_call(&mut self, number: usize, time: Duration) {
-        let Some(OpenCall { mut receipt, began, .. }) = self.open.remove(&number) else { return };
+        let Some(OpenCall { mut receipt, began, method, .. }) = self.open.remove(&number) else { return };
         self.receipts += 1;
         let base = &mut receipt.base;
         base.seq = self.receipts;
@@ -241,6 +243,12 @@ impl Observer {
         base.server_generation = 1;
         base.transport = base.action.transport().to_owned();
         stamp(base, self.epoch, &(began..time));
+        if self.rules.has_lints() {
+            let culprit = culprit(tool_of(&receipt).map(|(tool, _)| tool), &method);
+            let faults = faults_of(&receipt, self.catalog.tools.as_mut());
+            let lints = Vec::from_iter(faults.into_iter().map(|fault| fault.by(&culprit, Some(receipt.case.clone()))));
+            receipt.added.extend((!lints.is_empty()).then(|| (FullReceipt::LINTS.to_owned(), json!(lints))));
+        }
         let was_cancelled = receipt.outcome == Outcome::Timeout && receipt.error["message"] == CANCELLED;
         self.cases.add(number, &receipt, was_cancelled);
         self.ready.push(Derived::Receipt(receipt.into()));

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use campaign_evidence::LintName;
 use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall};
 use campaign_evidence::models::{REQUEST_BUILDER, Spent};
 use campaign_evidence::{Epoch, NamedServer, RunRecord, Start};
@@ -19,6 +20,8 @@ use self::services::Services;
 use crate::approvals::Approvals;
 use crate::context::Context;
 use crate::contradiction::Contradiction;
+use crate::lints::of_catalog;
+use crate::lints::quoting::Fault;
 use crate::models::state::{Halt, Models};
 use crate::node_id::NodeId;
 use crate::nodes::Answer;
@@ -28,6 +31,7 @@ use crate::run::run_json::{self, Ending};
 use crate::secrets::WithSecrets;
 use crate::servers::opening::{UnredactedServer, open_servers};
 use crate::servers::server::{Server, ServerReport};
+use crate::servers::tools::Tools;
 use crate::session::{Incoming, LineMatch, Session};
 use crate::tree::Tree;
 
@@ -224,6 +228,11 @@ impl<'p> Course<'p> {
         &self.run.servers[server].session
     }
 
+    /// As they were last listed.
+    pub fn tools(&self, server: ServerId) -> &Tools {
+        &self.run.servers[server].tools
+    }
+
     /// The server whose current process has this number.
     pub fn owner_of(&self, process: u64) -> Option<ServerId> {
         self.run.servers.iter().position(|server| server.process() == process)
@@ -272,7 +281,11 @@ impl<'p> Course<'p> {
             Event::Stopped(end) => self.server_of(end.process)?.on_stopped(&end, now)?,
             Event::Stderr { text, process: None } => self.run.servers[0].session.on_stderr(&text),
             Event::Stderr { text, process: Some(process) } => self.owner(process)?.session.on_stderr(&text),
-            Event::Http { process, .. } => _ = self.http_server_of(process)?,
+            Event::Http { process, heads } => self.http_server_of(process)?.session.on_heads(&heads),
+            Event::WorkspaceChanged { .. } if !self.run.protocol.lints.watches_workspace() => {
+                return Err(Contradiction::Unprompted);
+            }
+            Event::WorkspaceChanged { process, paths } => self.server_of(process)?.session.on_workspace_change(&paths),
             Event::HttpFailed { process, request, failure } => {
                 self.http_server_of(process)?.session.on_http_failure(request, failure, time)
             }
@@ -290,8 +303,12 @@ impl<'p> Course<'p> {
                 self.tree.calls.on_rendered(&case, call, &mut self.run)?;
             }
             Event::Rows { case, rows } => {
-                let rows = WithSecrets { redacted: rows.0, real: real.and_then(rows_of) };
+                let rows = WithSecrets { redacted: rows.0, real: real.and_then(json_of) };
                 self.tree.on_answer(&case, Answer::Rows(rows), &mut self.run)?;
+            }
+            Event::Drawn { case, arguments } => {
+                let arguments = WithSecrets { redacted: arguments.0, real: real.and_then(json_of) };
+                self.tree.on_answer(&case, Answer::Drawn(arguments), &mut self.run)?;
             }
             Event::Prompted { case, values } => self.tree.on_answer(&case, Answer::Prompts(values.0), &mut self.run)?,
             Event::Replied { case, ending, .. } => self.tree.on_answer(&case, Answer::Reply(ending), &mut self.run)?,
@@ -445,6 +462,11 @@ impl<'p> Course<'p> {
         self.ending.note_never_came_up(&mut self.record, &self.run.describe(server), why);
     }
 
+    fn on_fault(&mut self, server: ServerId, fault: Fault, request: Option<u64>) {
+        let lint = self.tree.calls.recent.blame(server, request, fault, &self.run);
+        self.run.lint(&lint);
+    }
+
     fn on_report(&mut self, server: ServerId, report: ServerReport) {
         let protocol = self.run.protocol;
         match report {
@@ -460,7 +482,13 @@ impl<'p> Course<'p> {
             }
             ServerReport::CameUp(catalog) if self.run.servers[server].generation == 1 => {
                 self.run.board.set_catalog(server, protocol.server_name(server), catalog.redacted.clone());
+                let lints = if protocol.evidence_rules.has_lints() {
+                    of_catalog::lints_of(&catalog.redacted)
+                } else {
+                    Vec::new()
+                };
                 self.run.order(Order::Catalog(server, catalog));
+                lints.iter().for_each(|lint| self.run.lint(lint));
                 self.run
                     .orders
                     .extend(unused_defaults(&self.run.board.input_schemas, protocol).into_iter().map(Order::Warn));
@@ -470,10 +498,14 @@ impl<'p> Course<'p> {
                 let crash = format!("{} {how}, between calls or at its end", self.run.describe(server));
                 if protocol.is_strict_with(server) {
                     self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"));
-                } else {
-                    self.run.order(Order::Warn(crash));
                 }
+                self.on_fault(
+                    server,
+                    Fault::new(LintName::Crash, "died between calls or at its end", &format!("it {how}")),
+                    None,
+                );
             }
+            ServerReport::Fault(fault, request) => self.on_fault(server, fault, request),
             ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(server, &why),
             ServerReport::StartFailed(why) if self.run.restarting == Some(server) => {
                 self.record.incomplete.push(format!("a `restart` step failed: {why}"));
@@ -487,8 +519,8 @@ fn rendered_call(event: Event) -> Option<RenderedCall> {
     if let Event::Rendered { call, .. } = event { Some(call) } else { None }
 }
 
-fn rows_of(event: Event) -> Option<Value> {
-    if let Event::Rows { rows, .. } = event { Some(rows.0) } else { None }
+fn json_of(event: Event) -> Option<Value> {
+    if let Event::Rows { rows: json, .. } | Event::Drawn { arguments: json, .. } = event { Some(json.0) } else { None }
 }
 
 fn local_ending(event: Event) -> Option<LocalEnding> {

@@ -30,7 +30,7 @@ impl Derived {
                 catalog_paths(protocol, server).map(|path| Derived::Document(path, catalog.redacted.clone())).collect()
             }
             Order::Receipt(receipt) => vec![Derived::Receipt(receipt.redacted)],
-            Order::Trial(receipt) => vec![Derived::Trial(receipt)],
+            Order::Trial(receipt) => vec![Derived::Trial(receipt.redacted)],
             _ => Vec::new(),
         }
     }

@@ -37,12 +37,15 @@ pub struct Replayed<'p> {
     /// Those that are out, by path.
     requests: HashMap<String, OpenRequest>,
     pub model_requests: u64,
+    /// How often arguments were generated.
+    pub draws: u64,
 }
 
 /// What the driver is to render.
 enum Expected {
     Call(Expectation),
     Rows,
+    Arguments,
     Prompts { values: Value, is_certain: bool },
 }
 
@@ -90,6 +93,7 @@ fn feed<'p>(
         expectations: HashMap::new(),
         requests: HashMap::new(),
         model_requests: 0,
+        draws: 0,
     };
     loop {
         while let Some(order) = replayed.course.next_order() {
@@ -122,6 +126,7 @@ impl Replayed<'_> {
             Order::RenderRows { path, root, .. } => {
                 drop(self.expectations.insert(path.clone(), (*root, Expected::Rows)))
             }
+            Order::Draw { path, .. } => drop(self.expectations.insert(path.clone(), (0, Expected::Arguments))),
             Order::RenderPrompts { path, root, prompts, bindings } => {
                 let (values, is_certain) = prompts.expectation(&self.course.board().scope(&bindings.redacted));
                 self.expectations.insert(path.clone(), (*root, Expected::Prompts { values, is_certain }));
@@ -199,6 +204,13 @@ impl Replayed<'_> {
             }
             Event::Rows { case, .. } => {
                 self.cases_taken_on_trust.extend(self.expectations.remove(case).map(|(root, _)| root))
+            }
+            Event::Drawn { case, arguments } => {
+                let is_awaited = matches!(self.expectations.remove(case), Some((_, Expected::Arguments)));
+                if !is_awaited || !arguments.0.is_object() && !arguments.0.is_null() {
+                    return Err(Contradiction::Unprompted);
+                }
+                self.draws += 1;
             }
             Event::Unusable { case, .. } => {
                 let expected = self.expectations.remove(case).map(|(_, expected)| expected);

@@ -115,7 +115,7 @@ pub fn is_plain_tool_result(result: &Value, revision: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schema::{Patterns, validate};
+    use campaign_schema::{Patterns, Reading, validate};
 
     #[test]
     fn a_plain_result_fits_the_schema_of_its_revision() {
@@ -136,7 +136,8 @@ mod tests {
                 .flat_map(|first| members.iter().map(|second| Value::from_iter([first.clone(), second.clone()])));
             for result in results.filter(|result| is_plain_tool_result(result, revision)) {
                 assert!(
-                    validate(&schema, &result, &mut Patterns::default()).is_ok_and(|found| found.is_empty()),
+                    validate(&schema, &result, Reading::Exact, &mut Patterns::default())
+                        .is_ok_and(|found| found.is_empty()),
                     "{result}"
                 );
                 plain += 1;

@@ -12,6 +12,7 @@ use campaign_protocol::ServerId;
 use serde_json::{Value, json};
 
 use crate::contradiction::Contradiction;
+use crate::lints::quoting::Fault;
 use crate::order::Order;
 use crate::secrets::WithSecrets;
 use crate::servers::listing::Listing;
@@ -37,6 +38,8 @@ pub enum ServerReport {
     StartFailed(String),
     /// It died while no case was waiting for it. With how.
     Crashed(String),
+    /// With the request that it is about, if that is known.
+    Fault(Fault, Option<u64>),
     Sent(Ticket),
     Finished(Ticket, Box<Exchange>),
 }
@@ -353,6 +356,7 @@ impl Server {
         while let Some(report) = self.session.next_report() {
             match report {
                 SessionReport::Warning(warning) => return Some(ServerReport::Order(Order::Warn(warning))),
+                SessionReport::Fault(fault, request) => return Some(ServerReport::Fault(fault, request)),
                 SessionReport::Abandoned(request) => {
                     return Some(ServerReport::Order(Order::Close { server: self.id, request }));
                 }

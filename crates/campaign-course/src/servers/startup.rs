@@ -7,6 +7,7 @@ use campaign_evidence::Catalog;
 use campaign_evidence::events::Era;
 use serde_json::Value;
 
+use crate::lints::spec;
 use crate::secrets::WithSecrets;
 use crate::servers::handshake::{Conclusion, Greeting, Handshake, SetupError, result_of};
 use crate::servers::listing::{Items, Listing};
@@ -131,9 +132,11 @@ impl Startup {
                 Err(SetupError::Refused { .. }) if deadline.is_some() => Ok(()),
                 Err(SetupError::Refused { method, error }) if error["code"] == METHOD_NOT_FOUND => {
                     let capability = list.capability;
-                    session.warn(format!(
-                        "the server declares {capability}, but has no {method}; the list counts as empty"
-                    ));
+                    let demand = format!("a declared list is answered; it has no {method}, so that counts as empty");
+                    session.report(
+                        spec::broken(&demand, session.revision(), &format!("server/{capability}"), &error.to_string()),
+                        None,
+                    );
                     Ok(())
                 }
                 Err(error) => Err(error),

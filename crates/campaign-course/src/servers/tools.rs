@@ -6,9 +6,9 @@ use campaign_evidence::{EvidenceRules, Outcome, Receipt};
 use campaign_json::did_you_mean;
 use campaign_protocol::Requires;
 use campaign_redact::has_marker;
+use campaign_schema::{Patterns, Reading, Unusable, Violation, argument_names, validate};
 use serde_json::Value;
 
-use crate::schema::{Patterns, Violation, validate};
 use crate::servers::revisions::{error_schema, is_plain_tool_result, result_schema};
 
 /// Finding the nearest name takes a pass over all tools.
@@ -29,6 +29,8 @@ pub struct Tools {
     listed_on_suspicion: usize,
     suspicions: usize,
     pub times_listed: u64,
+    /// Why the last check of arguments could not be made.
+    pub unusable: Option<Unusable>,
 }
 
 impl Tools {
@@ -61,14 +63,18 @@ impl Tools {
     }
 
     /// What the catalog lacks of `requires`, for a call of `tool`.
-    pub fn missing(&self, requires: &Requires, tool: Option<&str>) -> Vec<String> {
+    pub fn missing(&self, requires: &Requires, tool: Option<&str>, rules: EvidenceRules) -> Vec<String> {
         let tool = tool.and_then(|name| self.by_name.get(name)).unwrap_or(&Value::Null);
         let capabilities = tool["capabilities"].as_array().map_or(&[][..], Vec::as_slice);
         let mut missing = Vec::new();
         for name in requires.tools.iter().filter(|name| !self.by_name.contains_key(*name)) {
             missing.push(format!("the tool {name}"));
         }
-        for name in requires.arguments.iter().filter(|name| tool["inputSchema"]["properties"].get(name).is_none()) {
+        for name in requires
+            .arguments
+            .iter()
+            .filter(|name| !argument_names(&tool["inputSchema"], rules.schema_reading()).contains(name))
+        {
             missing.push(format!("the argument {name}"));
         }
         for name in requires.capabilities.iter().filter(|name| !capabilities.iter().any(|has| has == *name)) {
@@ -87,9 +93,26 @@ impl Tools {
         };
         let no_arguments = Value::Object(Default::default());
         let arguments = arguments.unwrap_or(&no_arguments);
-        // A schema that cannot be used is the server's fault, and says nothing of the case.
-        let violations = validate(tool.get("inputSchema")?, arguments, &mut self.patterns).ok()?;
+        // A schema that cannot be used says nothing of the case. It is the lint `bad-schema`.
+        let violations = validate(tool.get("inputSchema")?, arguments, rules.schema_reading(), &mut self.patterns);
+        let violations = violations.map_err(|why| self.unusable = Some(why)).ok()?;
         describe(&violations).map(|broken| format!("has arguments that break the inputSchema of `{name}`: {broken}"))
+    }
+
+    /// How `arguments` break the tool's schema, leaving aside what an SDK coerces.
+    pub fn harm_in(&mut self, tool: &str, arguments: &Value) -> Option<String> {
+        describe(
+            &validate(self.by_name.get(tool)?.get("inputSchema")?, arguments, Reading::Coercing, &mut self.patterns)
+                .ok()?,
+        )
+    }
+
+    pub fn is_read_only(&self, tool: &str) -> bool {
+        self.by_name.get(tool).is_some_and(|tool| tool["annotations"]["readOnlyHint"] == true)
+    }
+
+    pub fn revision(&self) -> &str {
+        &self.revision
     }
 
     fn hint_for(&mut self, unknown: &str, rules: EvidenceRules) -> String {
@@ -113,9 +136,15 @@ impl Tools {
     }
 
     /// How a reply breaks the revision's schema, or the `outputSchema` of `tool`.
-    pub fn reply_flaw(&mut self, method: &str, tool: Option<&str>, receipt: &Receipt) -> Option<String> {
+    pub fn reply_flaw(
+        &mut self,
+        method: &str,
+        tool: Option<&str>,
+        receipt: &Receipt,
+        reading: Reading,
+    ) -> Option<String> {
         let checked = match receipt.outcome {
-            Outcome::RpcError => validate(&error_schema(), &receipt.error, &mut self.patterns),
+            Outcome::RpcError => validate(&error_schema(), &receipt.error, reading, &mut self.patterns),
             Outcome::Ok if method == "tools/call" && is_plain_tool_result(&receipt.result, &self.revision) => {
                 Ok(Vec::new())
             }
@@ -123,7 +152,7 @@ impl Tools {
                 if !self.result_schemas.contains_key(method) {
                     self.result_schemas.insert(method.to_owned(), result_schema(method, &self.revision));
                 }
-                validate(&self.result_schemas[method], &receipt.result, &mut self.patterns)
+                validate(&self.result_schemas[method], &receipt.result, reading, &mut self.patterns)
             }
             _ => return None,
         };
@@ -131,15 +160,16 @@ impl Tools {
         let against_revision = checked.ok().and_then(|violations| describe(&violations));
         let against_revision =
             against_revision.map(|broken| format!("the reply breaks the schema of MCP {revision}: {broken}"));
-        let against_tool =
-            tool.filter(|_| receipt.outcome == Outcome::Ok).and_then(|tool| self.output_flaw(tool, &receipt.result));
+        let against_tool = tool
+            .filter(|_| receipt.outcome == Outcome::Ok)
+            .and_then(|tool| self.output_flaw(tool, &receipt.result, reading));
         against_tool.or(against_revision)
     }
 
-    fn output_flaw(&mut self, tool: &str, result: &Value) -> Option<String> {
+    fn output_flaw(&mut self, tool: &str, result: &Value, reading: Reading) -> Option<String> {
         let schema = self.by_name.get(tool)?.get("outputSchema").filter(|schema| !schema.is_null())?;
         let checked = match result.get("structuredContent") {
-            Some(content) => validate(schema, content, &mut self.patterns),
+            Some(content) => validate(schema, content, reading, &mut self.patterns),
             None => Ok(vec![Violation::here("there is no structuredContent")]),
         };
         match checked {

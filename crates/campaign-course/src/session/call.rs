@@ -11,6 +11,7 @@ use super::exchange::{Exchange, ExchangeEnd, Request};
 use super::outgoing::request_line;
 use super::routing::{Headers, standard_headers};
 use super::script::Script;
+use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 
 pub const MISSING_CAPABILITY: i64 = -32021;
@@ -54,6 +55,7 @@ pub struct Call {
     stderr: String,
     notifications: Vec<Value>,
     notification_bytes: usize,
+    faults: Vec<Fault>,
 }
 
 /// Whether a list of versions has `version`.
@@ -91,11 +93,19 @@ impl Call {
             stderr: String::new(),
             notifications: Vec::new(),
             notification_bytes: 0,
+            faults: Vec::new(),
         }
     }
 
     pub fn is_sent_case(&self) -> bool {
         self.request.script.is_some() && !self.ids.is_empty()
+    }
+
+    /// It keeps the first of each name.
+    pub fn add_fault(&mut self, fault: Fault) {
+        if self.faults.iter().all(|known| known.name != fault.name) {
+            self.faults.push(fault);
+        }
     }
 
     pub fn add_stderr(&mut self, text: &str) {
@@ -156,9 +166,9 @@ impl Call {
 
     /// `None` for a request of the old era, which has no version in its `_meta`.
     pub fn modern_headers(&self) -> Option<Headers> {
-        let Request { method, params, mirrored, .. } = &self.request;
+        let Request { method, params, .. } = &self.request;
         let version = self.meta.real()[VERSION_KEY].as_str()?;
-        Some([standard_headers(method.real(), params.real(), version), mirrored.clone()].concat())
+        Some(standard_headers(method.real(), params.real(), version))
     }
 
     /// Takes the parameters of the first request from the transcript, where more of them is redacted than was known.
@@ -281,6 +291,7 @@ impl Call {
             ended,
             stderr: self.stderr,
             notifications: self.notifications,
+            faults: self.faults,
             script: self.request.script.unwrap_or_default(),
         }
     }

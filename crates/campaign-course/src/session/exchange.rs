@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use campaign_evidence::LintName;
 use campaign_evidence::events::ProcessEnd;
 use campaign_evidence::http::HttpFailure;
 use campaign_json::shorten;
@@ -9,6 +10,7 @@ use serde_json::Value;
 
 use super::routing::Headers;
 use super::script::Script;
+use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 
 /// Names a call for as long as it lasts. Each of its requests has a JSON-RPC id of its own.
@@ -21,7 +23,7 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// A case has one, and the runner's own requests have none. A call with a script also asks for progress.
     pub script: Option<Script>,
-    /// The arguments that go into headers too.
+    /// The arguments that go into headers too, and the case's own headers.
     pub mirrored: Headers,
 }
 
@@ -69,6 +71,30 @@ pub struct Exchange {
     pub script: Script,
     pub stderr: String,
     pub notifications: Vec<Value>,
+    /// What the server did wrong while the call was out.
+    pub faults: Vec<Fault>,
+}
+
+impl Exchange {
+    /// With those that its ending shows.
+    pub fn take_faults(&mut self, timeout: Duration) -> Vec<Fault> {
+        let shows_progress =
+            self.notifications.iter().any(|notification| notification["method"] == "notifications/progress");
+        let of_ending = match &self.ending {
+            ExchangeEnd::TimedOut if shows_progress => None,
+            ExchangeEnd::TimedOut => Some(Fault::new(
+                LintName::Hang,
+                "did not answer",
+                &format!("nothing came within {} s", timeout.as_secs_f64()),
+            )),
+            // The others are limits and gaps of the protocol's own.
+            ExchangeEnd::BadReply(why) if !why.contains("the limit of") && !why.contains("`answers`") => {
+                Some(Fault::new(LintName::ReplySchema, "sent a reply that cannot be used", why))
+            }
+            _ => None,
+        };
+        std::mem::take(&mut self.faults).into_iter().chain(of_ending).collect()
+    }
 }
 
 /// Completes "the server …".

@@ -15,9 +15,13 @@ pub enum Importance {
     Chatter,
 }
 
+const QUOTED_BYTES: usize = 256;
+
 pub struct Incoming {
     pub(super) messages: Vec<WithSecrets<Message>>,
     pub(super) is_noisy: bool,
+    /// The start of the line, for a lint to quote. It is empty for a line that was cut.
+    pub(super) start: Vec<u8>,
 }
 
 impl Incoming {
@@ -30,7 +34,8 @@ impl Incoming {
                 Line { messages: vec![Message::Broken { id: salvage_id(bytes), why }], noisy: false }
             }
         };
-        Incoming { messages: messages.into_iter().map(WithSecrets::from).collect(), is_noisy: noisy }
+        let start = bytes[..if cut_at.is_some() { 0 } else { bytes.len().min(QUOTED_BYTES) }].to_vec();
+        Incoming { messages: messages.into_iter().map(WithSecrets::from).collect(), is_noisy: noisy, start }
     }
 
     /// Adds what the line said before it was redacted.

@@ -1,5 +1,6 @@
 //! The calls that are open with one server process.
 
+mod faults;
 mod over_http;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -17,6 +18,7 @@ use super::outgoing::{LineMatch, Outgoing, notification_line, response_line};
 use super::routing::{Carrier, Routing};
 use super::script::{Script, refusal};
 use crate::contradiction::Contradiction;
+use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 use crate::timers::Timers;
 
@@ -29,6 +31,8 @@ pub enum SessionReport {
     Sent(Ticket),
     Finished(Ticket, Box<Exchange>),
     Warning(String),
+    /// With the request that it is about, if that is known.
+    Fault(Fault, Option<u64>),
     /// Over HTTP: nobody waits for the reply to this id any more, so its stream is to be closed.
     Abandoned(u64),
 }
@@ -60,7 +64,8 @@ pub struct Session {
     takes_input: bool,
     end: Option<ProcessEnd>,
     tools_changed: bool,
-    was_noisy: bool,
+    /// Over HTTP, those whose streams were closed. A reply may have been on its way.
+    closed: BTreeSet<u64>,
 }
 
 impl Session {
@@ -85,7 +90,7 @@ impl Session {
             takes_input: true,
             end: None,
             tools_changed: false,
-            was_noisy: false,
+            closed: BTreeSet::new(),
         }
     }
 
@@ -264,14 +269,7 @@ impl Session {
     }
 
     pub fn on_line(&mut self, line: Incoming, time: Duration) {
-        if line.is_noisy && !std::mem::replace(&mut self.was_noisy, true) {
-            let did = if self.carrier == Carrier::Stdio {
-                "wrote something other than MCP messages to stdout"
-            } else {
-                "sent something other than MCP messages"
-            };
-            self.warn(format!("the server {did}; it is kept in transcript.jsonl"));
-        }
+        self.find_faults_in(&line);
         for WithSecrets { redacted, real } in line.messages {
             match redacted {
                 Message::Reply { id, reply } => {
@@ -421,6 +419,7 @@ impl Session {
                 self.awaited.remove(&id);
                 if self.carrier == Carrier::Http {
                     self.reports.push_back(SessionReport::Abandoned(id));
+                    self.closed.insert(id);
                 } else {
                     self.abandoned.insert(id);
                 }

@@ -1,22 +1,25 @@
 //! What a tool's `inputSchema` says about its arguments.
 
 use campaign_json::Limits;
-use serde_json::Value;
+use campaign_schema::{Arguments, Document, Shape};
+use serde_json::{Map, Value};
 
-const MAX_DEPTH: usize = 4;
-
-/// A text from a command line as the value that `schema` asks for. It stays a text where that is allowed, or is no JSON.
-pub fn typed(value: Value, schema: &Value, root: &Value) -> Value {
-    let parsed = value.as_str().and_then(|text| campaign_json::parse(text, Limits::MESSAGE).ok());
-    parsed.filter(|_| !takes_text(schema, root, 0)).unwrap_or(value)
+/// Turns each text from a command line into the value that `schema` asks for. It stays a text where that is allowed,
+/// or is no JSON.
+pub fn give_types(arguments: &mut Map<String, Value>, schema: &Value) {
+    let document = Document::new(schema);
+    let declared = Arguments::of(&document).properties();
+    for (name, value) in arguments {
+        let stays_text = declared.get(name.as_str()).is_some_and(|shapes| shapes.iter().any(takes_text));
+        if let Some(parsed) =
+            value.as_str().filter(|_| !stays_text).and_then(|text| campaign_json::parse(text, Limits::MESSAGE).ok())
+        {
+            *value = parsed;
+        }
+    }
 }
 
-fn takes_text(schema: &Value, root: &Value, depth: usize) -> bool {
-    let items = |key: &str| schema[key].as_array().into_iter().flatten();
-    let referred = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    let mut parts = items("anyOf").chain(items("oneOf")).chain(items("allOf")).chain(referred).take(16);
-    schema["type"] == "string"
-        || items("type").any(|name| name == "string")
-        || items("enum").any(Value::is_string)
-        || depth < MAX_DEPTH && parts.any(|part| takes_text(part, root, depth + 1))
+fn takes_text(shape: &Shape<'_>) -> bool {
+    shape.types().is_some_and(|types| types.contains(&"string"))
+        || shape.choices().is_some_and(|choices| choices.iter().any(Value::is_string))
 }

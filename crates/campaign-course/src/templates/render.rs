@@ -13,10 +13,11 @@ use campaign_expr::{Expression, Scope, Shape, Template};
 use campaign_protocol::cases::CaseDef;
 use campaign_protocol::{Call, Protocol, settings};
 use campaign_redact::{ANY, could_be_same, holds_marker};
+use campaign_schema::argument_names;
 use campaign_score::INPUT_SCHEMAS;
 use serde_json::{Map, Value, json};
 
-use crate::templates::arguments::typed;
+use crate::templates::arguments::give_types;
 
 /// A stored receipt must still be readable with these inside it.
 const MAX_DEPTH: usize = 200;
@@ -203,12 +204,11 @@ impl<'p> Rendering<'p> {
         let schemas = renderer.variable(INPUT_SCHEMAS).unwrap_or_default();
         let schema = &schemas[self.def.server.to_string()][tool.as_str().unwrap_or_default()];
         if is_typed_by_schema {
-            members
-                .iter_mut()
-                .for_each(|(name, value)| *value = typed(value.take(), &schema["properties"][name], schema));
+            give_types(members, schema);
         }
+        let declared = argument_names(schema, self.protocol.evidence_rules.schema_reading());
         for (name, default) in &self.protocol.default_arguments {
-            if !members.contains_key(name) && schema["properties"].get(name).is_some() {
+            if !members.contains_key(name) && declared.contains(name) {
                 members.insert(name.clone(), renderer.render("defaults.arguments", default)?);
             }
         }

@@ -90,6 +90,16 @@ pub enum Event {
         case: String,
         rows: Json,
     },
+    /// The arguments that were generated for a trial, or smaller ones. Null if there are no smaller ones.
+    Drawn {
+        case: String,
+        arguments: Json,
+    },
+    /// These paths in the workspace have changed since the call that is out was sent.
+    WorkspaceChanged {
+        process: u64,
+        paths: Vec<String>,
+    },
     /// The templates of an agent, or what its scripted user says: rendered and redacted, by their keys.
     Prompted {
         case: String,
@@ -404,9 +414,11 @@ impl Redact for Event {
             Event::Finished(closing) => closing.redact(pass),
             Event::Http { process: _, heads } => heads.redact(pass),
             Event::HttpFailed { process: _, request: _, failure } => failure.redact(pass),
-            Event::InputsChanged { paths } => paths.redact(pass),
+            Event::InputsChanged { paths } | Event::WorkspaceChanged { process: _, paths } => paths.redact(pass),
             Event::Recording { protocol } => protocol.redact(pass),
-            Event::Rows { case: _, rows: json } | Event::Prompted { case: _, values: json } => json.redact(pass),
+            Event::Rows { case: _, rows: json }
+            | Event::Drawn { case: _, arguments: json }
+            | Event::Prompted { case: _, values: json } => json.redact(pass),
             Event::Replied { case: _, request_sha256: _, ending } => ending.redact(pass),
             Event::Scheduled(schedule) => {
                 let Schedule { params, seed: _, jobs: _, resumed: _ } = &mut **schedule;

@@ -12,6 +12,8 @@ pub enum Feature {
     Services,
     /// `models`, with version 1 of the request builder.
     Agents,
+    /// Cases with `generate`.
+    Generated,
 }
 
 /// The features that `manifest` lists and that this version does not know.

@@ -40,6 +40,9 @@ pub struct Parts {
     /// Of an agent: the calls that its model asked for.
     #[serde(rename = "calls", skip_serializing_if = "Vec::is_empty")]
     pub tool_calls: Vec<Arc<FullReceipt>>,
+    /// Of a case with `generate`: the calls that looked for smaller arguments, each with the `trial` that it began from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shrinking: Vec<Arc<FullReceipt>>,
 }
 
 impl Parts {
@@ -47,6 +50,7 @@ impl Parts {
     pub const EARLIER: &str = "earlier";
     pub const TRIALS: &str = "trials";
     pub const CALLS: &str = "calls";
+    pub const SHRINKING: &str = "shrinking";
 
     /// The step that gives a flow its `payload` and its `text`.
     pub fn last_step(&self) -> Option<&FullReceipt> {
@@ -62,7 +66,7 @@ impl Parts {
     fn each_once(&self) -> impl Iterator<Item = &FullReceipt> {
         // Beside its trials, the receipt of a repeated step is a copy of one of them.
         let others = self.earlier.iter().chain(self.steps.values()).chain(&self.tool_calls);
-        self.trials.iter().chain(others.filter(|_| self.trials.is_empty())).map(Arc::as_ref)
+        self.trials.iter().chain(others.filter(|_| self.trials.is_empty())).chain(&self.shrinking).map(Arc::as_ref)
     }
 
     fn take_from(json: &mut Value) -> Result<Parts, String> {
@@ -80,6 +84,7 @@ impl Parts {
             earlier: list(take(json, Parts::EARLIER))?,
             trials: list(take(json, Parts::TRIALS))?,
             tool_calls: list(take(json, Parts::CALLS))?,
+            shrinking: list(take(json, Parts::SHRINKING))?,
         })
     }
 }
@@ -123,6 +128,8 @@ impl FullReceipt {
     /// A hash over each of its requests and replies.
     pub const EXCHANGES_SHA256: &str = "exchanges_sha256";
 
+    /// The faults that the server showed in this call.
+    pub const LINTS: &str = "lints";
     pub const ADDED_FIELDS: &[&str] = &[
         FullReceipt::META,
         FullReceipt::CALL_FLAW,
@@ -143,6 +150,7 @@ impl FullReceipt {
         FullReceipt::CONVERSATION,
         FullReceipt::RETRIES,
         FullReceipt::EXCHANGES_SHA256,
+        FullReceipt::LINTS,
     ];
 
     /// What an expression can read of a receipt.
@@ -256,7 +264,7 @@ impl Deref for FullReceipt {
 
 impl Redact for FullReceipt {
     fn redact(&mut self, pass: Pass<'_>) {
-        let FullReceipt { base, added, parts: Parts { steps, earlier, trials, tool_calls } } = self;
+        let FullReceipt { base, added, parts: Parts { steps, earlier, trials, tool_calls, shrinking } } = self;
         base.redact(pass);
         added.redact(pass);
         steps
@@ -264,6 +272,7 @@ impl Redact for FullReceipt {
             .chain(earlier)
             .chain(trials)
             .chain(tool_calls)
+            .chain(shrinking)
             .for_each(|part| Arc::make_mut(part).redact(pass));
     }
 }

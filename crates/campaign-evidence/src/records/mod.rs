@@ -7,6 +7,7 @@ pub mod figures;
 pub mod full_receipt;
 pub mod http;
 pub mod inputs;
+pub mod lints;
 pub mod manifest;
 pub mod models;
 pub mod receipt;

@@ -1,5 +1,7 @@
 //! How runs of each evidence format behave. A stored run is replayed and scored by the rules that it was made under.
 
+use campaign_schema::Reading;
+
 use crate::layout::FORMAT_VERSION;
 
 /// Every difference between the evidence formats since the second is one method here.
@@ -17,6 +19,15 @@ impl Default for EvidenceRules {
 impl EvidenceRules {
     pub fn lists_features(self) -> bool {
         self.format >= 3
+    }
+
+    /// Receipts and the summary list lints. What counts as one is part of the format.
+    pub fn has_lints(self) -> bool {
+        self.format >= 3
+    }
+
+    pub fn schema_reading(self) -> Reading {
+        if self.format >= 3 { Reading::Exact } else { Reading::Released }
     }
 
     /// Rows from a reply are worked out once, from the real values. Events and receipts say which row they are of.

@@ -195,6 +195,8 @@ impl Summary {
     pub const MODELS: &str = "models";
     pub const TASKS: &str = "tasks";
     pub const REPLAYED_FROM: &str = "replayed_from";
+    /// From evidence format 3 on, unless the protocol has a key of this name.
+    pub const LINTS: &str = "lints";
     /// Likewise, in a round that has rows.
     pub const ROW_FIGURES: &str = "row_figures";
 

@@ -56,7 +56,9 @@ pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
 async fn send(link: &Link, body: Vec<u8>, routing: &Routing) -> Result<Response, HttpFailure> {
     let header =
         |(name, value): &(String, String)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-    let mut headers: HeaderMap = routing.headers.iter().filter_map(header).collect();
+    let mut headers = HeaderMap::new();
+    // Of two with one name, the later counts.
+    routing.headers.iter().filter_map(header).for_each(|(name, value)| drop(headers.insert(name, value)));
     link.state().version = headers.get(VERSION_HEADER).cloned();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

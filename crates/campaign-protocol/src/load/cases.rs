@@ -122,7 +122,8 @@ impl Loader<'_> {
     fn definition(&mut self, entry: Field<'_>, members: Members<'_>, name: &str, for_each: Option<ForEach>) -> CaseDef {
         self.bound.item |= members.get("for_each").is_some();
         let when = self.condition(members.get("when"), Place::Input);
-        let repeat = self.repeat(members.get("repeat"));
+        let (generate, trials) = self.generate(members).unzip();
+        let repeat = self.repeat(members.get("repeat")).or(trials);
         let Bound { item, trial, previous, .. } = self.bound;
         let action = self.exactly_one(entry, members, &ACTIONS).map(|(_, field)| field.key);
         let (is_flow, agent) = (action == Some("steps"), action == Some("agent"));
@@ -155,6 +156,9 @@ impl Loader<'_> {
         // From here on, a flow's own checks can read its steps.
         let action = call.as_ref().map_or(Action::Tool, |call| call.action);
         let (golden, golden_path) = self.golden(members.get("golden"), reply).unzip();
+        let has_url = call.is_some()
+            && !matches!(action, Action::Exec | Action::Ask)
+            && self.protocol.spec_of(server).url.is_some();
         let keys = OptionalKeys {
             description: self.setting(members.get("description"), settings::text),
             tags: self.setting(members.get("tags"), settings::names).unwrap_or_default(),
@@ -168,7 +172,10 @@ impl Loader<'_> {
             server,
             cwd: self.setting(members.get("cwd"), settings::name),
             answers: self.answers(members.get("answers")),
-            is_invalid: self.setting(members.get("invalid"), settings::flag).unwrap_or(false),
+            is_invalid: self.setting(members.get("invalid"), settings::flag).unwrap_or(false)
+                || generate.as_ref().is_some_and(|generate| generate.is_invalid),
+            generate,
+            headers: self.headers_of_case(members.get("headers"), has_url),
             outcome: self.outcome(members.get("outcome")),
             golden,
             golden_path: golden_path.flatten(),

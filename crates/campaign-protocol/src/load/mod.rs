@@ -15,6 +15,7 @@ mod loader;
 mod merge;
 mod names;
 mod nodes;
+mod probing;
 mod rows;
 mod sections;
 mod server;
@@ -74,6 +75,12 @@ fn load_path(path: &Path, needs_server: bool) -> Result<Loaded, Refusal> {
 pub fn text(file: &str, text: &str, dir: &Path) -> Result<Loaded, Refusal> {
     let (protocol, json) = load(file, text, Origin::Folder(dir))?;
     Ok(Loaded { protocol, dir: dir.to_owned(), json })
+}
+
+/// The protocol `json` as it must be written elsewhere. `folder` is the way from there to its own folder.
+pub fn moved(json: &str, folder: &Path) -> Option<serde_json::Value> {
+    let tree = Loader::new(json, Origin::Folder(folder)).parse()?;
+    merge::merge([(tree, folder)].into_iter()).root.as_ref().map(tree::to_value)
 }
 
 /// The files that the protocol at `path` extends, directly or not. None if that cannot be told.

@@ -51,6 +51,7 @@ impl Loader<'_> {
         self.inputs(top.get("inputs"));
         self.protocol.max_workspace_bytes = self.setting(top.get("max_workspace_bytes"), settings::positive);
         self.approvals(top.get("approvals"));
+        self.lint_levels(top);
         // It need not exist yet: `snapshot save` reads the protocol in order to write it.
         self.protocol.snapshot = self.setting(top.get("snapshot"), settings::name);
         if let Some(field) = top.get("extends") {

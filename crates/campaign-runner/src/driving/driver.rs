@@ -9,12 +9,14 @@ use std::time::Duration;
 use campaign_course::{Course, Order, WithSecrets, catalog_paths};
 use campaign_evidence::events::{Event, Json, LocalEnding};
 use campaign_evidence::{Action, Courier, FullReceipt, Result, RunWriter, Status};
+use campaign_generate::Generator;
 use campaign_mcp::Launch;
 use campaign_protocol::cases::CaseDef;
 use campaign_protocol::{Protocol, ServerId};
 use campaign_redact::Redacted;
 use campaign_score::rows_in;
 
+use crate::driving::drawing;
 use crate::driving::journal::{Journal, expect_agreement};
 use crate::driving::local::LocalWork;
 use crate::driving::mailbox::{HAS_SPARE_CORE, Mail, Mailbox};
@@ -23,6 +25,7 @@ use crate::driving::scope::RealValues;
 use crate::driving::server_link::ServerLink;
 use crate::driving::services::Services;
 use crate::driving::stderr::Stderr;
+use crate::driving::watch::WorkspaceWatch;
 use crate::host::{self, Host, Progress};
 
 /// A run syncs this many cases before its end, twice as many, and so on, so that the sync at the seal is short.
@@ -45,6 +48,8 @@ pub struct Driver<'a, 'w> {
     /// If it is there, it writes the receipts. Nothing may be done that others can see until it has been waited for.
     courier: Option<Courier>,
     local: LocalWork,
+    generator: Generator,
+    watch: Option<WorkspaceWatch>,
     mailbox: Mailbox,
     /// Events that answer an order at once. They wait until the course has no more orders, as they do in a replay.
     answers: VecDeque<(Duration, Event)>,
@@ -77,6 +82,8 @@ impl<'a, 'w> Driver<'a, 'w> {
         let is_long = cases_left >= COURIER_FROM_CASES && *HAS_SPARE_CORE;
         let courier = writer.as_deref().filter(|_| is_long).and_then(|writer| Courier::start(writer).ok());
         Driver {
+            generator: Generator::new(real.workspace()),
+            watch: protocol.lints.watches_workspace().then(|| WorkspaceWatch::new(real.workspace().as_ref())),
             protocol,
             links,
             services,
@@ -165,6 +172,15 @@ impl<'a, 'w> Driver<'a, 'w> {
                     Err(why) => Event::Unusable { case: path, why },
                 });
             }
+            Order::Draw { path, call, bindings, drawing } => {
+                let (tools, params) = (self.course.tools(call.def.server), self.course.board().params());
+                let templates = self.real.templates(Some(bindings.real()));
+                let drawn = drawing::draw(&mut self.generator, call, &drawing, tools, &templates, params);
+                self.answer_with_rendered(match drawn {
+                    Ok(arguments) => Event::Drawn { case: path, arguments: Json(arguments) },
+                    Err(why) => Event::Unusable { case: path, why },
+                });
+            }
             Order::RenderPrompts { path, prompts, bindings, .. } => {
                 let rendered = prompts.render(&self.real.templates(Some(bindings.real())));
                 self.answer_with_rendered(match rendered {
@@ -216,6 +232,8 @@ impl<'a, 'w> Driver<'a, 'w> {
                 self.host.listener.hear_progress(Progress::TrialsBegan { case: &case, plan });
             }
             Order::Trial(trial) => {
+                self.learn_ids(trial.real());
+                let trial = trial.redacted;
                 self.writer.iter_mut().try_for_each(|writer| writer.write_trial(&Redacted::derived(&trial)))?;
                 self.host
                     .listener
@@ -244,6 +262,7 @@ impl<'a, 'w> Driver<'a, 'w> {
     }
 
     fn spawn(&mut self, server: ServerId, process: u64) {
+        self.generator.pool.note_new_start();
         let link = &mut self.links[server];
         let event = match link.open(server, process, self.writer.as_ref().map(|writer| writer.dir()), &self.mailbox) {
             Ok(()) => Event::Started { process },
@@ -274,7 +293,14 @@ impl<'a, 'w> Driver<'a, 'w> {
         self.answers.push_back((began, event));
     }
 
+    fn learn_ids(&mut self, receipt: &FullReceipt) {
+        if self.protocol.has_generated_cases {
+            drawing::learn_from(&mut self.generator, receipt);
+        }
+    }
+
     fn store(&mut self, receipt: &WithSecrets<Arc<FullReceipt>>) -> Result<()> {
+        self.learn_ids(receipt.real());
         self.real.cases.add_fields(&**receipt.real());
         let receipt = Redacted::derived(&*receipt.redacted);
         match (&mut self.courier, &mut self.writer) {

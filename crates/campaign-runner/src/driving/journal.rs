@@ -68,8 +68,9 @@ impl Journal {
 
     /// Keeps the real event too, where templates or the server will need what was taken out of it.
     pub fn redact_event(&self, event: Event) -> WithSecrets<Event> {
-        let real = matches!(event, Event::Rendered { .. } | Event::Rows { .. } | Event::Returned { .. })
-            .then(|| event.clone());
+        let real =
+            matches!(event, Event::Rendered { .. } | Event::Rows { .. } | Event::Drawn { .. } | Event::Returned { .. })
+                .then(|| event.clone());
         let redacted = self.redactor.at(layout::EVENTS).record(event).into_inner();
         WithSecrets { real: real.filter(|real| *real != redacted), redacted }
     }

@@ -99,6 +99,10 @@ impl LocalWork {
         self.cases.remove(case);
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.cases.is_empty()
+    }
+
     pub fn withdraw_approval_request(&mut self) {
         self.approval = None;
     }

@@ -1,5 +1,6 @@
 //! Carries out the orders of a course, and records what happens.
 
+mod drawing;
 pub mod driver;
 pub mod exec;
 pub mod journal;
@@ -10,3 +11,4 @@ pub mod scope;
 pub mod server_link;
 pub mod services;
 pub mod stderr;
+mod watch;

@@ -56,6 +56,10 @@ impl<'a> RealValues<'a> {
         }
     }
 
+    pub fn workspace(&self) -> &str {
+        self.surroundings["run"]["workspace"].as_str().unwrap_or_default()
+    }
+
     pub fn set_catalog(&mut self, server: ServerId, catalog: WithSecrets<Value>) {
         add_input_schemas(&mut self.input_schemas, self.protocol, server, catalog.real());
         if let Some(name) = self.protocol.server_name(server) {

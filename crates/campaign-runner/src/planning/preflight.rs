@@ -78,9 +78,17 @@ impl<'p> Preflight<'p> {
             let call = Rendering::of(self.protocol, def, rung, Duration::ZERO)?.expectation(&self.scope);
             let (tool, arguments) = render::tool_call(def.action()?, &call.target, &call.arguments)?;
             let of_rung = rung.checked_sub(1).and_then(|rung| def.escalate[rung].requires.as_ref());
-            if def.requires.iter().chain(of_rung).any(|requires| !self.tools.missing(requires, Some(tool)).is_empty()) {
+            if def
+                .requires
+                .iter()
+                .chain(of_rung)
+                .any(|requires| !self.tools.missing(requires, Some(tool), self.protocol.evidence_rules).is_empty())
+            {
                 return None;
             }
+            // What a generated case leaves out is drawn.
+            let unknown = campaign_redact::ANY.into();
+            let arguments = if def.generate.is_some() { Some(&unknown) } else { arguments };
             if let Some(flaw) = self.tools.call_flaw(tool, arguments, self.protocol.evidence_rules) {
                 return Some(flaw);
             }

@@ -1,6 +1,7 @@
 //! The `inputSchema` of each tool by its name, for calls that take `defaults.arguments`.
 
 use campaign_protocol::{Protocol, ServerId};
+use campaign_schema::argument_names;
 use serde_json::{Map, Value};
 
 /// The variable that holds them, by server. No expression can spell it.
@@ -23,7 +24,8 @@ pub fn unused_defaults(schemas: &Value, protocol: &Protocol) -> Vec<String> {
         return Vec::new();
     };
     let tools = servers.values().filter_map(Value::as_object).flat_map(Map::values);
-    let declared = Vec::from_iter(tools.filter_map(|schema| schema["properties"].as_object()).flat_map(Map::keys));
+    let declared =
+        Vec::from_iter(tools.flat_map(|schema| argument_names(schema, protocol.evidence_rules.schema_reading())));
     let warn = |name: &String| {
         let hint = campaign_json::did_you_mean(name, declared.iter().map(|name| name.as_str()));
         format!("no tool has the argument `{name}` of `defaults.arguments`, so no call gets it; {hint}")

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use campaign_evidence::Lint;
 use campaign_evidence::events::FolderMark;
 use campaign_evidence::models::{ReplayedFrom, Spent};
 use campaign_evidence::{FullReceipt, Outcome, ReceiptFields, layout, sha256_hex};
@@ -15,6 +16,7 @@ use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
 use serde_json::{Value, json};
 
 use super::input_schemas::add_input_schemas;
+use crate::values::lints::Lints;
 use crate::values::{Bindings, CaseStore, Series, Verdict, stderr_of, view};
 
 /// What a protocol of format 1 is told when it meets arithmetic that format 2 does otherwise.
@@ -93,6 +95,7 @@ pub struct Scoreboard<'p> {
     /// The value of `trials`: of each trial, only what some expression reads.
     pub(crate) trials: Tables,
     pub(crate) row_facts: BTreeMap<Slot, RowFacts>,
+    pub(crate) lints: Lints,
     pub folders: Vec<FolderMark>,
     /// By model. Receipts do not tell it, since warm-ups and embeddings are in none.
     pub spent: Vec<Spent>,
@@ -137,6 +140,7 @@ impl<'p> Scoreboard<'p> {
             series: BTreeMap::new(),
             trials: Tables::new(),
             row_facts: BTreeMap::new(),
+            lints: Lints::default(),
             folders: Vec::new(),
             spent: Vec::new(),
             replayed_from: None,
@@ -179,6 +183,11 @@ impl<'p> Scoreboard<'p> {
         let (set, row) = case.row?;
         let rows = self.redacted_rows.get(set).and_then(Option::as_ref).unwrap_or(&self.protocol.rows[set].values);
         rows.get(row).cloned().map(Arc::new)
+    }
+
+    /// If it is the first of its kind, and is not allowed: how many of its name there are.
+    pub fn add_lint(&mut self, lint: &Lint) -> Option<usize> {
+        self.lints.add(lint, self.protocol)
     }
 
     /// A case has got its rows from a reply.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use campaign_evidence::Lint;
 use campaign_evidence::{Action, ClauseDetail, FullReceipt, GateDetail, Outcome, Receipt, ReceiptFields, Status};
 use campaign_expr::Rules;
 use campaign_json::shorten;
@@ -21,6 +22,10 @@ impl Scoreboard<'_> {
         let mut clauses = steps.clauses(subject);
         // What a flow's own checks would say of steps that never ran is only noise.
         let are_steps_met = clauses.iter().all(|(clause, _)| clause.met);
+        // So the trial is shrunk.
+        let lints = subject.reply.filter(|_| def.generate.is_some()).map(Lint::of_receipt).unwrap_or_default();
+        let denied = lints.into_iter().find(|lint| self.protocol.lints.denies(lint.name));
+        clauses.extend(denied.map(|lint| (unmet(format!("there is no lint {}", lint.name), lint.message), false)));
         if are_steps_met {
             let own = def.until.iter().map(|until| &until.check).chain(&def.expect);
             clauses.extend(judge_outcome(subject));
@@ -75,6 +80,14 @@ impl Scoreboard<'_> {
             Series::verdict,
         );
         verdict.gate.description.clone_from(&subject.case.def.description);
+        let smallest = subject
+            .reply
+            .map(ReceiptFields::base)
+            .filter(|smallest| subject.case.def.generate.is_some() && smallest.outcome.was_sent());
+        let last_reason = verdict.gate.clauses.iter_mut().rev().find_map(|clause| clause.why.as_mut());
+        if let Some((why, smallest)) = last_reason.zip(smallest) {
+            *why += &format!("\nsmallest arguments: {}", shorten(&smallest.arguments.to_string(), 400));
+        }
         for clause in verdict.gate.clauses.iter_mut().filter(|clause| !clause.met) {
             clause.receipts = subject.receipt_paths();
         }

@@ -8,6 +8,7 @@ use campaign_protocol::Protocol;
 pub struct RunFaults {
     pub incomplete: Vec<String>,
     pub credentials: Vec<String>,
+    pub lints: Vec<String>,
     pub replies: Vec<String>,
     pub drift: Vec<String>,
     pub tampered: Vec<String>,
@@ -31,10 +32,11 @@ impl RunFaults {
     }
 
     /// Each gate's name, what it checks, and its reasons.
-    pub fn by_gate(&mut self) -> [(&'static str, &'static str, &mut Vec<String>); 5] {
+    pub fn by_gate(&mut self) -> [(&'static str, &'static str, &mut Vec<String>); 6] {
         [
             ("run:complete", "the run reached its end", &mut self.incomplete),
             ("run:credentials", "no undeclared credential turned up", &mut self.credentials),
+            ("run:lints", "the server shows no lint that is denied", &mut self.lints),
             ("run:replies", "every reply fits its schemas", &mut self.replies),
             ("run:snapshot", "the catalog matches the snapshot", &mut self.drift),
             ("run:tampered", "only the runner wrote the runner's files", &mut self.tampered),

@@ -64,6 +64,7 @@ impl Scoreboard<'_> {
         if !protocol.measures.is_empty() {
             summary.extra.insert(Summary::MEASURES.to_owned(), findings.measures.clone());
         }
+        self.lints.add_to(&mut summary, protocol);
         let failed_measures = findings.failed_measures.iter();
         summary
             .warnings
@@ -121,6 +122,7 @@ impl Scoreboard<'_> {
         let describe = |(flaw, receipt): &(String, String)| {
             format!("{receipt}: {flaw}; \"lenient\": true in `server` lets that pass")
         };
+        faults.lints = self.lints.denied(self.protocol);
         faults.replies = self.reply_flaws.iter().map(describe).collect();
         for (server, _, copy) in self.protocol.snapshots() {
             let lead = self.protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default();

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use campaign_evidence::Lint;
 use campaign_evidence::{FullReceipt, Outcome, Receipt, ReceiptFields, Result, RunRecord, Status, StoredRun, Summary};
 use campaign_expr::{EvalError, Expression, Scope};
 use campaign_protocol::{CaseId, Protocol, Selection, ServerId, TrialPlan};
@@ -62,6 +63,7 @@ impl<'p> Scorer<'p> {
     /// As [`Scorer::add`], for a receipt of either kind.
     pub fn add_fields(&mut self, receipt: &dyn ReceiptFields) -> Option<Status> {
         let protocol = self.board.protocol;
+        self.add_lints(receipt);
         self.turn_to_row_of(receipt);
         let Some(slot) = protocol.case_behind(&receipt.base().case).map(|case| self.slot(case)) else {
             self.board.add_receipt(None, receipt, &Bindings::default());
@@ -94,6 +96,7 @@ impl<'p> Scorer<'p> {
     }
 
     pub(super) fn judge_trial(&mut self, case: CaseId, receipt: &mut FullReceipt) -> Option<Arc<Verdict>> {
+        self.add_lints(receipt);
         self.turn_to_row_of(receipt);
         let (plan, trial) = self.plan_of(case).zip(receipt.trial())?;
         let (slot, bindings) = (self.slot(case), self.bindings(case, Some(trial)));
@@ -112,6 +115,12 @@ impl<'p> Scorer<'p> {
             .add(trial, receipt, &verdict);
         self.board.add_trial(slot, trial, receipt, &bindings);
         Some(verdict)
+    }
+
+    fn add_lints(&mut self, receipt: &dyn ReceiptFields) {
+        let inner = receipt.parts().map(|parts| parts.calls()).unwrap_or_default();
+        let lints = inner.into_iter().flat_map(|call| Lint::of_receipt(call)).chain(Lint::of_receipt(receipt));
+        lints.for_each(|lint| _ = self.board.add_lint(&lint));
     }
 
     /// Of the case's last receipt.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use campaign_evidence::Lint;
 use campaign_evidence::event_log::events_of;
 use campaign_evidence::events::Event;
 use campaign_evidence::foreign::book;
@@ -54,6 +55,10 @@ impl<'p> Scorer<'p> {
         let selection = Selection::new(protocol, &record.only)
             .map_err(|glob| run.invalid(layout::RUN, format!("its --only {glob} matches no case of the protocol")))?;
         let mut scorer = Scorer::new(protocol, selection, &record.campaign_id, record.params.clone());
+        // A lint between calls is in no receipt. A recording has none, and a run that was tampered with is not believed.
+        if run.has(layout::MANIFEST) && !run.is_recording() && record.tampered.is_empty() && record.format_version > 2 {
+            run.summary().iter().flat_map(Lint::of_summary).for_each(|lint| _ = scorer.board.add_lint(&lint));
+        }
         for (name, catalog) in run.named_catalogs()? {
             protocol.server_id(&name).into_iter().for_each(|server| scorer.set_catalog_of(server, catalog.clone()));
         }

@@ -1,5 +1,6 @@
 //! From the summaries of its rounds to the summary of a run with arms.
 
+use campaign_evidence::Lint;
 use campaign_evidence::figures::{ArmFigures, RoundFigures};
 use campaign_evidence::rounds::RoundId;
 use campaign_evidence::{Result, RoundLog, RunRecord, StoredRun, Summary, layout};
@@ -8,6 +9,7 @@ use campaign_protocol::{Protocol, Rounds};
 use serde_json::{Value, json};
 
 use crate::run::{Comparison, Round, RunFaults, TaskSummary, draw_verdict, why_absent};
+use crate::values::lints::Lints;
 
 const MAX_WARNINGS: usize = 100;
 const MAX_REASONS: usize = 20;
@@ -86,6 +88,12 @@ impl<'a> ScoredRounds<'a> {
         if self.protocol.has_tasks() {
             TaskSummary::of_rounds(comparison.arms.values().flatten().copied()).add_to(&mut summary.extra);
         }
+        let mut lints = Lints::default();
+        self.rounds
+            .iter()
+            .flat_map(|(_, round)| Lint::of_summary(round))
+            .for_each(|lint| _ = lints.add(&lint, self.protocol));
+        lints.add_to(&mut summary, self.protocol);
         draw_verdict(&mut summary);
         summary
     }

@@ -3,6 +3,7 @@
 mod bindings;
 mod case_store;
 mod circumstances;
+pub mod lints;
 mod series;
 mod timings;
 mod verdict;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use campaign_course::render::tool_call;
 use campaign_evidence::{FullReceipt, StoredRun, TrialReader};
+use campaign_schema::{Arguments, Document};
 use serde_json::{Value, json};
 
 use crate::console::{Console, Style};
@@ -18,6 +19,9 @@ type Tools = BTreeMap<String, BTreeSet<String>>;
 struct Server {
     offered: Tools,
     called: Tools,
+    optional: Tools,
+    /// The optional ones that some call did without.
+    left_out: Tools,
 }
 
 pub fn coverage(paths: &[PathBuf], json: bool, console: &Console) -> Result<Exit> {
@@ -64,7 +68,14 @@ impl Server {
     fn add(&mut self, run: &StoredRun, name: &Value, catalog: &Value) -> Result<()> {
         for tool in catalog["schemas"].as_array().into_iter().flatten() {
             let name = tool["name"].as_str().unwrap_or_default();
-            self.offered.entry(name.to_owned()).or_default().extend(keys(&tool["inputSchema"]["properties"]));
+            let document = Document::new(&tool["inputSchema"]);
+            let declared = Arguments::of(&document);
+            let names = Vec::from_iter(declared.properties().into_keys().map(str::to_owned));
+            self.optional
+                .entry(name.to_owned())
+                .or_default()
+                .extend(names.iter().filter(|name| !declared.requires(name)).cloned());
+            self.offered.entry(name.to_owned()).or_default().extend(names);
         }
         for (seq, path) in run.receipt_files()? {
             let receipt = run.full_receipt(seq, &path)?;
@@ -84,7 +95,10 @@ impl Server {
         let is_ours =
             receipt.outcome.was_sent() && receipt.added.get(FullReceipt::SERVER).unwrap_or(&Value::Null) == name;
         if let Some((tool, arguments)) = tool_call(receipt.action, &target, &receipt.arguments).filter(|_| is_ours) {
-            self.called.entry(tool.to_owned()).or_default().extend(arguments.into_iter().flat_map(keys));
+            let sent = BTreeSet::from_iter(arguments.into_iter().flat_map(keys));
+            let absent = self.optional.get(tool).into_iter().flat_map(|optional| optional.difference(&sent)).cloned();
+            self.left_out.entry(tool.to_owned()).or_default().extend(absent);
+            self.called.entry(tool.to_owned()).or_default().extend(sent);
         }
     }
 
@@ -97,18 +111,23 @@ impl Server {
                 unsent.entry(tool).or_default().push(argument);
             }
         }
+        let mut always_sent: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (tool, left_out) in &self.left_out {
+            for argument in self.optional.get(tool).into_iter().flat_map(|optional| optional.difference(left_out)) {
+                always_sent.entry(tool).or_default().push(argument);
+            }
+        }
         let tools = self.offered.len();
         let called = self.offered.len() - uncalled.len();
         if json {
-            return console.json(&json!({"server": name, "tools": tools, "called": called, "uncalled_tools": uncalled, "unsent_arguments": unsent}));
+            return console.json(&json!({"server": name, "tools": tools, "called": called, "uncalled_tools": uncalled, "unsent_arguments": unsent, "never_left_out": always_sent}));
         }
         console.out(&[Style::Bold.of(name), Style::Plain.of(format!(": {called} of {tools} tools called"))]);
         uncalled.iter().for_each(|tool| console.out(&[Style::Warn.of("  never called  "), Style::Plain.of(tool)]));
-        for (tool, arguments) in unsent {
-            console.out(&[
-                Style::Dim.of("  never sent    "),
-                Style::Plain.of(format!("{tool}: {}", arguments.join(", "))),
-            ]);
+        for (label, by_tool) in [("  never sent    ", unsent), ("  never left out  ", always_sent)] {
+            for (tool, arguments) in by_tool {
+                console.out(&[Style::Dim.of(label), Style::Plain.of(format!("{tool}: {}", arguments.join(", ")))]);
+            }
         }
     }
 }

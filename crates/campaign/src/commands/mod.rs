@@ -8,6 +8,7 @@ mod eval;
 mod init;
 mod list;
 mod pack;
+mod probe;
 mod prune;
 mod record;
 mod report;
@@ -42,6 +43,7 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Check { protocols, live, strict, params, headers } => {
             check::check(&protocols, live, strict, &params, &headers, console)
         }
+        Command::Probe(args) => probe::probe(&args, console),
         Command::Call(args) => call::call(&args, console),
         Command::Eval { run, expression } => eval::eval(&zips.run(&run)?, &expression, console),
         Command::Coverage { paths, json } => coverage::coverage(&zips.trees(&paths)?, json.json, console),

@@ -6,6 +6,7 @@
 mod agents;
 mod audits;
 mod experiments;
+mod probing;
 mod project;
 mod properties;
 mod real;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use campaign_evidence::models::{Message, ModelEnding, Role, Spent, Stop};
 use campaign_evidence::{Action, FullReceipt, Outcome, Receipt, sha256_hex};
 use campaign_json::Limits;
+use campaign_schema::{Patterns, Reading, validate};
 use serde_json::{Value, json};
 
 use crate::models::refusals::Failure;
 use crate::receipt::{self, Cutoff, Draft};
-use crate::schema::{Patterns, validate};
 use crate::secrets::WithSecrets;
 
 /// How a conversation ends.
@@ -101,7 +101,7 @@ impl Log {
 }
 
 fn check_answer(schema: &Value, text: &str, parsed: Option<&Value>) -> Result<(), Failure> {
-    let why = match parsed.map(|answer| validate(schema, answer, &mut Patterns::default())) {
+    let why = match parsed.map(|answer| validate(schema, answer, Reading::Exact, &mut Patterns::default())) {
         Some(Ok(violations)) if violations.is_empty() => return Ok(()),
         Some(Ok(violations)) => {
             format!("breaks `answer_schema`: {}", Vec::from_iter(violations.iter().map(ToString::to_string)).join("; "))

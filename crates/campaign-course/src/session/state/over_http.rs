@@ -9,7 +9,9 @@ use campaign_wire::Reply;
 use serde_json::Value;
 
 use super::Session;
+use crate::lints::spec;
 use crate::session::call::Call;
+use crate::session::client::MODERN;
 use crate::session::exchange::{ExchangeEnd, HOW_TO_AUTHORIZE};
 use crate::session::routing::{Carrier, Routing, VERSION_HEADER, mirrors};
 
@@ -36,13 +38,23 @@ impl Session {
             return Routing::default();
         }
         let agreed = || Vec::from_iter(self.legacy_version.clone().map(|version| (VERSION_HEADER.to_owned(), version)));
-        Routing { id, method: method.to_owned(), headers: call.and_then(Call::modern_headers).unwrap_or_else(agreed) }
+        Routing {
+            id,
+            method: method.to_owned(),
+            headers: [
+                call.and_then(Call::modern_headers).unwrap_or_else(agreed),
+                call.map(|call| call.request.mirrored.clone()).unwrap_or_default(),
+            ]
+            .concat(),
+        }
     }
 
     /// Whether a tool may be offered. One whose `x-mcp-header` breaks the rules may not, and is warned of.
     pub fn admits_tool(&mut self, tool: &Value) -> bool {
         let Some(Err(why)) = self.mirrors_arguments().then(|| mirrors(&tool["inputSchema"])) else { return true };
-        self.warn(format!("the tool {} is left out of the catalog: {why}", campaign_json::preview(&tool["name"])));
+        let name = campaign_json::preview(&tool["name"]);
+        let demand = format!("x-mcp-header is well formed, so the tool {name} is left out of the catalog");
+        self.report(spec::broken(&demand, MODERN, "server/tools", &why.to_string()), None);
         false
     }
 

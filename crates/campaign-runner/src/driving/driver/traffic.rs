@@ -13,6 +13,7 @@ use campaign_redact::Redacted;
 
 use super::Driver;
 use crate::driving::journal::expect_agreement;
+use crate::driving::watch::WorkspaceWatch;
 
 /// About what the heads of one request take in the record.
 const HEADS_BYTES: usize = 300;
@@ -27,6 +28,9 @@ impl Driver<'_, '_> {
             else {
                 continue;
             };
+            if let Some(watch) = self.watch.as_mut().filter(|_| !session.has_cases_waiting()) {
+                watch.look();
+            }
             let Some(began) = transport.try_send(line, routing) else { continue };
             let info = LineInfo {
                 time: self.mailbox.clock.at(began),
@@ -102,6 +106,9 @@ impl Driver<'_, '_> {
             return Ok(());
         }
         self.pass_on_stderr(server, info.time)?;
+        if importance == Importance::Essential {
+            self.pass_on_changes(server, info)?;
+        }
         let line = match self.record_line(server, info, &bytes)?.into_inner() {
             Cow::Borrowed(_) => real,
             Cow::Owned(clean) => Incoming::parse(&clean, cut_at).with_real(real),
@@ -136,6 +143,17 @@ impl Driver<'_, '_> {
             Some(text) => self.observe(time, Event::Stderr { text, process }),
             None => Ok(()),
         }
+    }
+
+    /// Gives what has changed in the workspace to the call that is out, unless another server or a program is at work.
+    fn pass_on_changes(&mut self, server: ServerId, info: LineInfo) -> Result<()> {
+        let is_alone =
+            || self.protocol.servers().all(|other| self.course.session(other).has_cases_waiting() == (other == server));
+        let paths = self.watch.as_mut().map(WorkspaceWatch::look).unwrap_or_default();
+        if paths.is_empty() || !is_alone() || !self.local.is_idle() {
+            return Ok(());
+        }
+        self.observe(info.time, Event::WorkspaceChanged { process: info.process, paths })
     }
 
     fn record_line<'l>(&mut self, server: ServerId, info: LineInfo, line: &'l [u8]) -> Result<Redacted<Cow<'l, [u8]>>> {

@@ -4,13 +4,17 @@ use std::collections::HashSet;
 
 use campaign_evidence::Catalog;
 use campaign_expr::as_literal;
+use campaign_generate::example;
 use campaign_json::shorten;
 use serde_json::{Value, json};
 
-use super::example::example;
 use super::server::Written;
+use crate::draft_protocol::as_template;
 
-fn identifier(text: &str) -> String {
+/// It stands for the workspace until it becomes a template.
+const WORKSPACE: &str = "/run.workspace";
+
+pub fn identifier(text: &str) -> String {
     let name: String = text.chars().take(56).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
     if name.is_empty() { "unnamed".to_owned() } else { name }
 }
@@ -34,7 +38,8 @@ pub fn draft(catalog: &Catalog, written: Written) -> Value {
             case["when"] = "false".into();
         }
         case["tool"] = as_literal(name).into();
-        case["arguments"] = Some(example(&tool["inputSchema"])).filter(Value::is_object).unwrap_or_else(|| json!({}));
+        case["arguments"] = example(&tool["inputSchema"], WORKSPACE)
+            .map_or_else(|| json!({}), |arguments| as_template(&arguments, WORKSPACE));
         cases.push(case);
         // A JSON string is also a CEL string.
         let quoted = if name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
@@ -48,7 +53,7 @@ pub fn draft(catalog: &Catalog, written: Written) -> Value {
         clauses.push("size(catalog.schemas) == 0".to_owned());
     }
     let experiment = identifier(catalog.server_name.as_str().unwrap_or("server"));
-    let mut protocol = json!({"format_version": 2, "experiment": experiment, "server": written.server});
+    let mut protocol = json!({"format_version": 2, "experiment": experiment, "server": written.server, "deny": "all"});
     if let Some(seconds) = written.call_timeout {
         protocol["defaults"] = json!({"timeout": seconds});
     }

@@ -2,7 +2,6 @@
 
 mod config;
 mod draft;
-mod example;
 mod server;
 mod text;
 
@@ -14,7 +13,8 @@ use anyhow::{Result, bail};
 use campaign_evidence::folder_of;
 use serde_json::{Value, json};
 
-pub use self::server::ServerCommand;
+pub use self::draft::identifier;
+pub use self::server::{ServerCommand, way};
 use crate::args::Init;
 use crate::console::{Console, Style};
 use crate::exit::{Exit, Unable};

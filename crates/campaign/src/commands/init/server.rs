@@ -130,7 +130,7 @@ impl ServerCommand {
 }
 
 /// A template for the way from `folder`, which may not exist yet, to `target`. Empty if they are the same.
-fn way(folder: &Path, target: &Path) -> Result<String> {
+pub fn way(folder: &Path, target: &Path) -> Result<String> {
     let folder = folder.canonicalize().or_else(|_| std::path::absolute(folder))?;
     let way = match (folder.strip_prefix(target), target.strip_prefix(&folder)) {
         (Ok(below), _) if below.components().all(|part| part != Component::ParentDir) => {

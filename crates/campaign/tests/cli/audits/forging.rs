@@ -153,6 +153,19 @@ fn no_edit_of_what_is_derived_from_a_flow_goes_unnoticed() {
 }
 
 #[test]
+fn no_edit_of_what_is_derived_from_generated_calls_goes_unnoticed() {
+    let tools = json!([{"name": "echo", "inputSchema": {"required": ["n"], "properties": {"n": {"const": 0}, "on": {"const": true}}}}]);
+    let cases = json!([{"name": "a", "tool": "echo", "generate": {"count": 1, "invalid": true}}]);
+    let run =
+        Sandbox::new().run(&protocol(&["--tools", &tools.to_string()], json!({"deny": "all", "cases": cases})), &[]);
+    assert_eq!(run.summary["lints"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        unnoticed(&run.folder, &derived_files(&run.folder, &["summary.json", "trials/a.jsonl"]), |_, _| true),
+        [""; 0]
+    );
+}
+
+#[test]
 fn an_unknown_feature_is_unsupported_and_a_wrong_list_of_known_ones_is_damage() {
     let sandbox = Sandbox::new();
     let run = sandbox.run(&of_cases(json!([{"name": "f", "steps": [echo("a")]}])), &[]);

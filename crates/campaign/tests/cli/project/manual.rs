@@ -95,6 +95,7 @@ fn every_key_is_read() {
         "case" => case(keys),
         "rows" => case(json!({"for_each": merged(json!({"from": [1]}), &keys)})),
         "repeat" => case(json!({"repeat": merged(json!({"count": 1}), &keys)})),
+        "generate" => case(json!({"generate": merged(json!({"count": 1}), &keys)})),
         "until" => case(json!({"until": merged(json!({"check": "true"}), &keys)})),
         "rung" => case(json!({"escalate": [merged(json!({"when": "true"}), &keys)]})),
         _ => case(json!({record: keys})),

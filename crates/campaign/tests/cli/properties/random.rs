@@ -9,8 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::agents::provider::{Provider, says};
 use crate::support::*;
 
-const TOOLS: &str =
-    r#"[{"name": "echo", "inputSchema": {"properties": {"v": {}}}, "outputSchema": {"type": "object"}}]"#;
+const TOOLS: &str = r#"[{"name": "echo", "inputSchema": {"type": "object", "properties": {"v": {}}}, "outputSchema": {"type": "object"}}]"#;
 
 pub fn models() -> Value {
     static PROVIDER: LazyLock<Provider> = LazyLock::new(Provider::obedient);
@@ -60,6 +59,9 @@ pub fn actions() -> Vec<Value> {
         json!({"tool": "click", "for_each": [1, 2], "arguments": {"replies": {"none": {"n": "${{ trial + item }}"}}}, "repeat": {"count": 3, "concurrency": 3}}),
         json!({"exec": ["sh", "-c", "echo $SECRET; exit $0", "${{ trial % 2 }}"], "repeat": {"count": 3, "concurrency": 2, "warmup": 2}}),
         json!({"tool": "${{ ['echo', 'hang', 'exit'][trial % 3] }}", "timeout": 0.02, "repeat": {"count": 5, "rate": 200, "concurrency": 2, "warmup": 1}}),
+        json!({"tool": "echo", "generate": 12, "expect": "!has(arguments.v) || arguments.v != ''"}),
+        json!({"tool": "echo", "for_each": [1, 2], "generate": {"count": 3, "seed": 2}, "arguments": {"w": "${{ env.SECRET }}"}, "expect": "false"}),
+        json!({"tool": "echo", "generate": {"count": 2, "invalid": true}}),
         json!({"tool": "expire"}),
         json!({"tool": "drop", "timeout": 0.2, "repeat": {"count": 3, "concurrency": 2}}),
         json!({"tool": "status", "arguments": {"status": 502, "body": "${{ env.SECRET }}"}}),
@@ -170,6 +172,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
                "setup": [{"name": "s", "tool": "echo", "for_each": vec![0; 100]}]}),
         json!({"approvals": [{"tool": "click", "by": ["delivery_mode"]}]}),
         json!({"budget": {"tokens": 2000}}),
+        json!({"deny": ["read-only-writes", "crash", "stdout-noise"], "allow": ["hang"]}),
         json!({"files": {"workspace/made": "before"}, "artifacts": {"made": {"from": "${{ run.workspace }}/made", "parse": "text"}},
             "summary": {"made": "artifacts.made.data", "kept": "files['workspace/made'].unchanged"}}),
     ]);

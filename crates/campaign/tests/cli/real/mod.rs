@@ -4,4 +4,5 @@ mod clients;
 mod http;
 pub mod models;
 mod outside_tools;
+mod probing;
 mod servers;

@@ -68,7 +68,11 @@ fn noise_is_kept_and_warned_of_once() {
             &[],
         );
         assert_eq!(run.passed().receipt("a")["payload"], json!({"v": 1}));
-        assert_eq!(run.stderr.matches("something other than MCP").count(), 1);
+        assert_eq!(
+            run.stderr.matches("the server wrote something other than MCP messages to stdout: banner").count(),
+            1
+        );
+        assert_eq!(run.stderr.matches("the tool raw wrote").count(), usize::from(!before.is_empty()));
         assert!(run.text("transcript.jsonl").contains(if before.starts_with(b"\xff") {
             "\"base64\":\"//4=\""
         } else {

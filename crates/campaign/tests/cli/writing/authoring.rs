@@ -141,3 +141,25 @@ fn snapshots_and_harness_files_load_strictly() {
         .exits(1)
         .on_stdout("is now unloaded (breaking)");
 }
+
+#[test]
+fn a_model_argument_that_becomes_optional_breaks_no_caller() {
+    let sandbox = Sandbox::new();
+    let model = json!({"$id": "place", "type": "object", "required": ["zip"], "properties": {"zip": {"$ref": "#/$defs/zip"}}, "$defs": {"zip": {"type": "string"}}});
+    for (name, at) in [
+        ("plain", json!({"$ref": "#/$defs/Place"})),
+        ("optional", json!({"anyOf": [{"$ref": "place"}, {"type": "null"}], "default": null})),
+    ] {
+        let tools = json!([{"name": "t", "inputSchema": {"type": "object", "properties": {"at": at}, "$defs": {"Place": model}}}]);
+        sandbox.write("p.json", protocol(&["--tools", &tools.to_string()], json!({"gates": {"g": "true"}})));
+        sandbox.campaign(&["snapshot", "save", "p.json", "--output", name]).exits(0);
+    }
+    sandbox
+        .campaign(&["snapshot", "diff", "plain", "optional", "--json"])
+        .on_stdout("may now be null")
+        .never_says("\"breaking\":true");
+    sandbox
+        .campaign(&["snapshot", "diff", "optional", "plain", "--json"])
+        .on_stdout("\"breaking\":true")
+        .never_says("removed");
+}

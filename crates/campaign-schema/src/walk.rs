@@ -7,10 +7,11 @@ use campaign_json::shorten;
 use campaign_redact::has_marker;
 use serde_json::{Map, Value};
 
-use super::findings::{Budget, Unusable, Violation};
-use super::patterns::Patterns;
-use super::references::References;
-use super::scalars;
+use crate::dialect::Dialect;
+use crate::document::{Document, Node};
+use crate::findings::{Budget, Reading, Unusable, Violation};
+use crate::patterns::Patterns;
+use crate::{coercion, released, scalars};
 
 const MAX_VIOLATIONS: usize = 10;
 const MAX_DEPTH: usize = 500;
@@ -18,18 +19,33 @@ const MAX_DEPTH: usize = 500;
 const STEPS_TO_REMEMBER: usize = 20;
 
 /// The first few ways in which `value` breaks `schema`.
-pub fn validate(schema: &Value, value: &Value, patterns: &mut Patterns) -> Result<Vec<Violation>, Unusable> {
-    patterns.begin_check();
-    let dialect = schema["$schema"].as_str().unwrap_or_default();
+pub fn validate(
+    schema: &Value,
+    value: &Value,
+    reading: Reading,
+    patterns: &mut Patterns,
+) -> Result<Vec<Violation>, Unusable> {
+    validate_node(Document::new(schema).root(), value, reading, patterns)
+}
+
+/// As [`validate`], for a part of a schema.
+pub fn validate_node(
+    node: Node<'_>,
+    value: &Value,
+    reading: Reading,
+    patterns: &mut Patterns,
+) -> Result<Vec<Violation>, Unusable> {
+    patterns.begin_check(reading);
     let mut walk = Walk {
-        references: References::new(schema),
-        ignores_siblings_of_ref: dialect.contains("draft-0"),
+        reading,
+        released: (reading == Reading::Released).then(|| released::References::new(node.root_schema())),
         patterns,
         budget: Budget::default(),
+        resources: Vec::new(),
         remembered: HashMap::new(),
         depth: 0,
     };
-    walk.check(schema, value).map(|result| result.violations)
+    walk.check(node, value).map(|result| result.violations)
 }
 
 /// What one schema says of one value.
@@ -71,31 +87,45 @@ impl Checked {
     }
 }
 
+/// A schema, a value, and the resources that led there.
+type Visit = (*const Value, *const Value, Vec<*const Value>);
+
 struct Walk<'s, 'p> {
-    references: References<'s>,
-    ignores_siblings_of_ref: bool,
+    reading: Reading,
+    released: Option<released::References<'s>>,
     patterns: &'p mut Patterns,
     budget: Budget,
+    /// Those that have been entered on the way here, the outermost first. A `$dynamicRef` looks through them.
+    resources: Vec<Node<'s>>,
     /// What each reference gave for each value. Without this, a recursive `anyOf` takes exponential time.
-    remembered: HashMap<(*const Value, *const Value), Rc<Checked>>,
+    remembered: HashMap<Visit, Rc<Checked>>,
     depth: usize,
 }
 
 impl<'s> Walk<'s, '_> {
-    fn check(&mut self, schema: &'s Value, value: &Value) -> Result<Checked, Unusable> {
+    fn check(&mut self, mut node: Node<'s>, value: &Value) -> Result<Checked, Unusable> {
         self.budget.spend(1 + value.as_str().map_or(0, |text| text.len() / 256))?;
+        if self.released.is_some() {
+            node.dialect = released::DIALECT;
+        }
         let mut checked = Checked::default();
-        match schema {
+        match node.schema {
             Value::Bool(true) => {}
             Value::Bool(false) => checked.fail("no value is allowed here"),
+            Value::Object(_) if node.dialect == Dialect::Unknown => return Err(node.unknown_dialect()),
             Value::Object(_) if value.as_str().is_some_and(|text| has_marker(text.as_bytes())) => {
                 checked.is_lenient = true
             }
             Value::Object(_) if self.depth == MAX_DEPTH => return Err(Unusable::TooDeep),
             Value::Object(keywords) => {
+                let outer = self.resources.len();
+                let is_new =
+                    self.released.is_none() && !self.resources.iter().any(|known| known.is_same(node.resource()));
+                self.resources.extend(is_new.then(|| node.resource()));
                 self.depth += 1;
-                self.check_keywords(schema, keywords, value, &mut checked)?;
+                self.check_keywords(node, keywords, value, &mut checked)?;
                 self.depth -= 1;
+                self.resources.truncate(outer);
             }
             _ => return Err(Unusable::Keyword("subschema".into())),
         }
@@ -103,25 +133,45 @@ impl<'s> Walk<'s, '_> {
         Ok(checked)
     }
 
+    /// For an item or a member, which is where an SDK coerces.
+    fn check_part(&mut self, node: Node<'s>, part: &Value) -> Result<Checked, Unusable> {
+        let checked = self.check(node, part)?;
+        if self.reading == Reading::Coercing && !checked.is_valid() {
+            for taken_for in coercion::readings_of(part) {
+                let fits = self.check(node, &taken_for)?.is_valid();
+                // What is remembered goes by addresses, and those of `taken_for` end here.
+                self.remembered.clear();
+                if fits {
+                    return Ok(Checked { is_lenient: true, ..Checked::default() });
+                }
+            }
+        }
+        Ok(checked)
+    }
+
     fn check_keywords(
         &mut self,
-        schema: &'s Value,
+        node: Node<'s>,
         keywords: &'s Map<String, Value>,
         value: &Value,
         checked: &mut Checked,
     ) -> Result<(), Unusable> {
-        let only_ref = self.ignores_siblings_of_ref && keywords.contains_key("$ref");
+        let only_ref = match self.released {
+            Some(_) => keywords.contains_key("$ref") && released::ignores_siblings_of_ref(node.root_schema()),
+            None => node.is_only_a_ref(),
+        };
         self.budget.spend(keywords.len())?;
-        for (keyword, rule) in keywords.iter().filter(|(keyword, _)| !only_ref || *keyword == "$ref") {
+        let counts = |keyword: &str| if only_ref { keyword == "$ref" } else { node.dialect.has(keyword) };
+        for (keyword, rule) in keywords.iter().filter(|(keyword, _)| counts(keyword)) {
             let invalid = || Unusable::Keyword(keyword.clone());
             match (keyword.as_str(), value) {
                 ("$ref" | "$dynamicRef" | "$recursiveRef", _) => {
-                    checked.merge(self.follow(rule.as_str().ok_or_else(invalid)?, value)?)
+                    let target = self.target_of(node, keyword, rule.as_str().ok_or_else(invalid)?)?;
+                    checked.merge(self.check_referred(target, value)?)
                 }
-                ("allOf" | "anyOf" | "oneOf", _) => {
-                    self.combine(keyword, rule.as_array().ok_or_else(invalid)?, value, checked)?
-                }
-                ("not" | "if", _) => self.check_condition(keyword, schema, value, checked)?,
+                ("allOf" | "anyOf" | "oneOf", _) if !rule.is_array() => return Err(invalid()),
+                ("allOf" | "anyOf" | "oneOf", _) => self.combine(keyword, node, value, checked)?,
+                ("not" | "if", _) => self.check_condition(keyword, node, value, checked)?,
                 ("pattern", Value::String(text)) => {
                     let pattern = rule.as_str().ok_or_else(invalid)?;
                     if !self.patterns.matches(pattern, text, &mut self.budget)? {
@@ -129,51 +179,72 @@ impl<'s> Walk<'s, '_> {
                     }
                 }
                 ("required", Value::Object(members)) => {
-                    self.require(rule.as_array().ok_or_else(invalid)?, members, checked)?
+                    let mut names = Vec::from_iter(rule.as_array().ok_or_else(invalid)?);
+                    let has_default = |name: &str| node.schema["properties"][name].get("default").is_some();
+                    names.retain(|name| self.reading != Reading::Coercing || !name.as_str().is_some_and(has_default));
+                    self.require(names, members, checked)?
                 }
                 ("dependencies" | "dependentRequired" | "dependentSchemas", Value::Object(_)) => {
-                    self.check_dependencies(rule.as_object().ok_or_else(invalid)?, value, checked)?;
+                    self.check_dependencies(node, rule.as_object().ok_or_else(invalid)?, value, checked)?;
                 }
                 ("properties" | "patternProperties", _) if !rule.is_object() => return Err(invalid()),
-                ("contains", Value::Array(items)) => self.check_contains(schema, items, checked)?,
-                _ => checked.add(scalars::check(keyword, schema, value, &mut self.budget)?.map(Violation::here)),
+                ("contains", Value::Array(items)) => self.check_contains(node, items, checked)?,
+                // A set drops the second of two.
+                ("uniqueItems", _) if self.reading == Reading::Coercing => {}
+                _ => checked.add(
+                    scalars::check(keyword, node.schema, value, self.reading, &mut self.budget)?.map(Violation::here),
+                ),
             }
         }
         match value {
             _ if only_ref => Ok(()),
-            Value::Object(members) => self.check_members(schema, members, checked),
-            Value::Array(items) => self.check_items(schema, items, checked),
+            Value::Object(members) => self.check_members(node, members, checked),
+            Value::Array(items) => self.check_items(node, items, checked),
             _ => Ok(()),
         }
     }
 
-    fn follow(&mut self, reference: &str, value: &Value) -> Result<Checked, Unusable> {
-        let target = self.references.resolve(reference, &mut self.budget)?;
+    fn target_of(&mut self, node: Node<'s>, keyword: &str, reference: &str) -> Result<Node<'s>, Unusable> {
+        if let Some(references) = &mut self.released {
+            return Ok(node.at(references.resolve(reference, &mut self.budget)?));
+        }
+        self.budget.spend(reference.len() / 16 + self.resources.len())?;
+        let target = node.follow(reference)?;
+        let name = reference.split_once('#').map_or("", |(_, name)| name);
+        let is_dynamic = |node: &Node<'_>| node.schema["$dynamicAnchor"] == name;
+        let is_recursive = |node: &Node<'_>| node.schema["$recursiveAnchor"] == true;
+        let mut resources = self.resources.iter().copied();
+        let outermost = match keyword {
+            "$dynamicRef" if is_dynamic(&target) => {
+                resources.filter_map(|resource| resource.anchor(name)).find(is_dynamic)
+            }
+            "$recursiveRef" if is_recursive(&target) => resources.find(is_recursive),
+            _ => None,
+        };
+        Ok(outermost.unwrap_or(target))
+    }
+
+    fn check_referred(&mut self, target: Node<'s>, value: &Value) -> Result<Checked, Unusable> {
         // Only parts of the value have an address that lasts, and only those can lead to much work.
         if !value.is_object() && !value.is_array() {
             return self.check(target, value);
         }
-        let key = (std::ptr::from_ref(target), std::ptr::from_ref(value));
-        if let Some(known) = self.remembered.get(&key) {
+        let way = self.resources.iter().map(|resource| std::ptr::from_ref(resource.schema)).collect();
+        let visit = (std::ptr::from_ref(target.schema), std::ptr::from_ref(value), way);
+        if let Some(known) = self.remembered.get(&visit) {
             return Ok(Checked::clone(known));
         }
         let checked = self.check(target, value)?;
         self.budget.spend(STEPS_TO_REMEMBER * (1 + checked.violations.len()) + checked.evaluated.len())?;
-        self.remembered.insert(key, Rc::new(checked.clone()));
+        self.remembered.insert(visit, Rc::new(checked.clone()));
         Ok(checked)
     }
 
-    fn combine(
-        &mut self,
-        keyword: &str,
-        schemas: &'s [Value],
-        value: &Value,
-        checked: &mut Checked,
-    ) -> Result<(), Unusable> {
+    fn combine(&mut self, keyword: &str, node: Node<'s>, value: &Value, checked: &mut Checked) -> Result<(), Unusable> {
         let mut fitting = Vec::new();
         let mut unfitting = Vec::new();
-        for schema in schemas {
-            let result = self.check(schema, value)?;
+        for branch in node.each(keyword) {
+            let result = self.check(branch, value)?;
             if result.is_valid() { fitting.push(result) } else { unfitting.push(result) }
         }
         if keyword == "allOf" {
@@ -185,7 +256,10 @@ impl<'s> Walk<'s, '_> {
                 Some(nearest) => checked.add(nearest.violations),
                 None => checked.fail(format!("the value fits none of the alternatives of `{keyword}`")),
             }
-        } else if keyword == "oneOf" && fitting.iter().filter(|result| !result.is_lenient).count() > 1 {
+        } else if keyword == "oneOf"
+            && self.reading != Reading::Coercing
+            && fitting.iter().filter(|result| !result.is_lenient).count() > 1
+        {
             checked.fail("the value fits more than one alternative of `oneOf`");
         }
         fitting.into_iter().for_each(|result| checked.merge(result));
@@ -195,11 +269,11 @@ impl<'s> Walk<'s, '_> {
     fn check_condition(
         &mut self,
         keyword: &str,
-        schema: &'s Value,
+        node: Node<'s>,
         value: &Value,
         checked: &mut Checked,
     ) -> Result<(), Unusable> {
-        let condition = self.check(&schema[keyword], value)?;
+        let condition = self.check(node.at(&node.schema[keyword]), value)?;
         let holds = condition.is_valid();
         if holds && condition.is_lenient {
             checked.is_lenient = true;
@@ -209,7 +283,7 @@ impl<'s> Walk<'s, '_> {
             if holds {
                 checked.merge(condition);
             }
-            if let Some(branch) = schema.get(if holds { "then" } else { "else" }) {
+            if let Some(branch) = node.inner(if holds { "then" } else { "else" }) {
                 checked.merge(self.check(branch, value)?);
             }
         }
@@ -218,7 +292,7 @@ impl<'s> Walk<'s, '_> {
 
     fn require(
         &mut self,
-        names: &[Value],
+        names: impl IntoIterator<Item = &'s Value>,
         members: &Map<String, Value>,
         checked: &mut Checked,
     ) -> Result<(), Unusable> {
@@ -234,6 +308,7 @@ impl<'s> Walk<'s, '_> {
 
     fn check_dependencies(
         &mut self,
+        node: Node<'s>,
         rules: &'s Map<String, Value>,
         value: &Value,
         checked: &mut Checked,
@@ -242,7 +317,7 @@ impl<'s> Walk<'s, '_> {
         for (_, rule) in rules.iter().filter(|(name, _)| value.get(name).is_some()) {
             match (rule, value) {
                 (Value::Array(names), Value::Object(members)) => self.require(names, members, checked)?,
-                _ => checked.merge(self.check(rule, value)?),
+                _ => checked.merge(self.check(node.at(rule), value)?),
             }
         }
         Ok(())
@@ -250,10 +325,11 @@ impl<'s> Walk<'s, '_> {
 
     fn check_members(
         &mut self,
-        schema: &'s Value,
+        node: Node<'s>,
         members: &Map<String, Value>,
         checked: &mut Checked,
     ) -> Result<(), Unusable> {
+        let schema = node.schema;
         for (position, (name, member)) in members.iter().enumerate() {
             self.budget.spend(1 + name.len() / 64)?;
             let mut schemas = Vec::from_iter(schema["properties"].get(name));
@@ -265,31 +341,33 @@ impl<'s> Walk<'s, '_> {
             if schemas.is_empty() && !has_marker(name.as_bytes()) {
                 schemas.extend(schema.get("additionalProperties"));
             }
-            for subschema in schemas {
-                checked.merge_part(position, name, self.check(subschema, member)?);
+            if self.reading == Reading::Coercing {
+                // An SDK drops a member that it does not know, and takes null for one that is left out.
+                let is_required =
+                    || schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
+                schemas.retain(|subschema| **subschema != false && (!member.is_null() || is_required()));
             }
-            if let Some(names) = schema.get("propertyNames") {
+            for subschema in schemas {
+                checked.merge_part(position, name, self.check_part(node.at(subschema), member)?);
+            }
+            if let Some(names) = node.inner("propertyNames") {
                 let result = self.check(names, &name.as_str().into())?;
                 checked.add(result.violations.into_iter().map(|violation| violation.below(name)));
             }
         }
-        if let Some(rest) = schema.get("unevaluatedProperties") {
+        if let Some(rest) = node.inner("unevaluatedProperties").filter(|_| self.reading != Reading::Coercing) {
             self.check_unevaluated(rest, members.iter(), checked)?;
         }
         Ok(())
     }
 
-    fn check_items(&mut self, schema: &'s Value, items: &[Value], checked: &mut Checked) -> Result<(), Unusable> {
-        // Before 2020-12, a list under `items` did the job of `prefixItems`.
-        let (leading, rest) = match &schema["items"] {
-            Value::Array(leading) => (Some(leading), schema.get("additionalItems")),
-            _ => (schema["prefixItems"].as_array(), schema.get("items")),
-        };
+    fn check_items(&mut self, node: Node<'s>, items: &[Value], checked: &mut Checked) -> Result<(), Unusable> {
+        let (leading, rest) = node.tuple();
         for (position, item) in items.iter().enumerate() {
-            let Some(subschema) = leading.and_then(|leading| leading.get(position)).or(rest) else { break };
-            checked.merge_part(position, position, self.check(subschema, item)?);
+            let Some(subschema) = leading.get(position).or(rest) else { break };
+            checked.merge_part(position, position, self.check_part(node.at(subschema), item)?);
         }
-        if let Some(rest) = schema.get("unevaluatedItems") {
+        if let Some(rest) = node.inner("unevaluatedItems") {
             self.check_unevaluated(rest, items.iter().enumerate(), checked)?;
         }
         Ok(())
@@ -297,7 +375,7 @@ impl<'s> Walk<'s, '_> {
 
     fn check_unevaluated<'v>(
         &mut self,
-        schema: &'s Value,
+        schema: Node<'s>,
         parts: impl Iterator<Item = (impl ToString, &'v Value)>,
         checked: &mut Checked,
     ) -> Result<(), Unusable> {
@@ -312,15 +390,16 @@ impl<'s> Walk<'s, '_> {
         Ok(())
     }
 
-    fn check_contains(&mut self, schema: &'s Value, items: &[Value], checked: &mut Checked) -> Result<(), Unusable> {
+    fn check_contains(&mut self, node: Node<'s>, items: &[Value], checked: &mut Checked) -> Result<(), Unusable> {
         let mut count = 0.0;
         for (position, item) in items.iter().enumerate() {
-            if self.check(&schema["contains"], item)?.is_valid() {
+            if self.check(node.at(&node.schema["contains"]), item)?.is_valid() {
                 count += 1.0;
                 checked.evaluated.push(position);
             }
         }
-        let wanted = schema["minContains"].as_f64().unwrap_or(1.0)..=schema["maxContains"].as_f64().unwrap_or(f64::MAX);
+        let bound = |keyword| node.get(keyword).and_then(Value::as_f64);
+        let wanted = bound("minContains").unwrap_or(1.0)..=bound("maxContains").unwrap_or(f64::MAX);
         if !wanted.contains(&count) {
             checked.fail(format!("{count} items fit `contains`, which is too few or too many"));
         }

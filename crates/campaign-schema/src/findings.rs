@@ -6,6 +6,17 @@ use campaign_json::shorten;
 
 const MAX_STEPS: usize = 20_000_000;
 
+/// How a schema is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Reading {
+    #[default]
+    Exact,
+    /// It lets through what the official SDKs turn into a fitting value, or drop.
+    Coercing,
+    /// As runs of evidence format 2 did, so that they replay alike.
+    Released,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Violation {
     /// A JSON Pointer into the value.
@@ -38,6 +49,8 @@ pub enum Unusable {
     Pattern(String),
     #[error("its `{0}` is not valid JSON Schema")]
     Keyword(String),
+    #[error("its `$schema` {0:?} is no dialect from draft 4 to 2020-12")]
+    Dialect(String),
     #[error("checking it takes more than the limit of 20,000,000 steps")]
     TooCostly,
     #[error("it nests deeper than the limit of 500 levels")]

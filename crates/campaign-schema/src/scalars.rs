@@ -7,10 +7,17 @@ use campaign_json::{preview, type_name};
 use campaign_redact::holds_marker;
 use serde_json::{Number, Value};
 
-use super::findings::{Budget, Unusable};
+use crate::findings::{Budget, Reading, Unusable};
+use crate::released;
 
 /// What is wrong with `value` under one keyword of `schema`, if anything.
-pub fn check(keyword: &str, schema: &Value, value: &Value, budget: &mut Budget) -> Result<Option<String>, Unusable> {
+pub fn check(
+    keyword: &str,
+    schema: &Value,
+    value: &Value,
+    reading: Reading,
+    budget: &mut Budget,
+) -> Result<Option<String>, Unusable> {
     let rule = &schema[keyword];
     let invalid = || Unusable::Keyword(keyword.to_owned());
     let problem = match (keyword, value) {
@@ -37,7 +44,8 @@ pub fn check(keyword: &str, schema: &Value, value: &Value, budget: &mut Budget) 
             check_bound(keyword, schema, number, rule.as_number().ok_or_else(invalid)?)
         }
         ("multipleOf", Value::Number(number)) => {
-            let fits = is_multiple(number, rule.as_number().ok_or_else(invalid)?).ok_or_else(invalid)?;
+            budget.spend(if reading == Reading::Released { 0 } else { number.as_str().len() / 16 })?;
+            let fits = is_multiple(number, rule.as_number().ok_or_else(invalid)?, reading).ok_or_else(invalid)?;
             (!fits).then(|| format!("the number is not a multiple of {}", preview(rule)))
         }
         ("minLength" | "maxLength", Value::String(text)) => {
@@ -64,7 +72,7 @@ pub fn check(keyword: &str, schema: &Value, value: &Value, budget: &mut Budget) 
 }
 
 /// `None` for a name that is no type.
-fn has_type(value: &Value, name: &str) -> Option<bool> {
+pub fn has_type(value: &Value, name: &str) -> Option<bool> {
     Some(match name {
         "null" => value.is_null(),
         "boolean" => value.is_boolean(),
@@ -104,13 +112,31 @@ fn check_bound(keyword: &str, schema: &Value, number: &Number, bound: &Number) -
 }
 
 /// `None` if `divisor` is not above zero.
-fn is_multiple(number: &Number, divisor: &Number) -> Option<bool> {
+fn is_multiple(number: &Number, divisor: &Number, reading: Reading) -> Option<bool> {
     if let (Some(number), Some(divisor @ 1..)) = (number.as_i128(), divisor.as_i128()) {
         return Some(number % divisor == 0);
     }
-    let quotient = nearest(number) / Some(nearest(divisor)).filter(|divisor| *divisor > 0.0)?;
-    // 0.3 / 0.1 is not quite 3 in binary.
-    Some((quotient - quotient.round()).abs() <= 4.0 * f64::EPSILON * quotient.abs())
+    let near_divisor = Some(nearest(divisor)).filter(|divisor| *divisor > 0.0)?;
+    if reading == Reading::Released {
+        return Some(released::is_multiple(nearest(number), near_divisor));
+    }
+    // In decimal digits, since 0.3 / 0.1 is not quite 3 in binary.
+    let ((digits, exponent), (divisor_digits, divisor_exponent)) = (decimal(number), decimal(divisor));
+    let divisor = divisor_digits.parse::<u128>().ok().filter(|divisor| *divisor < u128::MAX / 20)?;
+    let Ok(zeros) = usize::try_from(exponent.saturating_sub(divisor_exponent)) else { return Some(digits.is_empty()) };
+    // A divisor has fewer factors of 2 or 5 than it has bits, so further zeros change nothing.
+    let all = digits.bytes().chain(std::iter::repeat_n(b'0', zeros.min(128)));
+    Some(all.fold(0, |rest, digit| (rest * 10 + u128::from(digit - b'0')) % divisor) == 0)
+}
+
+/// Its digits without the zeros at their end, and the power of ten that they are to be multiplied by.
+fn decimal(number: &Number) -> (String, i64) {
+    let (mantissa, exponent) = number.as_str().split_once(['e', 'E']).unwrap_or((number.as_str(), "0"));
+    let digits: String = mantissa.chars().filter(char::is_ascii_digit).collect();
+    let significant = digits.trim_end_matches('0');
+    let decimals = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    let shift = (digits.len() - significant.len()) as i64 - decimals as i64;
+    (significant.to_owned(), exponent.parse::<i64>().unwrap_or(i64::MAX).saturating_add(shift))
 }
 
 fn check_size(keyword: &str, rule: &Value, size: usize, unit: &str) -> Result<Option<String>, Unusable> {

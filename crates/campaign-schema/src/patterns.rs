@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use campaign_expr::{WordBoundary, with_ascii_classes};
 use campaign_json::shorten;
 use fancy_regex::{Regex, RegexBuilder};
 
-use super::findings::{Budget, Unusable};
+use crate::ecma::{Target, translate};
+use crate::findings::{Budget, Reading, Unusable};
+use crate::released;
 
 const MAX_KEPT: usize = 256;
 /// How far a match may backtrack: at first, and then once more. Ten backtracks cost a step.
@@ -17,19 +18,22 @@ const STEPS_TO_COMPILE: usize = 20_000;
 #[derive(Default)]
 pub struct Patterns {
     compiled: HashMap<String, [Option<Regex>; 2]>,
+    /// Whether they were read as evidence format 2 did.
+    are_released: bool,
     /// Those that the current check has paid for. Its cost must not depend on the checks before it.
     paid_for: HashSet<String>,
 }
 
 impl Patterns {
-    pub(super) fn begin_check(&mut self) {
+    pub(crate) fn begin_check(&mut self, reading: Reading) {
         self.paid_for.clear();
-        if self.compiled.len() > MAX_KEPT {
+        let were_released = std::mem::replace(&mut self.are_released, reading == Reading::Released);
+        if self.compiled.len() > MAX_KEPT || were_released != self.are_released {
             self.compiled.clear();
         }
     }
 
-    pub(super) fn matches(&mut self, pattern: &str, text: &str, budget: &mut Budget) -> Result<bool, Unusable> {
+    pub(crate) fn matches(&mut self, pattern: &str, text: &str, budget: &mut Budget) -> Result<bool, Unusable> {
         budget.spend((pattern.len() + text.len()) / 16)?;
         if !self.paid_for.contains(pattern) {
             budget.spend(STEPS_TO_COMPILE + 100 * pattern.len())?;
@@ -39,10 +43,14 @@ impl Patterns {
         for (regex, limit) in tiers.iter_mut().zip(BACKTRACK_LIMITS) {
             budget.spend(limit / 10)?;
             if regex.is_none() {
-                let built = RegexBuilder::new(&with_ascii_classes(pattern, WordBoundary::Unchanged))
-                    .backtrack_limit(limit)
-                    .build();
-                *regex = Some(built.map_err(|_| Unusable::Pattern(shorten(pattern, 80).into_owned()))?);
+                let build = |source: String| RegexBuilder::new(&source).backtrack_limit(limit).build().ok();
+                let built = if self.are_released {
+                    build(released::regex_of(pattern))
+                } else {
+                    build(translate(pattern, Target::Matching))
+                        .or_else(|| build(translate(pattern, Target::Backtracking)))
+                };
+                *regex = Some(built.ok_or_else(|| Unusable::Pattern(shorten(pattern, 80).into_owned()))?);
             }
             if let Some(Ok(found)) = regex.as_ref().map(|regex| regex.is_match(text)) {
                 return Ok(found);
@@ -50,4 +58,10 @@ impl Patterns {
         }
         Err(Unusable::TooCostly)
     }
+}
+
+/// It only parses, which is far quicker than compiling.
+pub fn is_well_formed(pattern: &str) -> bool {
+    fancy_regex::Expr::parse_tree(&translate(pattern, Target::Matching)).is_ok()
+        && regex_syntax::parse(&translate(pattern, Target::Skeleton)).is_ok()
 }

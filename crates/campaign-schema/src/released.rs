@@ -1,12 +1,14 @@
-//! Where a `$ref` leads. Nothing outside the schema is ever fetched.
+//! How runs of evidence format 2 read a schema. It is wrong in places, and must stay so.
 
 use std::collections::HashMap;
 
+use campaign_expr::{WordBoundary, with_ascii_classes};
 use campaign_json::shorten;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::findings::{Budget, Unusable};
+use crate::dialect::Dialect;
+use crate::findings::{Budget, Unusable};
 
 pub struct References<'s> {
     root: &'s Value,
@@ -55,4 +57,24 @@ impl<'s> References<'s> {
 /// Enough of a URI to match a relative reference with the `$id` that it means.
 fn last_segment(uri: &str) -> &str {
     uri.rsplit('/').next().unwrap_or(uri)
+}
+
+/// Every keyword of every draft counted. The dialect decided only whether those beside a `$ref` did.
+pub fn ignores_siblings_of_ref(root: &Value) -> bool {
+    root["$schema"].as_str().is_some_and(|uri| uri.contains("draft-0"))
+}
+
+pub const DIALECT: Dialect = Dialect::Undeclared;
+
+pub fn regex_of(pattern: &str) -> String {
+    with_ascii_classes(pattern, WordBoundary::Unchanged)
+}
+
+pub fn is_multiple(number: f64, divisor: f64) -> bool {
+    let quotient = number / divisor;
+    (quotient - quotient.round()).abs() <= 4.0 * f64::EPSILON * quotient.abs()
+}
+
+pub fn argument_names(schema: &Value) -> Vec<String> {
+    schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()).collect()
 }
