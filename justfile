@@ -17,7 +17,7 @@ installs:
 
 # Check that programs written against the libraries' last release still build. Needs cargo-semver-checks.
 api:
-    CARGO_BUILD_BUILD_DIR="$PWD/target/api" cargo semver-checks --workspace --exclude campaign-course --exclude campaign-schema --exclude campaign-generate --baseline-rev 6dfdbb3 --release-type minor
+    CARGO_BUILD_BUILD_DIR="$PWD/target/api" cargo semver-checks --workspace --exclude campaign-course --exclude campaign-schema --exclude campaign-serve --exclude campaign-generate --baseline-rev 6dfdbb3 --release-type minor
 
 # Write docs/protocol.schema.json anew.
 schema:

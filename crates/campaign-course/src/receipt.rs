@@ -13,6 +13,9 @@ use serde_json::{Value, json};
 use crate::secrets::WithSecrets;
 use crate::session::{Exchange, ExchangeEnd, describe_exit, describe_failure};
 
+/// Stands for the method of a `tools/call` whose result is a task, and so no result of a tool.
+pub const CREATING_A_TASK: &str = "tools/call as a task";
+
 /// A receipt that still lacks its number and its times.
 pub type Draft = WithSecrets<FullReceipt>;
 
@@ -112,13 +115,20 @@ pub fn of_exchange(
         if !exchange.notifications.is_empty() {
             receipt.added.insert(FullReceipt::NOTIFICATIONS.to_owned(), exchange.notifications.clone().into());
         }
+        if !exchange.retries.is_empty() {
+            receipt.added.insert(FullReceipt::RETRIES.to_owned(), exchange.retries.clone().into());
+        }
         if !exchange.stderr.is_empty() {
             receipt.added.insert(FullReceipt::STDERR.to_owned(), exchange.stderr.as_str().into());
         }
     });
+    if let Some(task) = exchange.task {
+        draft.absorb(task, |receipt, task| drop(receipt.added.insert(FullReceipt::TASK.to_owned(), task)));
+    }
+    let method = if exchange.ends_in_a_task { CREATING_A_TASK } else { &method.redacted };
     match exchange.ending {
         ExchangeEnd::Result(result) => {
-            draft.absorb(result, |receipt, result| with_result(&mut receipt.base, &method.redacted, result, decode));
+            draft.absorb(result, |receipt, result| with_result(&mut receipt.base, method, result, decode));
         }
         ExchangeEnd::Error(error) => draft.absorb(error, |receipt, error| {
             receipt.base.outcome = Outcome::RpcError;
@@ -133,7 +143,7 @@ pub fn of_exchange(
         ExchangeEnd::Http(failure) => draft.edit(|FullReceipt { base: receipt, .. }| {
             receipt.error = json!({"message": describe_failure(&failure)});
             receipt.outcome = match failure {
-                HttpFailure::Unreached { .. } => Outcome::NotSent,
+                HttpFailure::Unreached { .. } | HttpFailure::Unauthorized { .. } => Outcome::NotSent,
                 HttpFailure::Lost { .. } => Outcome::ServerExit,
                 HttpFailure::Refused { status, .. } | HttpFailure::Unusable { status, .. } => {
                     receipt.error["http_status"] = status.into();

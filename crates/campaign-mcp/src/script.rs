@@ -20,6 +20,7 @@ impl Client {
             offered.into_iter().filter(|(_, offered)| *offered).map(|(name, _)| (name, json!({}))).collect();
         session::Client {
             version: env!("CARGO_PKG_VERSION").to_owned(),
+            rules: Default::default(),
             capabilities: capabilities.into(),
             roots: Value::from(self.roots.unwrap_or_default()).into(),
         }

@@ -61,7 +61,8 @@ impl Shared {
             News::Writable
             | News::Heads(_)
             | News::Failed { .. }
-            | News::Secret(_)
+            | News::Unused { .. }
+            | News::Warning(_)
             | News::FellBack
             | News::SessionLost => {}
             News::Ended(exit) | News::Stopped(exit) => {

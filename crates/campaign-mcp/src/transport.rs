@@ -45,8 +45,12 @@ pub enum News {
         request: u64,
         failure: HttpFailure,
     },
-    /// Something that the server has handed out, and that must not be recorded.
-    Secret(String),
+    /// Bytes that are no message, with what they are.
+    Unused {
+        what: String,
+        bytes: Vec<u8>,
+    },
+    Warning(String),
     FellBack,
     SessionLost,
     /// The server has gone, or closed a pipe, by itself.
@@ -75,7 +79,7 @@ impl Inbox {
     /// Waits while too much is waiting. `time` is when the bytes were read.
     pub(crate) async fn put(&self, time: Instant, news: News) {
         let size = match &news {
-            News::Line { bytes, .. } | News::Stderr(bytes) => bytes.len() + OVERHEAD,
+            News::Line { bytes, .. } | News::Stderr(bytes) | News::Unused { bytes, .. } => bytes.len() + OVERHEAD,
             News::Heads(_) | News::Failed { .. } => OVERHEAD,
             _ => 0,
         };

@@ -90,6 +90,7 @@ pub struct OptionalKeys {
     /// With it, `repeat` holds the number of trials.
     pub generate: Option<Generate>,
     pub headers: Vec<(String, String)>,
+    pub is_task: bool,
     pub until: Option<Until>,
     pub escalate: Vec<Rung>,
     pub timeout: Option<Template>,

@@ -73,6 +73,7 @@ records! {
         ("command", "string", "The program, without its arguments."),
         ("url", "string", "Its MCP endpoint over HTTP. With `command`, that program is started first."),
         ("headers", "{string|number|boolean}|template", "Sent with every HTTP request, and never recorded."),
+        ("oauth", "boolean|oauth|template", "Gets tokens by OAuth. `true` uses what `campaign login` has stored."),
         ("ca_file", "string", "PEM certificates to trust besides the system's."),
         ("snapshot", "string", "In `servers`: the path of a snapshot that this one's catalog must match."),
         ("args", "[string|number|boolean]|template", "Its arguments."),
@@ -89,6 +90,17 @@ records! {
         ("on_start", "[call]", "Calls to make after each start."),
         ("roots", "[string|object]|template", "Paths or URIs that answer `roots/list`."),
         ("capabilities", "object|template", "Added to the capabilities that the client declares."),
+    ]
+    OAUTH "oauth" [
+        ("grant", "=authorization_code,client_credentials|template", "Whether a person agrees in a browser, or the client acts for itself."),
+        ("client_id", "string", "A client that the issuer knows. Without it, one is registered."),
+        ("client_secret", "string", "That client's secret, from a template."),
+        ("private_key", "string", "In place of a secret: a key in PEM, or its path, which signs a JWT."),
+        ("client_metadata_url", "string", "A document that describes the client, and serves as its id."),
+        ("issuer", "string", "The only authorization server that may be used."),
+        ("scopes", "string|[string]", "What to ask for; by default what the server names."),
+        ("browser", "[string|number|boolean]|template", "A program that is given the authorization URL, and agrees."),
+        ("redirect_port", "integer|template", "The port of http://127.0.0.1:PORT/callback; a free one by default."),
     ]
     SERVICE "service" [
         ("command", "!string", "The program, without its arguments."),
@@ -176,6 +188,7 @@ records! {
         ("repeat", "integer|template|repeat", "Makes the call or the flow many times, with `trial` in scope."),
         ("generate", "integer|template|generate", "Calls the tool many times, with arguments that are drawn from its inputSchema."),
         ("headers", "{string}", "HTTP headers for this request alone, such as `Origin`. They are no place for a credential."),
+        ("task", "boolean", "Runs the call as a task: polls it to its end, and cancels it at the timeout."),
         ("invalid", "boolean", "Whether the tool is unknown, or the arguments break its schema, on purpose."),
         ("golden", "boolean|string|golden", "A file that the payload must equal; `run --update` writes it."),
         ("tags", "[string]", "Names for `run --tag`."),

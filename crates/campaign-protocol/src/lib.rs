@@ -37,6 +37,8 @@ mod lint_levels;
 #[doc(hidden)]
 pub mod load;
 mod model;
+#[doc(hidden)]
+pub mod oauth;
 mod reach;
 mod repeat;
 mod row_files;

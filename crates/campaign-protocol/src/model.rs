@@ -283,6 +283,8 @@ impl Protocol {
             (Feature::Services, !self.services.is_empty()),
             (Feature::Agents, !self.models.is_empty()),
             (Feature::Generated, self.has_generated_cases),
+            (Feature::Tasks, self.block.definitions().iter().any(|case| case.def.is_task)),
+            (Feature::Oauth, self.servers().any(|server| self.spec_of(server).oauth.is_some())),
         ];
         used.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature).collect()
     }
@@ -341,6 +343,7 @@ pub struct ServerSpec {
     pub name: Option<String>,
     pub url: Option<Template>,
     pub headers: Option<Template>,
+    pub oauth: Option<Template>,
     pub ca_file: Option<Template>,
     pub snapshot: Option<String>,
 }

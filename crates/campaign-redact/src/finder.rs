@@ -10,13 +10,13 @@ use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
 use crate::escapes::Escaping;
+use crate::learned::Learned;
 use crate::marker::{self, DECLARED, ENVIRONMENT, PATTERN};
 use crate::rules::{self, RULES};
 use crate::variables::credentials_in;
 
 /// A declared value shorter than this cannot be told from other text.
 pub const MIN_DECLARED_CHARS: usize = 6;
-const MIN_LEARNED_BYTES: usize = 8;
 /// JSON in a string in JSON in a transcript line is three layers.
 const MAX_LAYERS: usize = 4;
 
@@ -67,7 +67,7 @@ pub struct Finder {
     pub(crate) longest_known: usize,
     pub(crate) multiline: bool,
     /// Declared values that became known only during the run.
-    learned: RwLock<Vec<String>>,
+    learned: RwLock<Learned>,
 }
 
 impl Finder {
@@ -105,10 +105,7 @@ impl Finder {
     /// of a session. A short one is passed over, since it would match harmless text.
     #[doc(hidden)]
     pub fn learn(&self, value: &str) {
-        let mut learned = self.learned.write().unwrap_or_else(PoisonError::into_inner);
-        if value.len() >= MIN_LEARNED_BYTES && !learned.iter().any(|known| known == value) {
-            learned.push(value.to_owned());
-        }
+        self.learned.write().unwrap_or_else(PoisonError::into_inner).add(value);
     }
 
     pub(crate) fn has_patterns(&self) -> bool {
@@ -185,13 +182,8 @@ impl Finder {
             found.push(Match { range: next + hit.start()..next + hit.end(), rule, identity });
             next += hit.start() + 1;
         }
-        for value in self.learned.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            let hit = |start| Match {
-                range: start..start + value.len(),
-                rule: DECLARED,
-                identity: Sha256::digest(value).into(),
-            };
-            found.extend(memchr::memmem::find_iter(text, value).map(hit));
+        for range in self.learned.read().unwrap_or_else(PoisonError::into_inner).find(text) {
+            found.push(Match { identity: Sha256::digest(&text[range.clone()]).into(), range, rule: DECLARED });
         }
         if !found.is_empty() {
             let markers: Vec<_> = marker::markers(text).map(|(range, _)| range).collect();

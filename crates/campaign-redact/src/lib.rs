@@ -4,6 +4,7 @@
 
 mod escapes;
 mod finder;
+mod learned;
 mod ledger;
 mod literal;
 mod look_alikes;

@@ -21,6 +21,7 @@ mod golden;
 mod host;
 mod inputs;
 mod live;
+mod login;
 mod options;
 mod planning;
 mod recording;
@@ -29,12 +30,18 @@ mod run;
 mod sealing;
 mod workspace;
 
+#[doc(hidden)]
+pub use campaign_mcp::http::{Person, is_logged_in};
 pub use entry::{run, run_experiment, run_protocol, seal_killed, seal_killed_with, validate};
 pub use error::Error;
 pub use golden::GoldenUpdate;
 pub use host::{ApprovalRequest, Decision, Event, Host, Interrupt, Listener, Operator, Progress};
 pub use live::{LiveCatalog, catalog_of, catalog_of_command, catalog_of_command_in, live_catalog, live_catalog_of};
+#[doc(hidden)]
+pub use login::{login, logout};
 pub use options::{Options, RoundOptions};
 pub use planning::preflight::{check_against_catalog, check_against_live_catalog};
+#[doc(hidden)]
+pub use recording::Hosted;
 pub use recording::{Recorded, record};
 pub use sealing::sealer::Sealed;

@@ -60,21 +60,31 @@ pub fn live_catalog_of(
     options: &Options,
     host: &Host,
 ) -> Result<LiveCatalog, Error> {
+    plan_in_scratch(loaded, server, options, |plan| {
+        let params = plan.redactor.quiet().record(plan.surroundings["params"].clone()).into_inner();
+        Ok(LiveCatalog { catalog: catalog_in(&plan, loaded, server, host)?, params, server })
+    })
+}
+
+/// Does `work` with a plan that has `server`, in a temporary run folder.
+pub(crate) fn plan_in_scratch<T>(
+    loaded: &Loaded,
+    server: ServerId,
+    options: &Options,
+    work: impl FnOnce(Plan) -> Result<T, Error>,
+) -> Result<T, Error> {
     let scratch = tempfile::tempdir().to("create", "a temporary folder")?;
     let plan = Plan::new(loaded, options, scratch.path(), ModelAccess::Unneeded)?;
+    if loaded.protocol.is_serverless || server >= plan.servers.len() {
+        return Err(Error::Usage("the protocol has no such server".into()));
+    }
     let dir = campaign_os::Dir::open(scratch.path()).to("open", scratch.path())?;
     workspace::make_files(&loaded.protocol, &loaded.dir, scratch.path(), &dir)?;
-    let params = plan.redactor.quiet().record(plan.surroundings["params"].clone()).into_inner();
-    let of_server = plan
-        .servers
-        .get(server)
-        .filter(|_| !loaded.protocol.is_serverless)
-        .ok_or_else(|| Error::Usage("the protocol has no such server".into()))?;
-    Ok(LiveCatalog {
-        catalog: read_catalog(of_server, (&loaded.protocol, &plan.services), plan.redactor.clone(), host)?,
-        params,
-        server,
-    })
+    work(plan)
+}
+
+pub(crate) fn catalog_in(plan: &Plan, loaded: &Loaded, server: ServerId, host: &Host) -> Result<Value, Error> {
+    read_catalog(&plan.servers[server], (&loaded.protocol, &plan.services), plan.redactor.clone(), host)
 }
 
 /// The catalog of a command, started here with `env` added to this environment.

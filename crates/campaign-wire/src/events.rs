@@ -18,6 +18,12 @@ pub struct SseEvent {
     pub is_cut: bool,
 }
 
+impl SseEvent {
+    pub fn is_message(&self) -> bool {
+        ["", "message"].contains(&self.name.as_str())
+    }
+}
+
 pub struct SseReader {
     lines: LineReader,
     limit: usize,
@@ -68,6 +74,12 @@ impl SseReader {
         frames.into_iter().filter_map(|frame| self.take(frame)).collect()
     }
 
+    /// The event that the stream has ended in, before its blank line. Its id does not count.
+    pub fn unfinished(&mut self) -> Option<SseEvent> {
+        let last_line = Some(self.lines.take()).filter(|line| !line.is_empty());
+        last_line.and_then(|line| self.take(Frame::Line(line))).or_else(|| self.finish())
+    }
+
     fn take(&mut self, frame: Frame) -> Option<SseEvent> {
         let (line, is_oversize) = match &frame {
             Frame::Line(line) => (&line[..], false),
@@ -77,7 +89,7 @@ impl SseReader {
         let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| is_first).unwrap_or(line);
         if line.is_empty() {
             self.is_discarding = false;
-            self.last_id = self.id.take().or(self.last_id.take());
+            self.last_id = self.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
             return self.finish();
         }
         let (field, value) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
@@ -94,7 +106,7 @@ impl SseReader {
                 }
             }
             b"event" => self.event.name = String::from_utf8_lossy(value).into_owned(),
-            b"id" => self.id = Some(value.to_vec()),
+            b"id" if !value.contains(&0) => self.id = Some(value.to_vec()),
             b"retry" => {
                 let milliseconds = str::from_utf8(value).ok().and_then(|digits| digits.parse().ok());
                 self.retry = milliseconds.map(Duration::from_millis).or(self.retry);

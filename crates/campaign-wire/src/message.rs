@@ -173,8 +173,12 @@ pub fn salvage_id(bytes: &[u8]) -> Option<u64> {
     std::str::from_utf8(&digits[..length]).ok()?.parse().ok()
 }
 
-/// Whether a message looks like the reply to the request `id`. It parses nothing.
+/// Whether a message looks like the reply to the request `id`, or a batch holds that reply. Only a batch is parsed.
 pub fn is_reply_to(bytes: &[u8], id: u64) -> bool {
+    if bytes.trim_ascii_start().starts_with(b"[") {
+        let is_it = |message: &Message| matches!(message, Message::Reply { id: of, .. } | Message::Broken { id: Some(of), .. } if *of == id);
+        return read_line(bytes).messages.iter().any(is_it);
+    }
     salvage_id(bytes) == Some(id) && top_level_member(bytes, b"method").is_none()
 }
 

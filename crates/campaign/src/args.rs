@@ -194,14 +194,15 @@ pub enum Command {
         after_help = "In the client's config, in place of the server's command:\n  campaign record --experiment agent --out /home/me/validation -- python3 server.py"
     )]
     Record(Record),
-    /// Be an MCP server on stdin and stdout that answers from an intact run
+    /// Be an MCP server that answers from an intact run
     #[command(after_help = "Example:\n  campaign call add a=1 b=2 -- campaign serve RUN")]
-    Serve {
-        /// A run folder, a latest.json or a zip
-        run: PathBuf,
-        #[command(flatten)]
-        server: Server,
-    },
+    Serve(Serve),
+    /// Log in to a server that wants OAuth, and keep its tokens for later runs
+    #[command(after_help = "Example:\n  campaign login https://mcp.example.com/mcp")]
+    Login(Login),
+    /// Revoke and delete the tokens of a login
+    #[command(after_help = "Example:\n  campaign logout https://mcp.example.com/mcp")]
+    Logout(Login),
     /// Print the JSON Schema of a protocol
     Schema,
     /// Print shell completions
@@ -251,6 +252,28 @@ pub struct Headers {
 }
 
 #[derive(Args)]
+pub struct Serve {
+    /// A run folder, a latest.json or a zip
+    pub run: PathBuf,
+    #[command(flatten)]
+    pub server: Server,
+    /// Serve over HTTP and print the URL, in place of stdin and stdout [default: a free port on loopback]
+    #[arg(long, value_name = "PORT|HOST:PORT", num_args = 0..=1, default_missing_value = "0")]
+    pub http: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Login {
+    /// A protocol whose server has `oauth`, or a server's URL
+    #[arg(value_name = "PROTOCOL|URL")]
+    pub target: String,
+    #[command(flatten)]
+    pub server: Server,
+    #[command(flatten)]
+    pub params: Params,
+}
+
+#[derive(Args)]
 pub struct Record {
     /// Names the evidence folder
     #[arg(long, value_name = "NAME")]
@@ -261,8 +284,13 @@ pub struct Record {
     /// The run folder's name [default: real_mcp_ and the time]
     #[arg(long, value_name = "ID")]
     pub campaign_id: Option<String>,
+    /// The server's URL, in place of a command
+    #[arg(conflicts_with = "command")]
+    pub url: Option<String>,
+    #[command(flatten)]
+    pub headers: Headers,
     /// The server's command
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present = "url")]
     pub command: Vec<String>,
 }
 

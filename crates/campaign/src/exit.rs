@@ -11,6 +11,8 @@ pub enum Exit {
     /// Failed, damaged, findings or differences.
     Failure,
     Unable,
+    /// `serve` ends as the server of its run did.
+    AsRecorded(u8),
     Signal(i32),
 }
 
@@ -40,6 +42,7 @@ impl Exit {
             Exit::Usage => 2,
             Exit::Blocked => 3,
             Exit::Unable => 4,
+            Exit::AsRecorded(status) => status,
             Exit::Signal(signal) => u8::try_from(128 + signal).unwrap_or(u8::MAX),
         }
     }

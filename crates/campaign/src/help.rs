@@ -5,7 +5,7 @@ use clap::Command;
 const GROUPS: [(&str, &[&str]); 4] = [
     (
         "Test a server (its author, and CI)",
-        &["probe", "init", "call", "check", "run", "snapshot", "coverage", "report", "prune"],
+        &["probe", "init", "call", "check", "run", "snapshot", "coverage", "report", "prune", "login", "logout"],
     ),
     ("Study runs (a researcher)", &["list", "show", "diff", "eval", "score", "record", "serve"]),
     ("Pass on and audit evidence (an auditor)", &["verify", "pack", "sign", "scan", "seal"]),

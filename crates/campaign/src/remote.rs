@@ -29,6 +29,15 @@ impl Remote {
         Ok(Some(Remote { url: word.to_owned(), headers: split_headers(headers)? }).filter(|_| is_url(word)))
     }
 
+    pub fn has_own_token(&self) -> bool {
+        self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+    }
+
+    /// Whether it is reached with the tokens of a login.
+    pub fn uses_login(&self) -> bool {
+        !self.has_own_token() && campaign_runner::is_logged_in(&self.url)
+    }
+
     /// A protocol without cases, and the values of its params. As params they are never expanded, and may be credentials.
     pub fn as_protocol(&self) -> (Value, Vec<(String, String)>) {
         let mut protocol = json!({"format_version": 2, "experiment": "remote", "server": {"url": "${{ params.url }}"}});
@@ -37,6 +46,9 @@ impl Remote {
             let param = format!("header_{}", set.len());
             protocol["server"]["headers"][name] = format!("${{{{ params.{param} }}}}").into();
             set.push((param, value.clone()));
+        }
+        if !self.has_own_token() {
+            protocol["server"]["oauth"] = true.into();
         }
         protocol["params"] = set.iter().map(|(param, _)| (param.as_str(), json!({}))).collect();
         (protocol, set)

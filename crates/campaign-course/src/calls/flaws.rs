@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::lints::of_call::{self, tool_of};
 use crate::lints::quoting::{Fault, culprit};
 use crate::lints::{of_catalog, spec};
+use crate::receipt::CREATING_A_TASK;
 use crate::receipt::Draft;
 use crate::templates::render;
 
@@ -18,7 +19,7 @@ pub fn note_flaws(open: &OpenCall<'_>, method: &str, draft: &mut Draft, run: &mu
     let protocol = run.protocol;
     let rendered = open.checked.rendered.as_ref().map(|call| &call.redacted);
     let tool = rendered.and_then(|call| render::tool_call(open.action, &call.target.0, &call.arguments.0));
-    let tool = tool.map(|(tool, _)| tool);
+    let tool = tool.map(|(tool, _)| tool).filter(|_| method != CREATING_A_TASK);
     let reply_flaw = run.servers[open.server].tools.reply_flaw(
         method,
         tool,

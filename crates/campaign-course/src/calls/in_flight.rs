@@ -21,6 +21,7 @@ use crate::order::Order;
 use crate::place::Place;
 use crate::receipt::{self, Cutoff, Draft};
 use crate::secrets::WithSecrets;
+use crate::session::HEADER_MISMATCH;
 use crate::session::{Exchange, ExchangeEnd, Ticket};
 
 type Accepted = Result<(), Contradiction>;
@@ -204,7 +205,8 @@ impl<'p> Calls<'p> {
     }
 
     pub fn on_sent(&mut self, server: ServerId, ticket: Ticket) {
-        self.news.extend(self.by_ticket.get(&(server, ticket)).map(|id| (*id, News::Sent)));
+        let is_first_try = |id: &&NodeId| self.open.get(id).is_none_or(|open| open.checked.refused_ids.is_empty());
+        self.news.extend(self.by_ticket.get(&(server, ticket)).filter(is_first_try).map(|id| (*id, News::Sent)));
     }
 
     pub fn on_exchange(&mut self, server: ServerId, ticket: Ticket, mut exchange: Exchange, run: &mut Context<'p>) {
@@ -234,6 +236,21 @@ impl<'p> Calls<'p> {
                 _ => self.refuse(id, open, Outcome::NotSent, &cutoff.reason(), run),
             };
         }
+        if has_stale_headers(&open, &exchange, run) {
+            open.checked.refused_ids = exchange.ids;
+            open.checked.has_current_tools = false;
+            return self.advance(id, open, run);
+        }
+        if !open.checked.refused_ids.is_empty() {
+            exchange.ids.splice(..0, open.checked.refused_ids.iter().copied());
+            let why =
+                format!("the server answered {HEADER_MISMATCH}, so the call went again after a new list of tools");
+            exchange.retries.insert(0, why);
+        }
+        if open.checked.wants_task && exchange.task.is_none() && matches!(exchange.ending, ExchangeEnd::Result(_)) {
+            let case = open.place.names();
+            run.order(Order::Warn(format!("the server answered the case {case} at once, and made no task of it")));
+        }
         if !exchange.script.answers.is_empty() {
             let case = open.place.names();
             run.order(Order::Warn(format!("the server did not ask for all the `answers` of the case {case}")));
@@ -246,10 +263,11 @@ impl<'p> Calls<'p> {
             .filter(|_| action != Action::Method)
             .for_each(|call| call.edit(|call| call.arguments = Json::default()));
         let span = exchange.began..exchange.ended;
+        let checked_as = if exchange.ends_in_a_task { receipt::CREATING_A_TASK } else { &method.redacted };
         let faults = exchange.take_faults(open.timeout());
         let mut draft = receipt::of_exchange(action, method.clone(), exchange, open.place.def().decode, cutoff);
         draft.edit(|receipt| receipt.base.server_generation = generation);
-        note_flaws(&open, &method.redacted, &mut draft, run);
+        note_flaws(&open, checked_as, &mut draft, run);
         note_lints(&open, &method.redacted, faults, &mut draft, run);
         self.recent.add(server, &open.place, &method.redacted, &draft.redacted);
         self.finish(id, &open, draft, span);
@@ -317,4 +335,16 @@ impl<'p> Calls<'p> {
         draft.edit(|receipt| receipt.base.approval.clone_from(&open.checked.approval));
         self.news.push_back((id, News::Ended(Box::new(Called { draft, span }))));
     }
+}
+
+/// Whether the server has refused a tool call for headers that a newer `inputSchema` may name. It has then done nothing.
+fn has_stale_headers(open: &OpenCall<'_>, exchange: &Exchange, run: &Context<'_>) -> bool {
+    matches!(&exchange.ending, ExchangeEnd::Error(error) if error.redacted["code"] == HEADER_MISMATCH)
+        && run.protocol.evidence_rules.keeps_mirrored_headers_current()
+        && run.servers[open.server].session.mirrors_arguments()
+        && open.action == Action::Tool
+        && open.place.def().headers.is_empty()
+        && open.checked.refused_ids.is_empty()
+        && open.stopped_by.is_none()
+        && exchange.ids.len() == 1
 }

@@ -7,6 +7,7 @@ use campaign_evidence::{Action, Approval};
 use campaign_protocol::{Requires, ServerId};
 use campaign_schema::Unusable;
 
+use crate::context::Context;
 use crate::place::Place;
 use crate::receipt::{self, Cutoff, Draft};
 use crate::secrets::WithSecrets;
@@ -44,11 +45,14 @@ pub struct Checked {
     /// Whether `rendered` came from the course, and not from an event.
     pub was_rendered_here: bool,
     pub has_current_tools: bool,
+    pub wants_task: bool,
     pub call_flaw: Option<String>,
     /// Why its arguments could not be checked.
     pub unusable_schema: Option<Unusable>,
     pub meets_requirements: bool,
     pub approval: Option<Approval>,
+    /// The ids of a first try, which the server refused for its headers.
+    pub refused_ids: Vec<u64>,
 }
 
 /// What a node wants called.
@@ -86,6 +90,15 @@ impl<'p> OpenCall<'p> {
     /// Whether it may break the catalog: on purpose, or as a model's mistake, which the server is left to answer.
     pub fn may_be_flawed(&self) -> bool {
         self.place.def().is_invalid || self.rendering.is_none()
+    }
+
+    /// Nobody has written `task` for a call that a model, the generator or `call` makes, so there the tool decides.
+    pub fn wants_task(&self, run: &Context<'_>) -> bool {
+        let def = self.place.def();
+        let is_unwritten = self.rendering.is_none() || def.generate.is_some() || run.protocol.typed_by_schema.is_some();
+        let tool = self.checked.rendered.as_ref().and_then(|call| call.redacted.target.0.as_str());
+        let needs_task = || tool.is_some_and(|tool| run.servers[self.server].tools.runs_only_as_task(tool));
+        self.action == Action::Tool && (def.is_task || is_unwritten && needs_task())
     }
 
     /// The case's own, and that of the current rung.

@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::order::Order;
 use crate::secrets::WithSecrets;
 use crate::servers::server::{Readiness, Server};
+use crate::session::TaskUse;
 use crate::session::{Answer, ELICITATION, Headers, Request, SAMPLING, Script, mirrored_arguments};
 use crate::templates::render::{self, Rendering};
 
@@ -100,11 +101,16 @@ fn await_server<'p>(open: &mut OpenCall<'p>, requirements: &[&Requires], run: &m
     let is_suspect = is_missing || is_flawed || reads_tools && server.has_stale_tools();
     if !open.checked.has_current_tools
         && (server.session.has_announced_other_tools()
+            || !open.checked.refused_ids.is_empty()
             || is_suspect && server.tools.may_list_on_suspicion(run.protocol.evidence_rules))
     {
         open.checked.has_current_tools = true;
         run.servers[open.server].refresh_tools(now);
         return Err(Halt::Wait(Waiting::Server));
+    }
+    open.checked.wants_task = open.wants_task(run);
+    if open.checked.wants_task && !run.servers[open.server].tools.has_tasks {
+        return Err(refusal_of_requirements(&["tasks, which the server does not declare".to_owned()]));
     }
     Ok(())
 }
@@ -169,6 +175,11 @@ fn launch<'p>(
         timeout: Some(call.redacted.timeout),
         script: Some(script(open, call, run)),
         mirrored: [mirrored(action, call.real(), &run.servers[server]), open.place.def().headers.clone()].concat(),
+        tasks: match action {
+            _ if open.checked.wants_task => TaskUse::Wanted,
+            Action::Method => TaskUse::AsResult,
+            _ => TaskUse::IfMade,
+        },
     };
     let ticket = run.servers[server].session.call(request, run.now);
     Halt::Wait(Waiting::Reply { ticket, method, generation })

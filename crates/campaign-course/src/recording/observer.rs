@@ -18,9 +18,11 @@ use super::messages::Message;
 use crate::contradiction::Contradiction;
 use crate::lints::of_call::{faults_of, tool_of};
 use crate::lints::quoting::culprit;
+use crate::receipt::CREATING_A_TASK;
 use crate::receipt::{Cutoff, stamp, with_result};
 use crate::run::derived::Derived;
 use crate::run::run_json::{self, Ending};
+use crate::session::task_in;
 use crate::session::{ELICITATION, SAMPLING, VERSION_KEY, describe_exit, flaw_of};
 use crate::templates::render::tool_call;
 
@@ -210,7 +212,11 @@ impl Observer {
             self.catalog.on_result(&method, &params, result);
         }
         let Some((number, call)) = call.and_then(|number| Some((number, self.open.get_mut(&number)?))) else { return };
+        let is_task = matches!(&reply, Reply::Result(result) if task_in(result, params.get("task").is_some(), &params["_meta"]).is_some());
+        let is_task = is_task && method == "tools/call" && self.rules.has_tasks();
+        let method = if is_task { CREATING_A_TASK.to_owned() } else { method };
         if let Reply::Result(result) = &reply
+            && !is_task
             && let Some(flaw) = flaw_of(&method, result, params["_meta"].get(VERSION_KEY).is_some())
             && self.rules.recording_checks_results()
         {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use campaign_evidence::LintName;
 use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall};
+use campaign_evidence::http::HttpFailure;
 use campaign_evidence::models::{REQUEST_BUILDER, Spent};
 use campaign_evidence::{Epoch, NamedServer, RunRecord, Start};
 use campaign_protocol::cases::Entry;
@@ -286,9 +287,8 @@ impl<'p> Course<'p> {
                 return Err(Contradiction::Unprompted);
             }
             Event::WorkspaceChanged { process, paths } => self.server_of(process)?.session.on_workspace_change(&paths),
-            Event::HttpFailed { process, request, failure } => {
-                self.http_server_of(process)?.session.on_http_failure(request, failure, time)
-            }
+            Event::HttpFailed { process, request, failure } => self.on_http_failure(process, request, failure, time)?,
+            Event::Unused { process, .. } => _ = self.http_server_of(process)?,
             Event::FellBack { process } => self.http_server_of(process)?.session.on_fell_back(),
             Event::SessionLost { process } => self.http_server_of(process)?.on_session_lost(time),
             Event::Timer => self.on_timer()?,
@@ -347,6 +347,25 @@ impl<'p> Course<'p> {
                 return self.run.board.take_met_old_arithmetic().then(|| Order::Warn(OLD_ARITHMETIC.to_owned()));
             }
         }
+    }
+
+    /// A case that lacks a token says nothing of the server, so the run counts as one that could not be made.
+    fn on_http_failure(
+        &mut self,
+        process: u64,
+        request: u64,
+        failure: HttpFailure,
+        time: Duration,
+    ) -> Result<(), Contradiction> {
+        let has_cases_waiting = self.http_server_of(process)?.session.has_cases_waiting();
+        if let HttpFailure::Unauthorized { why } = &failure
+            && has_cases_waiting
+            && !std::mem::replace(&mut self.ending.never_came_up, true)
+        {
+            self.record.incomplete.push(why.clone());
+        }
+        self.http_server_of(process)?.session.on_http_failure(request, failure, time);
+        Ok(())
     }
 
     /// Once no model can be asked, the remaining cases are passed over.

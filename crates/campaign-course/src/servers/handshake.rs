@@ -10,13 +10,13 @@ use campaign_evidence::events::{Era, ProcessEnd};
 use serde_json::{Value, json};
 
 use crate::secrets::WithSecrets;
+use crate::session::HEADER_MISMATCH;
 use crate::session::{
     ExchangeEnd, MISSING_CAPABILITY, MODERN, Request, Session, Ticket, UNSUPPORTED_VERSION, describe_exit,
     describe_failure, offers, refusal_of_capabilities,
 };
 
 pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-const HEADER_MISMATCH: i64 = -32020;
 /// Spent at most twice on a server that ignores the probe.
 const PROBE_PATIENCE: Duration = Duration::from_millis(700);
 

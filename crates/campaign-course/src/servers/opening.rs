@@ -36,6 +36,7 @@ pub fn open_servers(
         let has_roots = protocol.spec_of(id).roots.is_some() || roots.is_some();
         let client = Client {
             version: opening.runner.version.clone(),
+            rules: opening.rules(),
             capabilities: setup.map(|setup| setup.capabilities.0.clone()),
             roots: WithSecrets { redacted: if has_roots { ANY.into() } else { json!([]) }, real: roots },
         };

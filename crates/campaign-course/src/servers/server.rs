@@ -11,6 +11,7 @@ use campaign_json::shorten;
 use campaign_protocol::ServerId;
 use serde_json::{Value, json};
 
+use super::handshake::SetupError;
 use crate::contradiction::Contradiction;
 use crate::lints::quoting::Fault;
 use crate::order::Order;
@@ -427,6 +428,13 @@ impl Server {
     fn after_startup(&mut self, end: Option<StartupEnd>, now: Duration) {
         match end {
             None => {}
+            Some(StartupEnd::Failed(SetupError::Exited(ProcessEnd { code: None, signal: None, .. })))
+                if self.setup.has_url && self.client.rules.names_a_lost_session() =>
+            {
+                let why = "the server ended its session as soon as it had opened it, or answered HTTP 404 to it; \
+                    behind a load balancer, all requests of a session must reach one node";
+                self.fail_start(why.to_owned(), now);
+            }
             Some(StartupEnd::Failed(error)) => self.fail_start(error.to_string(), now),
             Some(StartupEnd::StartAgain(era, why)) => {
                 self.amend_start(|start| start.error = Some(why));

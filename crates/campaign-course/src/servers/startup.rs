@@ -11,6 +11,7 @@ use crate::lints::spec;
 use crate::secrets::WithSecrets;
 use crate::servers::handshake::{Conclusion, Greeting, Handshake, SetupError, result_of};
 use crate::servers::listing::{Items, Listing};
+use crate::session::mirrored_arguments;
 use crate::session::{ExchangeEnd, Request, Session, Ticket};
 
 const METHOD_NOT_FOUND: i64 = -32601;
@@ -64,6 +65,8 @@ pub struct Startup {
     lists: VecDeque<List>,
     era: Era,
     catalog: WithSecrets<Value>,
+    /// Whether the tools have been listed for the headers of `on_start`. They are listed again after it.
+    has_looked_ahead: bool,
 }
 
 impl Startup {
@@ -80,6 +83,7 @@ impl Startup {
             lists: lists.iter().copied().collect(),
             era,
             catalog: WithSecrets::default(),
+            has_looked_ahead: false,
         }
     }
 
@@ -162,22 +166,38 @@ impl Startup {
 
     /// Sends the next request, or ends if there is none.
     fn go_on(&mut self, session: &mut Session, now: Duration) -> Option<StartupEnd> {
+        let mirrors = session.mirrors_arguments() && session.client().rules.keeps_mirrored_headers_current();
+        let calls_a_tool = self.calls.front().is_some_and(|(method, _)| method == "tools/call");
+        if mirrors && calls_a_tool && !std::mem::replace(&mut self.has_looked_ahead, true) {
+            self.begin_listing(TOOLS, session, now);
+            return None;
+        }
         if let Some((method, params)) = self.calls.pop_front() {
-            session.call(Request::own(&method, params), now);
+            let mut tools = self.catalog.redacted["schemas"].as_array().into_iter().flatten();
+            let tool = tools.find(|tool| calls_a_tool && tool["name"] == params.real()["name"]);
+            let mirrored = tool.map(|tool| mirrored_arguments(&tool["inputSchema"], &params.real()["arguments"]));
+            session.call(Request { mirrored: mirrored.unwrap_or_default(), ..Request::own(&method, params) }, now);
             self.stage = Stage::OnStart { method };
             return None;
         }
         while let Some(list) = self.lists.pop_front() {
             set_list(&mut self.catalog, list, Items::default());
-            let is_declared = !self.catalog.redacted["capabilities"][list.capability].is_null();
-            if is_declared || list == TOOLS {
-                let listing = Box::new(Listing::begin(list.method, list.page_key, session, now));
-                let deadline = (!is_declared || list == TEMPLATES).then(|| now + PATIENCE_FOR_UNDECLARED);
-                self.stage = Stage::Listing { list, listing, deadline };
+            if self.is_declared(list) || list == TOOLS {
+                self.begin_listing(list, session, now);
                 return None;
             }
         }
         Some(StartupEnd::Up { era: self.era, catalog: std::mem::take(&mut self.catalog) })
+    }
+
+    fn is_declared(&self, list: List) -> bool {
+        !self.catalog.redacted["capabilities"][list.capability].is_null()
+    }
+
+    fn begin_listing(&mut self, list: List, session: &mut Session, now: Duration) {
+        let listing = Box::new(Listing::begin(list.method, list.page_key, session, now));
+        let deadline = (!self.is_declared(list) || list == TEMPLATES).then(|| now + PATIENCE_FOR_UNDECLARED);
+        self.stage = Stage::Listing { list, listing, deadline };
     }
 }
 

@@ -10,6 +10,7 @@ use campaign_schema::{Patterns, Reading, Unusable, Violation, argument_names, va
 use serde_json::Value;
 
 use crate::servers::revisions::{error_schema, is_plain_tool_result, result_schema};
+use crate::session::{MODERN, declares_tasks};
 
 /// Finding the nearest name takes a pass over all tools.
 const MAX_HINTS: usize = 20;
@@ -31,12 +32,14 @@ pub struct Tools {
     pub times_listed: u64,
     /// Why the last check of arguments could not be made.
     pub unusable: Option<Unusable>,
+    pub has_tasks: bool,
 }
 
 impl Tools {
     pub fn of_catalog(catalog: &Value) -> Tools {
         let mut tools =
             Tools { revision: catalog["protocol_version"].as_str().unwrap_or_default().to_owned(), ..Tools::default() };
+        tools.has_tasks = declares_tasks(&catalog["capabilities"], tools.revision == MODERN);
         tools.replace(catalog["schemas"].as_array().cloned().unwrap_or_default());
         tools
     }
@@ -105,6 +108,10 @@ impl Tools {
             &validate(self.by_name.get(tool)?.get("inputSchema")?, arguments, Reading::Coercing, &mut self.patterns)
                 .ok()?,
         )
+    }
+
+    pub fn runs_only_as_task(&self, tool: &str) -> bool {
+        self.has_tasks && self.by_name.get(tool).is_some_and(|tool| tool["execution"]["taskSupport"] == "required")
     }
 
     pub fn is_read_only(&self, tool: &str) -> bool {

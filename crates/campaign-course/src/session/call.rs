@@ -6,14 +6,17 @@ use campaign_json::preview;
 use campaign_wire::Reply;
 use serde_json::{Map, Value};
 
+use super::client::CAPABILITIES_KEY;
 use super::client::{Client, MODERN, VERSION_KEY};
 use super::exchange::{Exchange, ExchangeEnd, Request};
 use super::outgoing::request_line;
 use super::routing::{Headers, standard_headers};
 use super::script::Script;
+use super::task::{Progress, TASKS_EXTENSION, Task, TaskUse, task_in};
 use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 
+pub const HEADER_MISMATCH: i64 = -32020;
 pub const MISSING_CAPABILITY: i64 = -32021;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 /// Requests that only poll do not count, since the timeout bounds them.
@@ -21,6 +24,8 @@ const MAX_REQUESTS_FOR_INPUT: usize = 32;
 const MAX_STDERR_BYTES: usize = 4000;
 const MAX_NOTIFICATIONS: usize = 1000;
 const MAX_NOTIFICATION_BYTES: usize = 1 << 20;
+/// How long past its timeout a task of 2025-11-25 is asked to be kept.
+const SPARE_LIFETIME: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -56,6 +61,11 @@ pub struct Call {
     notifications: Vec<Value>,
     notification_bytes: usize,
     faults: Vec<Fault>,
+    pub task: Option<Task>,
+    ends_in_a_task: bool,
+    /// Over HTTP: the id of its last request, and the status that this got.
+    last_response: Option<(u64, u16)>,
+    retries: Vec<String>,
 }
 
 /// Whether a list of versions has `version`.
@@ -94,6 +104,10 @@ impl Call {
             notifications: Vec::new(),
             notification_bytes: 0,
             faults: Vec::new(),
+            task: None,
+            ends_in_a_task: false,
+            last_response: None,
+            retries: Vec::new(),
         }
     }
 
@@ -142,6 +156,16 @@ impl Call {
     /// The line of the next request.
     pub fn line(&mut self, id: u64, envelope: Option<&WithSecrets<Members>>) -> WithSecrets<Vec<u8>> {
         let mut defaults = envelope.cloned().unwrap_or_default();
+        let wants_task = self.request.tasks == TaskUse::Wanted;
+        if wants_task && envelope.is_some() {
+            defaults.edit(declare_tasks);
+        }
+        if let Some(task) = &self.task {
+            let (method, params) = task.next_request();
+            let added = defaults
+                .into_map(|meta| Members::from_iter((!meta.is_empty()).then(|| ("_meta".to_owned(), meta.into()))));
+            return line_of(id, &method, &params, &added);
+        }
         if self.request.script.is_some() {
             defaults.edit(|defaults| drop(defaults.insert("progressToken".into(), id.into())));
         }
@@ -156,11 +180,34 @@ impl Call {
         let mut added = self.input.clone();
         added.absorb(meta, |added, meta| added.extend((!meta.is_null()).then(|| ("_meta".to_owned(), meta))));
 
-        let Request { method, params, .. } = &self.request;
-        let has_secrets = method.real.is_some() || params.real.is_some() || added.real.is_some();
-        WithSecrets {
-            redacted: request_line(id, &method.redacted, &params.redacted, &added.redacted),
-            real: has_secrets.then(|| request_line(id, method.real(), params.real(), added.real())),
+        if wants_task && envelope.is_none() {
+            let lifetime = (self.request.timeout.unwrap_or_default() + SPARE_LIFETIME).as_millis() as u64;
+            added.edit(|added| drop(added.insert("task".into(), serde_json::json!({"ttl": lifetime}))));
+        }
+        line_of(id, &self.request.method, &self.request.params, &added)
+    }
+
+    /// That of the next request.
+    pub fn method(&self) -> String {
+        self.task.as_ref().map_or_else(|| self.request.method.real().clone(), |task| task.next_request().0.redacted)
+    }
+
+    /// The call that cancels its task, if it leaves one under way.
+    pub fn cancellation(&self) -> Option<WithSecrets<Value>> {
+        let mut params = self.task.as_ref().filter(|task| task.is_under_way() && !self.ends_in_a_task)?.params();
+        params.absorb(self.meta.clone(), |params, meta| {
+            if let Some(capabilities) = meta.get(CAPABILITIES_KEY) {
+                params["_meta"][CAPABILITIES_KEY] = capabilities.clone();
+            }
+        });
+        Some(params)
+    }
+
+    /// A second response to one request means that the first wanted another token.
+    pub fn on_response(&mut self, id: u64, status: u16) {
+        if let Some((_, refusal)) = self.last_response.replace((id, status)).filter(|(earlier, _)| *earlier == id) {
+            self.retries
+                .push(format!("the server answered HTTP {refusal}, so the request went again with a new token"));
         }
     }
 
@@ -168,6 +215,8 @@ impl Call {
     pub fn modern_headers(&self) -> Option<Headers> {
         let Request { method, params, .. } = &self.request;
         let version = self.meta.real()[VERSION_KEY].as_str()?;
+        let of_task = self.task.as_ref().map(Task::next_request);
+        let (method, params) = of_task.as_ref().map_or((method, params), |(method, params)| (method, params));
         Some(standard_headers(method.real(), params.real(), version))
     }
 
@@ -185,6 +234,7 @@ impl Call {
     }
 
     pub fn on_error(&mut self, error: WithSecrets<Value>, warnings: &mut Vec<String>) -> Next {
+        self.task.iter_mut().for_each(Task::on_error);
         let code = &error.redacted["code"];
         if *code == MISSING_CAPABILITY {
             warnings.push(refusal_of_capabilities(&error.redacted));
@@ -207,6 +257,19 @@ impl Call {
         warnings: &mut Vec<String>,
     ) -> Next {
         let bad_reply = |why: &str| Next::End(ExchangeEnd::BadReply(why.to_owned()));
+        if let Some(task) = &mut self.task {
+            let progress = task.on_result(result);
+            return self.follow_task(progress, client, warnings);
+        }
+        if let Some(created) = self.created_task(&result, is_modern).filter(|_| client.rules.has_tasks()) {
+            let task = self.task.insert(Task::new(&created, is_modern));
+            self.ends_in_a_task = self.request.tasks == TaskUse::AsResult;
+            return match self.ends_in_a_task {
+                _ if !task.has_id() => bad_reply("the result is a task without a taskId"),
+                true => Next::End(ExchangeEnd::Result(result)),
+                false => Next::SendAfter(task.first_pause()),
+            };
+        }
         if let Some(flaw) = flaw_of(&self.request.method.redacted, &result.redacted, is_modern) {
             return bad_reply(flaw);
         }
@@ -217,15 +280,9 @@ impl Call {
         if questions == 0 && result.redacted["requestState"].is_null() {
             return bad_reply("the result is input_required, but asks for nothing");
         }
-        self.requests_for_input += usize::from(questions > 0);
-        if self.requests_for_input >= MAX_REQUESTS_FOR_INPUT {
-            return bad_reply(&format!(
-                "the server still asks for input after the limit of {MAX_REQUESTS_FOR_INPUT} rounds"
-            ));
-        }
-        let Some(responses) = self.respond(&result, client, warnings) else {
-            // This era has no way to send a refusal, other than not going on.
-            return bad_reply("the server needs input that no `answers` scripts; it was declined");
+        let responses = match self.ask_script(&result, client, warnings) {
+            Ok(responses) => responses,
+            Err(why) => return bad_reply(&why),
         };
         self.input = responses.into_map(|responses| {
             let responses = if responses.is_empty() { Value::Null } else { responses.into() };
@@ -240,6 +297,47 @@ impl Call {
         let pause = self.pause;
         self.pause = LONGEST_PAUSE.min(2 * pause);
         Next::SendAfter(pause)
+    }
+
+    fn created_task(&self, result: &WithSecrets<Value>, is_modern: bool) -> Option<WithSecrets<Value>> {
+        let Request { method, params, tasks, .. } = &self.request;
+        let has_task_param = !is_modern && (*tasks == TaskUse::Wanted || params.redacted.get("task").is_some());
+        let task_in = |result: &Value| task_in(result, has_task_param, &self.meta.redacted).cloned();
+        task_in(&result.redacted).filter(|_| method.redacted == "tools/call")?;
+        Some(result.map(|result| task_in(result).unwrap_or_default()))
+    }
+
+    fn follow_task(&mut self, progress: Progress, client: &Client, warnings: &mut Vec<String>) -> Next {
+        match progress {
+            Progress::AskAfter(pause) => Next::SendAfter(pause),
+            Progress::End(ExchangeEnd::Result(result)) if !result.redacted.is_object() => {
+                Next::End(ExchangeEnd::BadReply("the result is not an object".to_owned()))
+            }
+            Progress::End(ending) => Next::End(ending),
+            Progress::Questions(questions) => match self.ask_script(&questions, client, warnings) {
+                Ok(answers) => {
+                    self.task.iter_mut().for_each(|task| task.answer_with(answers.clone()));
+                    Next::SendAfter(Duration::ZERO)
+                }
+                Err(why) => Next::End(ExchangeEnd::BadReply(why)),
+            },
+        }
+    }
+
+    /// One round of questions. The error says why the call cannot go on.
+    fn ask_script(
+        &mut self,
+        result: &WithSecrets<Value>,
+        client: &Client,
+        warnings: &mut Vec<String>,
+    ) -> Result<WithSecrets<Members>, String> {
+        self.requests_for_input += usize::from(questions_of(&result.redacted).next().is_some());
+        if self.requests_for_input >= MAX_REQUESTS_FOR_INPUT {
+            return Err(format!("the server still asks for input after the limit of {MAX_REQUESTS_FOR_INPUT} rounds"));
+        }
+        // This era has no way to send a refusal, other than not going on.
+        let declined = || "the server needs input that no `answers` scripts; it was declined".to_owned();
+        self.respond(result, client, warnings).ok_or_else(declined)
     }
 
     /// The answers to a result's `inputRequests`, or `None` if one of them is refused.
@@ -292,8 +390,32 @@ impl Call {
             stderr: self.stderr,
             notifications: self.notifications,
             faults: self.faults,
+            task: self.task.as_ref().map(Task::describe),
+            ends_in_a_task: self.ends_in_a_task,
+            retries: self.retries,
             script: self.request.script.unwrap_or_default(),
         }
+    }
+}
+
+fn line_of(
+    id: u64,
+    method: &WithSecrets<String>,
+    params: &WithSecrets<Value>,
+    added: &WithSecrets<Members>,
+) -> WithSecrets<Vec<u8>> {
+    let has_secrets = method.real.is_some() || params.real.is_some() || added.real.is_some();
+    WithSecrets {
+        redacted: request_line(id, &method.redacted, &params.redacted, &added.redacted),
+        real: has_secrets.then(|| request_line(id, method.real(), params.real(), added.real())),
+    }
+}
+
+/// Capabilities go with each request, so no other call becomes a task by this.
+fn declare_tasks(envelope: &mut Members) {
+    let Some(Value::Object(capabilities)) = envelope.get_mut(CAPABILITIES_KEY) else { return };
+    if let Value::Object(extensions) = capabilities.entry("extensions").or_insert_with(|| Members::new().into()) {
+        extensions.entry(TASKS_EXTENSION).or_insert_with(|| Members::new().into());
     }
 }
 

@@ -1,11 +1,13 @@
 //! What the runner is, as a client.
 
+use campaign_evidence::EvidenceRules;
 use serde_json::{Map, Value, json};
 
 use crate::secrets::WithSecrets;
 
 /// The first revision without a handshake.
 pub const MODERN: &str = "2026-07-28";
+pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 
 #[derive(Clone, Debug)]
@@ -13,6 +15,7 @@ pub struct Client {
     pub version: String,
     pub capabilities: WithSecrets<Value>,
     pub roots: WithSecrets<Value>,
+    pub rules: EvidenceRules,
 }
 
 impl Client {
@@ -26,7 +29,7 @@ impl Client {
             Map::from_iter([
                 (VERSION_KEY.to_owned(), MODERN.into()),
                 ("io.modelcontextprotocol/clientInfo".to_owned(), self.info()),
-                ("io.modelcontextprotocol/clientCapabilities".to_owned(), capabilities.clone()),
+                (CAPABILITIES_KEY.to_owned(), capabilities.clone()),
             ])
         })
     }

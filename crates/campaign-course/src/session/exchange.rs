@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::routing::Headers;
 use super::script::Script;
+use super::task::TaskUse;
 use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 
@@ -25,6 +26,7 @@ pub struct Request {
     pub script: Option<Script>,
     /// The arguments that go into headers too, and the case's own headers.
     pub mirrored: Headers,
+    pub tasks: TaskUse,
 }
 
 impl Request {
@@ -35,6 +37,7 @@ impl Request {
             timeout: None,
             script: None,
             mirrored: Headers::new(),
+            tasks: TaskUse::IfMade,
         }
     }
 }
@@ -73,6 +76,12 @@ pub struct Exchange {
     pub notifications: Vec<Value>,
     /// What the server did wrong while the call was out.
     pub faults: Vec<Fault>,
+    /// Its id and statuses, if the call became one.
+    pub task: Option<WithSecrets<Value>>,
+    /// Whether the result is a task that nobody has followed.
+    pub ends_in_a_task: bool,
+    /// Why a request was sent again.
+    pub retries: Vec<String>,
 }
 
 impl Exchange {
@@ -80,8 +89,11 @@ impl Exchange {
     pub fn take_faults(&mut self, timeout: Duration) -> Vec<Fault> {
         let shows_progress =
             self.notifications.iter().any(|notification| notification["method"] == "notifications/progress");
+        let statuses = self.task.as_ref().and_then(|task| task.redacted["statuses"].as_array());
+        let is_cancelled = statuses.and_then(|statuses| statuses.last()).is_some_and(|status| status == "cancelled");
         let of_ending = match &self.ending {
-            ExchangeEnd::TimedOut if shows_progress => None,
+            ExchangeEnd::TimedOut if shows_progress || self.task.is_some() => None,
+            _ if is_cancelled => None,
             ExchangeEnd::TimedOut => Some(Fault::new(
                 LintName::Hang,
                 "did not answer",
@@ -112,6 +124,7 @@ pub const HOW_TO_AUTHORIZE: &str =
 pub fn describe_failure(failure: &HttpFailure) -> String {
     match failure {
         HttpFailure::Unreached { why } => format!("the server cannot be reached: {why}"),
+        HttpFailure::Unauthorized { why } => why.clone(),
         HttpFailure::Lost { why } => format!("the connection was lost: {why}"),
         HttpFailure::Unusable { status, why } => format!("the server answered HTTP {status}, but {why}"),
         HttpFailure::Refused { status, body } => {

@@ -54,6 +54,7 @@ pub fn standard_headers(method: &str, params: &Value, version: &str) -> Headers 
     let name = match method {
         "tools/call" | "prompts/get" => params["name"].as_str(),
         "resources/read" => params["uri"].as_str(),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => params["taskId"].as_str(),
         _ => None,
     };
     let headers = [(VERSION_HEADER, Some(version)), ("mcp-method", Some(method)), ("mcp-name", name)];
@@ -131,6 +132,8 @@ pub fn mirrored_arguments(schema: &Value, arguments: &Value) -> Headers {
     let header = |(name, path): Mirror<'_>| {
         let text = match path.into_iter().try_fold(arguments, |value, key| value.get(key))? {
             Value::String(text) => encode(text),
+            // 42.0 and 4.2e1 are integers too, and a gateway compares the text.
+            Value::Number(number) if number.is_f64() => number.as_f64()?.to_string(),
             value @ (Value::Number(_) | Value::Bool(_)) => value.to_string(),
             _ => return None,
         };

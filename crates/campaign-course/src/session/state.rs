@@ -17,6 +17,7 @@ use super::incoming::{Importance, Incoming};
 use super::outgoing::{LineMatch, Outgoing, notification_line, response_line};
 use super::routing::{Carrier, Routing};
 use super::script::{Script, refusal};
+use super::task::CANCEL_TASK;
 use crate::contradiction::Contradiction;
 use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
@@ -24,6 +25,7 @@ use crate::timers::Timers;
 
 /// What looks like a broken reply may be a debug print, so the real reply gets this long to follow.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_millis(200);
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 pub enum SessionReport {
@@ -173,7 +175,9 @@ impl Session {
     pub fn give_up(&mut self, ticket: Ticket, ending: ExchangeEnd, now: Duration) {
         // From 2026-07-28 on, closing the stream of a request is what cancels it.
         let closes_to_cancel = self.carrier == Carrier::Http && self.is_modern();
-        if let Some(id) = self.awaited_id(ticket).filter(|_| !closes_to_cancel) {
+        // A task has a request of its own for that.
+        let is_task = self.calls.get(&ticket).is_some_and(|call| call.task.is_some());
+        if let Some(id) = self.awaited_id(ticket).filter(|_| !closes_to_cancel && !is_task) {
             self.notify("notifications/cancelled", json!({"requestId": id, "reason": "the client stopped waiting"}));
         }
         self.finish(ticket, ending, now);
@@ -335,7 +339,7 @@ impl Session {
         self.next_id += 1;
         let line = call.line(id, self.envelope.as_ref());
         let call = &self.calls[&ticket];
-        let routing = self.routing(Some(id), call.request.method.real(), Some(call));
+        let routing = self.routing(Some(id), &call.method(), Some(call));
         self.outbox.push_back(Outgoing { line, request: Some((ticket, id)), routing });
     }
 
@@ -435,6 +439,9 @@ impl Session {
 
     fn finish(&mut self, ticket: Ticket, ending: ExchangeEnd, time: Duration) {
         if let Some(call) = self.remove(ticket) {
+            if let Some(params) = call.cancellation().filter(|_| self.takes_input) {
+                self.call(Request { timeout: Some(CANCEL_PATIENCE), ..Request::own(CANCEL_TASK, params) }, time);
+            }
             self.reports.push_back(SessionReport::Finished(ticket, Box::new(call.into_exchange(ending, time))));
         }
     }

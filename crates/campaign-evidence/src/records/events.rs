@@ -54,6 +54,12 @@ pub enum Event {
         request: u64,
         failure: HttpFailure,
     },
+    /// What came over HTTP and is no message: an event of another type, half an event, or the start of a packed body.
+    Unused {
+        process: u64,
+        what: String,
+        text: String,
+    },
     /// The server speaks the HTTP+SSE of 2024-11-05.
     FellBack {
         process: u64,
@@ -413,6 +419,10 @@ impl Redact for Event {
             },
             Event::Finished(closing) => closing.redact(pass),
             Event::Http { process: _, heads } => heads.redact(pass),
+            Event::Unused { process: _, what, text } => {
+                what.redact(pass);
+                text.redact(pass);
+            }
             Event::HttpFailed { process: _, request: _, failure } => failure.redact(pass),
             Event::InputsChanged { paths } | Event::WorkspaceChanged { process: _, paths } => paths.redact(pass),
             Event::Recording { protocol } => protocol.redact(pass),

@@ -14,6 +14,10 @@ pub enum Feature {
     Agents,
     /// Cases with `generate`.
     Generated,
+    /// Cases with `task`.
+    Tasks,
+    /// A server with `oauth`.
+    Oauth,
 }
 
 /// The features that `manifest` lists and that this version does not know.

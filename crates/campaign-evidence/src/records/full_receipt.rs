@@ -130,6 +130,8 @@ impl FullReceipt {
 
     /// The faults that the server showed in this call.
     pub const LINTS: &str = "lints";
+    /// The `id` and the `statuses` of the task that the call became.
+    pub const TASK: &str = "task";
     pub const ADDED_FIELDS: &[&str] = &[
         FullReceipt::META,
         FullReceipt::CALL_FLAW,
@@ -151,6 +153,7 @@ impl FullReceipt {
         FullReceipt::RETRIES,
         FullReceipt::EXCHANGES_SHA256,
         FullReceipt::LINTS,
+        FullReceipt::TASK,
     ];
 
     /// What an expression can read of a receipt.

@@ -36,6 +36,8 @@ pub enum HttpFailure {
     Refused { status: u16, body: String },
     /// The response is no reply, though its status says that all is well.
     Unusable { status: u16, why: String },
+    /// The server wants a token, and none was to be had. It has not carried the request out.
+    Unauthorized { why: String },
 }
 
 impl Redact for Heads {
@@ -54,6 +56,7 @@ impl Redact for HttpFailure {
         match self {
             HttpFailure::Unreached { why: text }
             | HttpFailure::Lost { why: text }
+            | HttpFailure::Unauthorized { why: text }
             | HttpFailure::Refused { status: _, body: text }
             | HttpFailure::Unusable { status: _, why: text } => text.redact(pass),
         }

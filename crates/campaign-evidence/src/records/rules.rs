@@ -80,6 +80,21 @@ impl EvidenceRules {
         self.format >= 3
     }
 
+    /// A call follows the task that its server makes of it.
+    pub fn has_tasks(self) -> bool {
+        self.format >= 3
+    }
+
+    /// The calls of `on_start` have mirrored headers, and a call that is refused for its headers goes again.
+    pub fn keeps_mirrored_headers_current(self) -> bool {
+        self.format >= 3
+    }
+
+    /// A server at a URL that ends its session as it starts is said to have done that.
+    pub fn names_a_lost_session(self) -> bool {
+        self.format >= 3
+    }
+
     /// Under `--only`, a case that computes the name of another gets all the cases before it.
     pub fn selects_for_computed_names(self) -> bool {
         self.format >= 3

@@ -1,5 +1,6 @@
 //! Where a server is, and the client that reaches it.
 
+use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use reqwest::{Client, StatusCode, Url};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::tls;
+use super::{proxy, tls};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// Servers drop an idle connection after 5 s or more. A call that met that moment would be lost.
@@ -36,6 +37,8 @@ pub struct Endpoint {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) client: Client,
+    /// How messages name the proxy that requests go through.
+    pub(super) proxy: Option<String>,
 }
 
 impl Endpoint {
@@ -62,10 +65,28 @@ impl Endpoint {
             .referer(false)
             .connect_timeout(CONNECT_PATIENCE)
             .pool_idle_timeout(IDLE_CONNECTION);
-        let client = if is_ours { builder.no_proxy() } else { builder }
+        let is_direct = is_ours || proxy::is_turned_off();
+        let client = if is_direct { builder.no_proxy() } else { builder }
             .build()
             .map_err(|error| EndpointError::Client(cause_of(error)))?;
-        Ok(Endpoint { url, headers: headers.iter().map(header).collect::<Result<_, _>>()?, client })
+        Ok(Endpoint {
+            proxy: proxy::in_front_of(&url).filter(|_| !is_direct),
+            url,
+            headers: headers.iter().map(header).collect::<Result<_, _>>()?,
+            client,
+        })
+    }
+
+    pub(super) fn failure_of(&self, error: reqwest::Error) -> HttpFailure {
+        let has_left = !error.is_connect() && !error.is_builder();
+        let mut why = cause_of(error);
+        if ["UnknownIssuer", "CaUsedAsEndEntity"].iter().any(|kind| why.contains(kind)) {
+            why += "; if you trust it, put it or its issuer into `ca_file`";
+        }
+        if let Some(proxy) = &self.proxy {
+            why += &format!("; the way there is through the proxy {proxy}, which NO_PROXY can turn off");
+        }
+        if has_left { HttpFailure::Lost { why } } else { HttpFailure::Unreached { why } }
     }
 
     /// As `host:port`.
@@ -97,17 +118,14 @@ fn follow_within_origin(attempt: Attempt<'_>) -> reqwest::redirect::Action {
 /// The innermost cause, which says the most and never names the URL.
 pub(super) fn cause_of(error: reqwest::Error) -> String {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
-
-pub(super) fn failure_of(error: reqwest::Error) -> HttpFailure {
-    if !error.is_connect() && !error.is_builder() {
-        return HttpFailure::Lost { why: cause_of(error) };
-    }
-    let why = cause_of(error);
-    let is_untrusted = ["UnknownIssuer", "CaUsedAsEndEntity"].iter().any(|kind| why.contains(kind));
-    HttpFailure::Unreached {
-        why: if is_untrusted { why + "; if you trust it, put it or its issuer into `ca_file`" } else { why },
+    let causes = Vec::from_iter(std::iter::successors(Some::<&(dyn Error + 'static)>(&error), |&cause| cause.source()));
+    let Some(cause) = causes.last() else { return String::new() };
+    // The connection's own errors come wrapped in one of hyper's.
+    let is_of_unpacking =
+        error.is_decode() && !error.is_timeout() && !causes.iter().any(|cause| cause.is::<hyper::Error>());
+    if is_of_unpacking {
+        format!("the body cannot be unpacked as its Content-Encoding says: {cause}")
+    } else {
+        cause.to_string()
     }
 }

@@ -7,9 +7,11 @@ use reqwest::header::HeaderMap;
 
 pub const SESSION_ID: &str = "mcp-session-id";
 
-const SHOWN: [&str; 8] = [
+const SHOWN: [&str; 10] = [
     "accept",
+    "accept-encoding",
     "allow",
+    "content-encoding",
     "content-type",
     "mcp-method",
     "mcp-name",

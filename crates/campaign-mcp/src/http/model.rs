@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
-use super::endpoint::{Endpoint, EndpointError, cause_of, failure_of};
+use super::endpoint::{Endpoint, EndpointError, cause_of};
 
 impl Endpoint {
     /// A proxy could read the key of a plain request, so only one that is encrypted and leaves this machine takes one.
@@ -28,8 +28,9 @@ impl Endpoint {
         url.set_path(&format!("{}/{path}", self.url.path().trim_end_matches('/')));
         let request =
             self.client.post(url).header(CONTENT_TYPE, "application/json").headers(self.headers.clone()).body(body);
+        let endpoint = self.clone();
         async move {
-            let mut response = match request.send().await.map_err(failure_of) {
+            let mut response = match request.send().await.map_err(|error| endpoint.failure_of(error)) {
                 Ok(response) => response,
                 Err(HttpFailure::Unreached { why }) => return ModelEnding::Unreached { why },
                 Err(HttpFailure::Lost { why }) => return ModelEnding::Lost { why },

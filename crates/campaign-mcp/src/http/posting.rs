@@ -6,32 +6,29 @@ use std::time::Duration;
 use campaign_course::session::{Routing, VERSION_HEADER};
 use campaign_evidence::http::HttpFailure;
 use campaign_wire::is_reply_to;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use hyper::body::Bytes;
+use reqwest::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response};
 use tokio::time::timeout;
 
-use super::endpoint::failure_of;
+use super::endpoint::cause_of;
 use super::heads::SESSION_ID;
-use super::link::Link;
+use super::link::{KEPT_BYTES, Link};
 use super::streams::{self, await_reply, is_event_stream, too_long};
 use crate::transport::News;
 
-/// Of a body that is too long, and of that of an error.
-const KEPT_BYTES: usize = 64 << 10;
 /// The status says enough, so the body of an error is not waited for any longer.
 const ERROR_PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
+pub async fn post(link: &Arc<Link>, body: Bytes, routing: &Routing) {
     let opens_a_session = ["initialize", "server/discover"].contains(&routing.method.as_str());
     let held_log = link.program.as_deref().filter(|_| opens_a_session).map(|program| program.hold_log());
-    // No other message can be sent twice, since none is kept.
-    let greeting = (routing.method == "initialize").then(|| body.clone());
-    let mut response = send(link, body, routing).await;
-    if let Some(greeting) = greeting
+    let mut response = send(link, body.clone(), routing).await;
+    if routing.method == "initialize"
         && response.as_ref().is_err_and(is_sign_of_old_transport)
         && streams::fall_back(link).await
     {
-        response = send(link, greeting, routing).await;
+        response = send(link, body, routing).await;
     }
     drop(held_log);
     let has_own_stream = link.state().message_url.is_none();
@@ -53,7 +50,7 @@ pub async fn post(link: &Arc<Link>, body: Vec<u8>, routing: &Routing) {
 }
 
 /// The response, unless its status is an error.
-async fn send(link: &Link, body: Vec<u8>, routing: &Routing) -> Result<Response, HttpFailure> {
+async fn send(link: &Link, body: Bytes, routing: &Routing) -> Result<Response, HttpFailure> {
     let header =
         |(name, value): &(String, String)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
     let mut headers = HeaderMap::new();
@@ -65,13 +62,35 @@ async fn send(link: &Link, body: Vec<u8>, routing: &Routing) -> Result<Response,
     let response = link.send(Method::POST, headers, Some(body), routing.id).await?;
     let status = response.status();
     if !status.is_success() {
+        blame_proxy(link, &response).await?;
         let body = String::from_utf8_lossy(&read_briefly(response).await).into_owned();
         return Err(HttpFailure::Refused { status: status.as_u16(), body });
     }
     if routing.method == "initialize" {
-        link.state().session_id = response.headers().get(SESSION_ID).cloned();
+        let id = response.headers().get(SESSION_ID);
+        id.and_then(|id| id.to_str().ok()).into_iter().for_each(|id| link.secrets.declare(id));
+        link.state().session_id = id.cloned();
     }
     Ok(response)
+}
+
+/// Without TLS a proxy can answer in the server's place, and only 407 is sure to be its own.
+async fn blame_proxy(link: &Link, response: &Response) -> Result<(), HttpFailure> {
+    let Some(proxy) = link.endpoint.proxy.as_ref().filter(|proxy| proxy.starts_with("http")) else { return Ok(()) };
+    match response.status().as_u16() {
+        407 => {
+            let why = format!("the proxy {proxy} answered HTTP 407; put a user and a password into its URL");
+            return Err(HttpFailure::Unreached { why });
+        }
+        status @ (403 | 502..=504) if link.endpoint.url.scheme() == "http" => {
+            let warning = format!(
+                "HTTP {status} may be the answer of the proxy {proxy}, and not of the server; NO_PROXY can turn it off"
+            );
+            link.tell(News::Warning(warning)).await;
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn is_sign_of_old_transport(failure: &HttpFailure) -> bool {
@@ -91,7 +110,7 @@ fn is_sign_of_lost_session(link: &Link, failure: &HttpFailure) -> bool {
 
 /// Adds the body to `bytes`. False if it is longer than `limit`.
 async fn read_body(response: &mut Response, bytes: &mut Vec<u8>, limit: usize) -> Result<bool, HttpFailure> {
-    while let Some(chunk) = response.chunk().await.map_err(failure_of)? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| HttpFailure::Lost { why: cause_of(error) })? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > limit {
             bytes.truncate(KEPT_BYTES);
@@ -108,6 +127,18 @@ async fn read_briefly(mut response: Response) -> Vec<u8> {
 }
 
 async fn read_reply(link: &Link, mut response: Response, request: u64, routing: &Routing) -> Result<(), HttpFailure> {
+    // The client removes this header where it has unpacked the body.
+    let encoding =
+        response.headers().get(CONTENT_ENCODING).map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
+    if let Some(encoding) =
+        encoding.filter(|name| !["", "identity", "none", "utf-8"].contains(&name.to_ascii_lowercase().as_str()))
+    {
+        let status = response.status().as_u16();
+        link.keep_unused(&format!("a body in {encoding}"), read_briefly(response).await).await;
+        let why =
+            format!("its Content-Encoding is {encoding:?}; campaign asks for none, and unpacks gzip, deflate and br");
+        return Err(HttpFailure::Unusable { status, why });
+    }
     if is_event_stream(&response) {
         if routing.method == "server/discover" {
             // A bridge to a stdio server can leave the probe unanswered, as that server does.
@@ -117,7 +148,13 @@ async fn read_reply(link: &Link, mut response: Response, request: u64, routing: 
         return await_reply(link, response, request, !is_modern).await;
     }
     let mut bytes = Vec::new();
-    let is_whole = read_body(&mut response, &mut bytes, link.limit).await?;
+    let is_whole = match read_body(&mut response, &mut bytes, link.limit).await {
+        Ok(is_whole) => is_whole,
+        Err(failure) => {
+            link.keep_unused("the start of a body", bytes).await;
+            return Err(failure);
+        }
+    };
     let unusable = |why: &str| Err(HttpFailure::Unusable { status: response.status().as_u16(), why: why.to_owned() });
     if bytes.is_empty() {
         return unusable("its body is empty");

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use campaign_course::session::VERSION_HEADER;
+use campaign_course::session::{VERSION_HEADER, describe_failure};
 use campaign_evidence::http::HttpFailure;
-use campaign_wire::{SseEvent, SseReader, is_reply_to};
+use campaign_wire::{Message, SseEvent, SseReader, is_reply_to, read_line};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Response, StatusCode};
+use reqwest::{Method, Response, StatusCode, Url};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
@@ -22,6 +22,8 @@ const USUAL_RETRY: Duration = Duration::from_secs(1);
 const LEAST_RETRY: Duration = Duration::from_millis(20);
 /// A stream that is read to its end leaves its connection fit for the next request.
 const AFTER_REPLY: Duration = Duration::from_millis(200);
+/// How often in a row a stream is asked for again, while the network or a gateway fails.
+const REOPENINGS: usize = 5;
 const ENDPOINT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn is_event_stream(response: &Response) -> bool {
@@ -73,10 +75,15 @@ impl Stream {
     /// Passes messages on until the reply to `request` has been among them.
     async fn pass_on(&mut self, link: &Link, request: Option<u64>) -> Result<LastMessage, StreamEnd> {
         loop {
-            let (time, SseEvent { name, data, is_cut, .. }) = self.next().await?;
-            if name == "endpoint" {
+            let (time, event) = match self.next().await {
+                Ok(timed) => timed,
+                Err(end) => (Instant::now(), self.unfinished_reply(link, request).await.ok_or(end)?),
+            };
+            if !event.is_message() {
+                keep_other_event(link, event).await;
                 continue;
             }
+            let SseEvent { data, is_cut, .. } = event;
             let is_reply = request.is_some_and(|request| is_reply_to(&data, request));
             link.inbox.put(time, News::Line { bytes: data, is_cut }).await;
             if is_reply || is_cut && request.is_some() {
@@ -85,12 +92,56 @@ impl Stream {
         }
     }
 
+    /// The event that the stream has ended in, if it is a whole reply that lacks only its blank line.
+    async fn unfinished_reply(&mut self, link: &Link, request: Option<u64>) -> Option<SseEvent> {
+        let event = self.reader.unfinished()?;
+        let is_reply = |message: &Message| matches!(message, Message::Reply { id, .. } if Some(*id) == request);
+        if event.is_message() && read_line(&event.data).messages.iter().any(is_reply) {
+            return Some(event);
+        }
+        link.keep_unused("an unfinished event", event.data).await;
+        None
+    }
+
     /// Waits as the server has asked, and opens the same stream again after its last event.
-    async fn reopen(self, link: &Link, request: Option<u64>) -> Result<Stream, Option<StatusCode>> {
+    async fn reopen(self, link: &Link, request: Option<u64>) -> Result<Stream, NotOpened> {
         let Stream { reader, response, .. } = self;
         drop(response);
-        sleep(reader.retry.unwrap_or(USUAL_RETRY).max(LEAST_RETRY)).await;
-        open(link, reader.resumed(), request).await
+        let reader = reader.resumed();
+        let mut tries = 0;
+        loop {
+            sleep(reader.retry.unwrap_or(USUAL_RETRY).max(LEAST_RETRY)).await;
+            tries += 1;
+            match open(link, reader.last_id.as_deref(), request).await {
+                Ok(response) => return Ok(Stream::new(response, reader)),
+                Err(why) if why.may_pass() && tries < REOPENINGS => {}
+                Err(why) => return Err(why),
+            }
+        }
+    }
+}
+
+/// The URL in an `endpoint` event holds the id of the session.
+async fn keep_other_event(link: &Link, event: SseEvent) {
+    if event.name != "endpoint" {
+        link.keep_unused(&format!("an event of the type {:.40}", event.name), event.data).await;
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NotOpened {
+    #[error("{}", describe_failure(.0))]
+    Failed(HttpFailure),
+    #[error("GET was answered with HTTP {}, and no stream", .0.as_u16())]
+    Refused(StatusCode),
+}
+
+impl NotOpened {
+    fn may_pass(&self) -> bool {
+        match self {
+            NotOpened::Failed(failure) => !matches!(failure, HttpFailure::Unauthorized { .. }),
+            NotOpened::Refused(status) => (502..=504).contains(&status.as_u16()),
+        }
     }
 }
 
@@ -99,15 +150,18 @@ enum LastMessage {
     TooLong,
 }
 
-/// The error is the status, if there was a response.
-async fn open(link: &Link, reader: SseReader, request: Option<u64>) -> Result<Stream, Option<StatusCode>> {
+async fn open(link: &Link, last_id: Option<&[u8]>, request: Option<u64>) -> Result<Response, NotOpened> {
     let mut headers = session_headers(link);
     headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-    if let Some(id) = reader.last_id.as_deref().and_then(|id| HeaderValue::from_bytes(id).ok()) {
+    if let Some(id) = last_id.and_then(|id| HeaderValue::from_bytes(id).ok()) {
         headers.insert("last-event-id", id);
     }
-    let response = link.send(Method::GET, headers, None, request).await.map_err(|_| None)?;
-    if is_event_stream(&response) { Ok(Stream::new(response, reader)) } else { Err(Some(response.status())) }
+    let response = link.send(Method::GET, headers, None, request).await.map_err(NotOpened::Failed)?;
+    if is_event_stream(&response) { Ok(response) } else { Err(NotOpened::Refused(response.status())) }
+}
+
+async fn open_new(link: &Link) -> Option<Stream> {
+    Some(Stream::new(open(link, None, None).await.ok()?, SseReader::new(link.limit)))
 }
 
 pub fn too_long(link: &Link, status: StatusCode) -> HttpFailure {
@@ -132,19 +186,20 @@ pub async fn await_reply(link: &Link, response: Response, request: u64, can_resu
             Err(why) => why,
         };
         let reopened = stream.reopen(link, Some(request)).await;
-        stream = reopened.map_err(|_| HttpFailure::Lost { why: format!("{why}, and it could not be resumed") })?;
+        stream = reopened
+            .map_err(|cause| HttpFailure::Lost { why: format!("{why}, and it could not be resumed: {cause}") })?;
     }
 }
 
 /// Listens for what the server says outside any request, if it offers that. `opened` is dropped once that is known.
 pub async fn listen(link: Arc<Link>, opened: oneshot::Sender<()>) {
-    let Ok(mut stream) = open(&link, SseReader::new(link.limit), None).await else { return };
+    let Some(mut stream) = open_new(&link).await else { return };
     drop(opened);
     loop {
         let _ = stream.pass_on(&link, None).await;
         stream = match stream.reopen(&link, None).await {
             Ok(stream) => stream,
-            Err(Some(StatusCode::NOT_FOUND)) => return link.lose_session().await,
+            Err(NotOpened::Refused(StatusCode::NOT_FOUND)) => return link.lose_session().await,
             Err(_) => return,
         };
     }
@@ -152,16 +207,14 @@ pub async fn listen(link: Arc<Link>, opened: oneshot::Sender<()>) {
 
 /// Opens the stream of HTTP+SSE, which says where messages go. False if the server has none.
 pub async fn fall_back(link: &Arc<Link>) -> bool {
-    let first_event = async {
-        let mut stream = open(link, SseReader::new(link.limit), None).await.ok()?;
-        let (_, event) = stream.next().await.ok()?;
-        Some((stream, event))
-    };
-    let Ok(Some((mut stream, event))) = timeout(ENDPOINT_PATIENCE, first_event).await else { return false };
-    // The user's headers go with every message, so those must not be sent to another origin.
-    let url = link.endpoint.url.join(String::from_utf8_lossy(&event.data).trim()).ok();
-    let Some(url) = url.filter(|url| event.name == "endpoint" && url.origin() == link.endpoint.url.origin()) else {
-        return false;
+    let Ok(Some(mut stream)) = timeout(ENDPOINT_PATIENCE, open_new(link)).await else { return false };
+    let url = match timeout(ENDPOINT_PATIENCE, message_url(link, &mut stream)).await {
+        Ok(Ok(url)) => url,
+        failed => {
+            let why = failed.ok().and_then(Result::err).unwrap_or("no `endpoint` event came within 5 s");
+            link.tell(News::Warning(format!("a stream of HTTP+SSE was opened and given up: {why}"))).await;
+            return false;
+        }
     };
     let in_path = url
         .path_segments()
@@ -172,9 +225,7 @@ pub async fn fall_back(link: &Arc<Link>) -> bool {
         .query_pairs()
         .filter(|(key, _)| key.to_ascii_lowercase().contains("session"))
         .map(|(_, id)| id.into_owned());
-    for id in in_path.map(str::to_owned).chain(in_query).collect::<Vec<_>>() {
-        link.tell(News::Secret(id)).await;
-    }
+    in_path.map(str::to_owned).chain(in_query).for_each(|id| link.secrets.declare(&id));
     link.state().message_url = Some(url);
     link.tell(News::FellBack).await;
     let listener = link.clone();
@@ -183,4 +234,18 @@ pub async fn fall_back(link: &Arc<Link>) -> bool {
         listener.lose_connection().await;
     });
     true
+}
+
+async fn message_url(link: &Link, stream: &mut Stream) -> Result<Url, &'static str> {
+    loop {
+        let (_, event) = stream.next().await.map_err(|_| "it ended before its `endpoint` event")?;
+        if event.name == "endpoint" {
+            // The user's headers go with every message, so those must not be sent to another origin.
+            let url = link.endpoint.url.join(String::from_utf8_lossy(&event.data).trim()).ok();
+            return url
+                .filter(|url| url.origin() == link.endpoint.url.origin())
+                .ok_or("its `endpoint` is of another origin");
+        }
+        keep_other_event(link, event).await;
+    }
 }

@@ -5,8 +5,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use campaign_course::session::Routing;
+use campaign_course::session::{CANCEL_TASK, Routing};
 use campaign_os::Dir;
+use hyper::body::Bytes;
 use reqwest::Method;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
@@ -16,8 +17,10 @@ use tokio::time::{sleep, timeout};
 
 use super::endpoint::Endpoint;
 use super::link::Link;
+use super::oauth::Authorizer;
 use super::posting::post;
 use super::program::Program;
+use super::secrets::Secrets;
 use super::streams;
 use crate::process::{Exit, Launch};
 use crate::transport::{Inbox, News, Transport};
@@ -31,6 +34,8 @@ const LISTEN_PATIENCE: Duration = Duration::from_millis(500);
 /// A server at a URL, over all its sessions.
 pub struct HttpServer {
     endpoint: Endpoint,
+    authorizer: Option<Arc<Authorizer>>,
+    secrets: Secrets,
     /// Present if the runner starts it.
     launch: Option<Launch>,
     /// It outlives a session that it has forgotten.
@@ -38,8 +43,13 @@ pub struct HttpServer {
 }
 
 impl HttpServer {
-    pub fn new(endpoint: Endpoint, launch: Option<Launch>) -> HttpServer {
-        HttpServer { endpoint, launch, program: None }
+    pub fn new(
+        endpoint: Endpoint,
+        authorizer: Option<Authorizer>,
+        launch: Option<Launch>,
+        secrets: Secrets,
+    ) -> HttpServer {
+        HttpServer { endpoint, authorizer: authorizer.map(Arc::new), secrets, launch, program: None }
     }
 
     /// Begins a session, and starts the program unless it runs. See [`crate::Process::spawn_holding`] for `locked`.
@@ -62,6 +72,9 @@ impl HttpServer {
         }
         let link = Arc::new(Link {
             endpoint: self.endpoint.clone(),
+            authorizer: self.authorizer.clone(),
+            secrets: self.secrets.clone(),
+            cookies: Default::default(),
             program: self.program.clone(),
             limit,
             inbox,
@@ -112,10 +125,11 @@ impl Transport for Http {
         }
         let began = Instant::now();
         let link = self.link.clone();
-        let body = line.to_vec();
+        let body = Bytes::copy_from_slice(line);
         let owned_routing = routing.clone();
         let posting = self.link.spawn(async move { post(&link, body, &owned_routing).await });
-        match routing.id {
+        // Nobody waits for the reply to a cancellation, so a stop could overtake it.
+        match routing.id.filter(|_| routing.method != CANCEL_TASK) {
             Some(request) => {
                 self.requests.retain(|_, posting| !posting.is_finished());
                 self.requests.insert(request, posting);

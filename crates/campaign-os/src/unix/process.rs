@@ -114,3 +114,11 @@ pub fn write_now(pipe: impl AsFd, bytes: &[u8]) -> std::io::Result<usize> {
 pub fn unread_bytes(pipe: impl AsFd) -> Option<u64> {
     rustix::io::ioctl_fionread(pipe).ok()
 }
+
+/// The program that shows a URL in the user's browser, if they have a screen.
+pub fn url_opener() -> Option<&'static str> {
+    if cfg!(target_os = "macos") {
+        return Some("open");
+    }
+    ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some()).then_some("xdg-open")
+}

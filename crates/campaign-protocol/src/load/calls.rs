@@ -63,6 +63,13 @@ impl Loader<'_> {
         Call { action, target: target.unwrap_or(Template::Literal(Value::Null)), arguments }
     }
 
+    pub(super) fn task(&mut self, field: Option<Field<'_>>, calls_a_tool: bool) -> bool {
+        if let Some(field) = field.filter(|_| !calls_a_tool) {
+            self.error(field.span(), "`task` needs a case with `tool`", "only the call of a tool can be a task");
+        }
+        self.setting(field, settings::flag).unwrap_or(false)
+    }
+
     pub(super) fn decode(&mut self, field: Option<Field<'_>>) -> Option<Decode> {
         self.setting(field, |value| settings::choice(value, &["auto", "nested"]))
             .map(|index| [Decode::Auto, Decode::Nested][index])

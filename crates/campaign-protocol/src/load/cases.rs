@@ -176,6 +176,7 @@ impl Loader<'_> {
                 || generate.as_ref().is_some_and(|generate| generate.is_invalid),
             generate,
             headers: self.headers_of_case(members.get("headers"), has_url),
+            is_task: self.task(members.get("task"), call.is_some() && action == Action::Tool),
             outcome: self.outcome(members.get("outcome")),
             golden,
             golden_path: golden_path.flatten(),

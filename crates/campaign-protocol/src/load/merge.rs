@@ -10,7 +10,8 @@ use super::tree::to_value;
 
 /// Where a protocol holds a path. `*` is each member or item.
 const PATHS: [&str; 5] = ["snapshot", "models/*/ca_file", "inputs/*", "files/*/from", "artifacts/*/from"];
-const PATHS_OF_SERVER: [&str; 6] = ["cwd", "env_file", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
+const PATHS_OF_SERVER: [&str; 7] =
+    ["cwd", "env_file", "oauth/private_key", "ca_file", "snapshot", "roots/*", "roots/*/uri"];
 const SERVERS: [&str; 3] = ["server", "servers/*", "services/*"];
 const PATHS_OF_CASE: [&str; 4] = ["for_each/from", "golden", "golden/file", "cwd"];
 const CASE_LISTS: [&str; 3] = ["setup", "cases", "teardown"];

@@ -111,6 +111,7 @@ impl Loader<'_> {
             args: self.server_setting(section, "args", settings::words),
             url: self.server_setting(section, "url", settings::url),
             headers: self.server_setting(section, "headers", settings::headers),
+            oauth: self.oauth(members),
             ca_file: self.server_setting(section, "ca_file", settings::name),
             snapshot: self.setting(members.get("snapshot"), settings::name),
             env: self.server_setting(section, "env", settings::environment),
@@ -135,6 +136,17 @@ impl Loader<'_> {
         (Server { written: as_written(members), settings: std::mem::take(&mut section.settings), on_start }, spec)
     }
 
+    /// `server` is the whole section.
+    fn oauth(&mut self, server: Members<'_>) -> Option<Template> {
+        let field = server.get("oauth")?;
+        let mistakes = self.diagnostics.len();
+        if field.node.as_object().is_some() {
+            let secret = self.record(Some(field), &keys::OAUTH).get("client_secret");
+            secret.into_iter().for_each(|secret| self.refuse_literal_secret(secret, |_| true));
+        }
+        self.checked(Some(field).filter(|_| self.diagnostics.len() == mistakes), Place::Startup, crate::oauth::read)
+    }
+
     fn requirements_of_server(&mut self, field: Option<Field<'_>>) -> Requires {
         let requires = self.requires(field, Action::Tool).unwrap_or_default();
         let needs_catalog =
@@ -154,7 +166,7 @@ impl Loader<'_> {
         let has_url = members.get("url").is_some();
         for (member, at) in members.iter() {
             let help = match member.key {
-                "headers" | "ca_file" if !has_url => "it needs a `url`",
+                "headers" | "oauth" | "ca_file" if !has_url => "it needs a `url`",
                 "args" | "cwd" if has_url && members.get("command").is_none() => "it needs a `command`",
                 "snapshot" if !is_named => "with a single `server`, it belongs at the top of the protocol",
                 _ => continue,

@@ -22,7 +22,10 @@ pub struct ServerLink<'a> {
 impl<'a> ServerLink<'a> {
     pub fn new(plan: &'a ServerPlan, redactor: &std::sync::Arc<Redactor>, log: Option<StderrLog>) -> ServerLink<'a> {
         let launch = || Some(plan.launch.clone()).filter(|launch| !launch.command.is_empty());
-        let http = plan.endpoint.clone().map(|endpoint| HttpServer::new(endpoint, launch()));
+        let secrets = ServerPlan::secrets(redactor);
+        // The plan has tried this.
+        let authorizer = plan.authorizer(secrets.clone()).and_then(Result::ok);
+        let http = plan.endpoint.clone().map(|endpoint| HttpServer::new(endpoint, authorizer, launch(), secrets));
         ServerLink { plan, http, transport: None, stderr: Stderr::new(redactor.clone(), log) }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use campaign_course::UnredactedServer;
@@ -10,9 +11,12 @@ use campaign_course::render::{RenderError, Renderer};
 use campaign_evidence::events::ServerSetup;
 use campaign_expr::Template;
 use campaign_mcp::Launch;
+use campaign_mcp::http::{AuthError, Authorizer, Person, Secrets};
 use campaign_mcp::http::{Endpoint, EndpointError, Readiness};
+use campaign_protocol::oauth::{self, OAuth};
 use campaign_protocol::{Loaded, Requires, ServerId, ServerSpec, Service, settings, urls};
 use campaign_redact::MIN_DECLARED_CHARS;
+use campaign_redact::Redactor;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -24,6 +28,10 @@ pub struct ServerPlan {
     /// Its command is empty if the server is only reached, and not started.
     pub launch: Launch,
     pub endpoint: Option<Endpoint>,
+    /// Its `private_key` is the key itself.
+    pub oauth: Option<OAuth>,
+    /// Present in `login`.
+    pub person: Option<Arc<dyn Person>>,
     /// How messages name the program.
     pub label: String,
     pub setup: ServerSetup,
@@ -32,7 +40,25 @@ pub struct ServerPlan {
 
 impl ServerPlan {
     pub fn with_defaults(launch: Launch) -> ServerPlan {
-        ServerPlan { label: launch.command.clone(), launch, endpoint: None, setup: ServerSetup::default(), roots: None }
+        ServerPlan {
+            label: launch.command.clone(),
+            launch,
+            endpoint: None,
+            oauth: None,
+            person: None,
+            setup: ServerSetup::default(),
+            roots: None,
+        }
+    }
+
+    /// What the server hands out is declared to `redactor`.
+    pub fn secrets(redactor: &Arc<Redactor>) -> Secrets {
+        let redactor = redactor.clone();
+        Secrets::new(move |secret| redactor.finder().learn(secret))
+    }
+
+    pub fn authorizer(&self, secrets: Secrets) -> Option<Result<Authorizer, AuthError>> {
+        Some(Authorizer::new(self.endpoint.as_ref()?, self.oauth.clone()?, self.person.clone(), secrets))
     }
 
     pub fn private(&self) -> UnredactedServer {
@@ -55,6 +81,8 @@ pub enum PlanError {
     Template(#[from] RenderError),
     #[error(transparent)]
     Endpoint(#[from] EndpointError),
+    #[error(transparent)]
+    OAuth(#[from] AuthError),
     #[error("{0} is under {MIN_DECLARED_CHARS} characters, too short to tell from other text; use a longer one")]
     ShortSecret(String),
     #[error("{0}")]
@@ -92,9 +120,12 @@ pub fn resolve_server(
         label,
         setup: campaign_course::setup::server(&loaded.protocol, server, templates)?,
         endpoint: endpoint(loaded, spec, templates, secrets)?,
+        oauth: oauth(loaded, spec, templates, secrets)?,
+        person: None,
         roots: roots.map(|roots| roots.into_iter().map(|(place, name)| root(&loaded.dir, place, name)).collect()),
         launch,
     };
+    plan.authorizer(Secrets::new(|_| {})).transpose()?;
     plan.setup.missing = plan.missing(&spec.requires.env, &spec.requires.programs);
     Ok(plan)
 }
@@ -170,6 +201,30 @@ fn endpoint(
     let ca_file =
         templates.read_if_given("server.ca_file", &spec.ca_file, settings::name)?.map(|file| loaded.dir.join(file));
     Ok(Some(Endpoint::new(&url, &headers, ca_file.as_deref(), spec.command.is_some())?))
+}
+
+fn oauth(
+    loaded: &Loaded,
+    spec: &ServerSpec,
+    templates: &Templates<'_>,
+    secrets: &mut RunSecrets,
+) -> Result<Option<OAuth>, PlanError> {
+    let Some(mut oauth) = templates.read_if_given("server.oauth", &spec.oauth, oauth::read)?.flatten() else {
+        return Ok(None);
+    };
+    let headers = templates.read_if_given("server.headers", &spec.headers, settings::headers)?.unwrap_or_default();
+    if headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {
+        return Err(PlanError::Other("the server has both `oauth` and an Authorization header; keep one".to_owned()));
+    }
+    declare("server.oauth.client_secret", &oauth.client_secret.clone().into(), secrets)?;
+    if let Some(key) = &mut oauth.private_key {
+        if !key.contains("-----BEGIN") {
+            let unreadable = |error| AuthError::Key(format!("it is neither PEM nor a file that can be read ({error})"));
+            *key = campaign_json::read_text(&loaded.dir.join(&*key)).map_err(unreadable)?;
+        }
+        declare("server.oauth.private_key", &key.trim().into(), secrets)?;
+    }
+    Ok(Some(oauth))
 }
 
 /// They were free a moment ago, and differ from each other.

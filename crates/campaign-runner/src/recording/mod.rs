@@ -4,6 +4,8 @@ mod closing;
 mod pumps;
 mod recorder;
 mod relay;
+mod upstream;
 
 pub use closing::seal_orphan;
 pub use relay::{Recorded, record};
+pub use upstream::Hosted;

@@ -1,7 +1,5 @@
 //! Opens a recording, and sees to its server's start and end.
 
-use std::fs::File;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -11,7 +9,7 @@ use campaign_course::recording::Observer;
 use campaign_evidence::event_log::RecordWriter;
 use campaign_evidence::events::{Event, Json, Opening, ProcessEnd};
 use campaign_evidence::{RunRecord, RunWriter, layout};
-use campaign_mcp::{Exit, Launch, Process};
+use campaign_mcp::{Exit, Launch};
 use campaign_protocol::Loaded;
 use campaign_redact::{Redacted, Redactor, Secrets};
 use serde_json::{Value, json};
@@ -19,6 +17,7 @@ use serde_json::{Value, json};
 use super::closing;
 use super::pumps::{Milestone, SharedRecorder, start_pumps};
 use super::recorder::Recorder;
+use super::upstream::{Hosted, Pipes, Upstream};
 use crate::driving::journal::Journal;
 use crate::driving::mailbox::{Clock, Mailbox};
 use crate::driving::stderr::Stderr;
@@ -49,6 +48,9 @@ pub struct Recorded {
     /// Those on the command line, and the variables that stand for them in `server`.
     pub secrets: Secrets,
     pub secret_variables: Vec<String>,
+    /// With this, `argv` holds only the URL, and nothing is started.
+    #[doc(hidden)]
+    pub hosted: Option<Hosted>,
 }
 
 impl Recorded {
@@ -60,6 +62,7 @@ impl Recorded {
             server,
             secrets,
             secret_variables: Vec::new(),
+            hosted: None,
         }
     }
 
@@ -89,18 +92,18 @@ pub fn record(recorded: &Recorded, options: &Options, host: &Host) -> Result<Sea
     let survey = InputSurvey::take(inputs::on_command_line(&launch), &options.out, &host.interrupt)?;
     let mut recorder = open(recorded, options, &here, (&secrets, &redactor), &survey)?;
     let folder = recorder.writer.path().to_owned();
-    let hashing = provenance::hash_executable(&launch);
+    let hashing = recorded.hosted.is_none().then(|| provenance::hash_executable(&launch)).flatten();
 
     let mailbox = Mailbox::open(recorder.clock)?;
-    let spawned = {
-        let _entered = mailbox.runtime.enter();
-        spawn(&launch, &recorder.writer)
+    let spawned = match &recorded.hosted {
+        Some(hosted) => Upstream::reach(hosted, &redactor, &mailbox.runtime),
+        None => Upstream::start(&launch, recorder.writer.dir(), &mailbox.runtime),
     };
     let end = match spawned {
-        Ok((process, pipes)) => {
+        Ok((server, pipes)) => {
             recorder.attempt(|recorder| recorder.observe(Event::Started { process: 1 }));
             let end;
-            (recorder, end) = relay(recorder, &process, pipes, &mailbox, host)?;
+            (recorder, end) = relay(recorder, &server, pipes, &mailbox, host)?;
             end
         }
         Err(why) => Event::NotStarted {
@@ -154,17 +157,11 @@ fn open(
     }
 }
 
-/// The server, and its stdin, stdout and stderr.
-fn spawn(launch: &Launch, writer: &RunWriter) -> io::Result<(Process, [File; 3])> {
-    let (process, stdin, stdout, stderr) = Process::spawn_holding(launch, Some(writer.dir()))?;
-    Ok((process, [stdin.into_owned_fd()?, stdout.into_owned_fd()?, stderr.into_owned_fd()?].map(File::from)))
-}
-
 /// Returns once the server is gone, with the event that says how.
 fn relay(
     recorder: Recorder,
-    process: &Process,
-    pipes: [File; 3],
+    server: &Upstream,
+    pipes: Pipes,
     mailbox: &Mailbox,
     host: &Host,
 ) -> Result<(Recorder, Event), Error> {
@@ -172,12 +169,8 @@ fn relay(
     let (tell, milestones) = channel();
     start_pumps(&recorder, pipes, &tell).map_err(|error| Error::Unable(format!("cannot start a thread: {error}")))?;
     let of_signal = tell.clone();
-    let exited = process.exited();
     mailbox.runtime.spawn(host.interrupt.watch(move || drop(of_signal.send(Milestone::Signal))));
-    mailbox.runtime.spawn(async move {
-        exited.await;
-        let _ = tell.send(Milestone::Exited);
-    });
+    server.when_exited(&mailbox.runtime, move || _ = tell.send(Milestone::Exited));
 
     let mut milestones = Milestones {
         receiver: milestones,
@@ -188,8 +181,7 @@ fn relay(
     let has_calls = !left_by_itself
         && recorder.with(|recorder| recorder.as_ref().is_some_and(|recorder| recorder.observer.has_open_calls()));
     milestones.wait_for(&[Milestone::Signal, Milestone::Exited], Some(if has_calls { GRACE_FOR_CALLS } else { GRACE }));
-    let Exit { code, signal } =
-        mailbox.runtime.block_on(async { process.stop(Duration::ZERO, tokio::time::sleep(GRACE)).await });
+    let Exit { code, signal } = mailbox.runtime.block_on(server.stop(GRACE));
     milestones.wait_for(
         &[Milestone::OutputEnded],
         Some(if host.interrupt.first_signal().is_some() { GRACE / 4 } else { DRAIN }),

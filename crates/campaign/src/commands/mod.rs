@@ -7,6 +7,7 @@ mod diff;
 mod eval;
 mod init;
 mod list;
+mod login;
 mod pack;
 mod probe;
 mod prune;
@@ -44,6 +45,8 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
             check::check(&protocols, live, strict, &params, &headers, console)
         }
         Command::Probe(args) => probe::probe(&args, console),
+        Command::Login(args) => login::login(&args, console),
+        Command::Logout(args) => login::logout(&args, console),
         Command::Call(args) => call::call(&args, console),
         Command::Eval { run, expression } => eval::eval(&zips.run(&run)?, &expression, console),
         Command::Coverage { paths, json } => coverage::coverage(&zips.trees(&paths)?, json.json, console),
@@ -66,7 +69,7 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
         Command::Init(args) => init::init(&args, console),
         Command::Snapshot(command) => snapshot::snapshot(&command, console),
         Command::Record(args) => record::record(&args, console),
-        Command::Serve { run, server } => serve::serve(&zips.run(&run)?, zips, server.name.as_deref(), console),
+        Command::Serve(args) => serve::serve(&args, zips, console),
         Command::Schema => print(&format!("{:#}\n", campaign_protocol::json_schema())),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use anyhow::ensure;
 use campaign_evidence::layout;
+use campaign_runner::Hosted;
 use campaign_runner::{Options, Recorded};
 
 use super::init::ServerCommand;
@@ -11,12 +13,22 @@ use crate::args::Record;
 use crate::console::{Console, Style};
 use crate::exit::Exit;
 use crate::progress;
+use crate::remote::Remote;
 
 pub fn record(args: &Record, console: &Arc<Console>) -> Result<Exit> {
     // The protocol will lie in the run's folder, and any name for that is as far from here.
     let folder = args.out.join(layout::experiment_folder(&args.experiment)).join("run");
-    let written = ServerCommand::from_argv(&args.command)?.as_written(&folder)?;
-    let mut recorded = Recorded::new(&args.experiment, &args.command, written.server);
+    let argv = Vec::from_iter(args.url.iter().chain(&args.command).cloned());
+    let remote = Remote::of(&argv[0], &args.headers)?;
+    ensure!(
+        remote.is_some() || args.url.is_none(),
+        "a server's command goes after `--`, and a URL starts with http:// or https://"
+    );
+    let server = remote.as_ref().map_or_else(|| ServerCommand::from_argv(&argv), ServerCommand::from_remote)?;
+    let written = server.as_written(&folder)?;
+    let mut recorded = Recorded::new(&args.experiment, &argv, written.server);
+    recorded.hosted =
+        remote.map(|remote| Hosted { uses_login: !remote.has_own_token(), url: remote.url, headers: remote.headers });
     recorded.secrets = written.secrets;
     recorded.secret_variables = written.declared;
     let options = Options { out: args.out.clone(), campaign_id: args.campaign_id.clone(), ..Options::default() };

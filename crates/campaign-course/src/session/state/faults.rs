@@ -60,6 +60,10 @@ impl Session {
     }
 
     pub fn on_heads(&mut self, heads: &Heads) {
+        let request = heads.request.filter(|_| heads.method == "POST");
+        if let Some((id, call)) = request.and_then(|id| Some((id, self.calls.get_mut(self.awaited.get(&id)?)?))) {
+            call.on_response(id, heads.status);
+        }
         if self.carrier != Carrier::Http || heads.method != "POST" {
             return;
         }

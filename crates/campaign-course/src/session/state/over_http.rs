@@ -71,7 +71,9 @@ impl Session {
                 None => HttpFailure::Refused { status, body },
             },
             // The server has seen an earlier request of the call.
-            HttpFailure::Unreached { why } if self.calls.get(&ticket).is_some_and(|call| call.ids.len() > 1) => {
+            HttpFailure::Unreached { why } | HttpFailure::Unauthorized { why }
+                if self.calls.get(&ticket).is_some_and(|call| call.ids.len() > 1) =>
+            {
                 HttpFailure::Lost { why }
             }
             other => other,

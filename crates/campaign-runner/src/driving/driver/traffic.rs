@@ -63,9 +63,15 @@ impl Driver<'_, '_> {
                     bytes,
                 );
             }
-            News::Secret(secret) => {
-                self.journal.redactor.finder().learn(&secret);
+            News::Warning(text) => {
+                if self.course.record().has_room_for_warning(&text) {
+                    self.warn(&text);
+                }
                 return Ok(());
+            }
+            News::Unused { bytes, .. } if !self.journal.admits(Importance::Chatter, bytes.len()) => return Ok(()),
+            News::Unused { what, bytes } => {
+                Event::Unused { process, what, text: String::from_utf8_lossy(&bytes).into_owned() }
             }
             News::Writable => return Ok(()),
             // A server can make a client open streams without end.

@@ -61,12 +61,16 @@ impl ServerCommand {
         })
     }
 
+    fn remote(&self) -> Option<Remote> {
+        let headers = self.headers.iter().map(|(name, text)| (name.clone(), text.value(&self.workspace))).collect();
+        Some(Remote { url: self.url.as_ref()?.value(&self.workspace), headers })
+    }
+
     /// Starts or reaches the server, and lists what it offers.
     pub fn catalog(&self, secrets: Secrets, host: &Host) -> Result<Redacted<Catalog>> {
         let value = |text: &Text| text.value(&self.workspace);
-        if let Some(url) = &self.url {
-            let headers = self.headers.iter().map(|(name, text)| (name.clone(), value(text))).collect();
-            let (mut loaded, set) = Remote { url: value(url), headers }.load()?;
+        if let Some(remote) = self.remote() {
+            let (mut loaded, set) = remote.load()?;
             return Ok(campaign_runner::catalog_of(&mut loaded, &Options { set, ..Options::default() }, host)?);
         }
         let path = |text: &Text| self.workspace.join(value(text));
@@ -92,6 +96,9 @@ impl ServerCommand {
             let mut server = json!({"url": writer.without_secrets("URL_SECRET", url, |url| [secrets_in_url(url), likely_secrets_in_url(url)].concat())});
             for (name, text) in &self.headers {
                 server["headers"][name] = writer.header(name, text).into();
+            }
+            if self.remote().is_some_and(|remote| remote.uses_login()) {
+                server["oauth"] = true.into();
             }
             return Ok(Written { server, ..writer.written });
         }

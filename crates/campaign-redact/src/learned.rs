@@ -1,0 +1,58 @@
+//! Secrets that become known only during a run. A load balancer can hand out a new cookie with each response.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// A shorter value would match harmless text.
+const MIN_BYTES: usize = 8;
+/// Up to this many are looked for one by one, which is far quicker for each byte of text.
+const FEW: usize = 32;
+
+/// By their last bytes, since tokens of one issuer begin alike.
+#[derive(Default)]
+pub struct Learned(HashMap<[u8; MIN_BYTES], Vec<String>>);
+
+impl Learned {
+    pub fn add(&mut self, value: &str) {
+        let Some(ending) = value.as_bytes().last_chunk() else { return };
+        let alike = self.0.entry(*ending).or_default();
+        if !alike.iter().any(|known| known == value) {
+            alike.push(value.to_owned());
+        }
+    }
+
+    /// Where they stand in `text`, in no order.
+    pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        if self.0.len() <= FEW {
+            for value in self.0.values().flatten() {
+                found.extend(memchr::memmem::find_iter(text, value).map(|start| start..start + value.len()));
+            }
+            return found;
+        }
+        for (window, end) in text.windows(MIN_BYTES).zip(MIN_BYTES..) {
+            let alike = self.0.get(window).into_iter().flatten();
+            found.extend(
+                alike.filter(|value| text[..end].ends_with(value.as_bytes())).map(|value| end - value.len()..end),
+            );
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_and_many_are_found_alike() {
+        for count in [3, 300] {
+            let mut learned = Learned::default();
+            (0..count).for_each(|number| learned.add(&format!("cookie-{number:03}")));
+            learned.add("short");
+            let mut found = learned.find(b"cookie-002 short ookie-001 cookie-000");
+            found.sort_by_key(|range| range.start);
+            assert_eq!(found, [0..10, 27..37]);
+        }
+    }
+}
