@@ -27,7 +27,7 @@ Case = dict[str, object]
 
 def campaign(name: str, cases: list[Case], gates: int, work: Path, url: str | None = None) -> Contender:
     path = Path(tempfile.mkdtemp(dir=work)) / "protocol.json"
-    server = {"url": url} if url else {"command": str(work / "server")}
+    server = {"url": url, "oauth": url.endswith("?guarded")} if url else {"command": str(work / "server")}
     path.write_text(json.dumps({"experiment": "bench", "server": server, "cases": cases}))
     return Contender(name, [CAMPAIGN, "run", str(path), "--out", "OUT"], f"passed bench: {gates} of {gates} gates met")
 
@@ -123,12 +123,27 @@ def flows(work: Path) -> None:
     compare("30,000 echo calls", contenders, 15, work)
 
 
+def store_a_login(url: str, work: Path) -> None:
+    """As `campaign login` would. The token is as long as a JWT, and the server does not read it."""
+    os.environ["XDG_STATE_HOME"] = str(work / "state")
+    folder = work / "state/campaign/tokens"
+    folder.mkdir(parents=True)
+    source = {key: url for key in ("issuer", "token_endpoint", "resource", "client_id")}
+    tokens = {"source": source | {"posts_secret": False, "scopes": []}, "access_token": os.urandom(400).hex()}
+    (folder / f"{hashlib.sha256(url.encode()).hexdigest()[:24]}.json").write_text(json.dumps(tokens))
+
+
 def http(work: Path) -> None:
     with subprocess.Popen([work / "server", "http"], stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"
-            contenders = [mcp_assert(1000, work, url), campaign("campaign", listed(1000), 1000, work, url)]
+            store_a_login(f"{url}?guarded", work)
+            contenders = [
+                mcp_assert(1000, work, url),
+                campaign("campaign", listed(1000), 1000, work, url),
+                campaign("campaign, with a token", listed(1000), 1000, work, f"{url}?guarded"),
+            ]
             compare("1000 echo calls over HTTP", contenders, 15, work)
         finally:
             server.terminate()

@@ -20,7 +20,8 @@ use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use url::{Host, Url};
 
-use crate::playback::{METHOD_NOT_FOUND, Output, Peer, Playback, Said, error, read_messages, response};
+use crate::playback::{METHOD_NOT_FOUND, Output, Peer, Playback, Said, error, garbled, read_messages, response};
+use crate::script::Lack;
 
 const SESSION_ID: &str = "mcp-session-id";
 
@@ -156,7 +157,9 @@ impl Front {
         match what {
             Said::OnTheWay(message) => drop(self.streams[position].2.send(message)),
             Said::Last(message) => drop(self.streams.swap_remove(position).2.send(message)),
-            Said::Exit(_) => drop(self.streams.swap_remove(position)),
+            Said::NoReply(Lack::Garbled) => drop(self.streams.swap_remove(position).2.send(garbled(&request))),
+            Said::NoReply(Lack::Exit(_)) => drop(self.streams.swap_remove(position)),
+            Said::NoReply(Lack::Silence) => {}
         }
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use crate::lookup::{Asked, Lookup, plain, refusal};
 use crate::reading;
 use crate::revisions::in_revision;
-use crate::script::{End, Question, Script, Step, is_continuation};
+use crate::script::{End, Lack, Question, Script, Step, is_continuation};
 
 pub const METHOD_NOT_FOUND: i64 = -32601;
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
@@ -39,8 +39,8 @@ pub struct Output {
 pub enum Said {
     OnTheWay(Value),
     Last(Value),
-    /// With the recorded server's status.
-    Exit(u8),
+    /// In the run it got no reply.
+    NoReply(Lack),
 }
 
 /// What is known of the client that has made a request.
@@ -96,6 +96,11 @@ pub struct Playback {
 
 pub fn response(id: &Value, reply: Reply) -> Value {
     [("jsonrpc", "2.0".into()), ("id", id.clone()), reply.into_member()].into_iter().collect()
+}
+
+/// What stands for a reply that could not be used. It has neither a result nor an error.
+pub fn garbled(id: &Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id})
 }
 
 pub fn error(code: i64, message: &str) -> Reply {
@@ -288,9 +293,7 @@ impl Playback {
         let method = self.script.exchanges[place.exchange].method.clone();
         match self.end_for(&caller, place.exchange) {
             End::Reply(reply) => self.reply(&caller, &method, reply),
-            End::Garbled => self.outputs.push(caller.output(Said::Last(json!({"jsonrpc": "2.0", "id": caller.id})))),
-            End::Exit(status) => self.outputs.push(caller.output(Said::Exit(status))),
-            End::Silence => {}
+            End::NoReply(lack) => self.outputs.push(caller.output(Said::NoReply(lack))),
         }
     }
 
@@ -312,7 +315,7 @@ impl Playback {
             }
             _ => None,
         });
-        outcome.unwrap_or(End::Silence)
+        outcome.unwrap_or(End::NoReply(Lack::Silence))
     }
 
     fn reply(&mut self, caller: &Caller, method: &str, reply: Reply) {

@@ -11,7 +11,7 @@ use campaign_evidence::{Direction, FullReceipt, Outcome, Receipt, Result, Stored
 use campaign_wire::{Reply, read_line};
 use serde_json::Value;
 
-use crate::script::{End, Exchange, Page, Question, Script, Step, is_continuation, page_key};
+use crate::script::{End, Exchange, Lack, Page, Question, Script, Step, is_continuation, page_key};
 
 /// `server` is one of the protocol's `servers`.
 pub fn read(run: &StoredRun, server: Option<&str>, catalog: Value) -> Result<Script> {
@@ -44,10 +44,15 @@ pub fn read(run: &StoredRun, server: Option<&str>, catalog: Value) -> Result<Scr
                 reader.on_failure(request, failure)
             }
             Item::Event(_, Event::Ended(end)) if is_ours(end.process) => {
-                reader.end_all(&End::Exit(end.code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1)));
+                reader
+                    .end_all(&End::NoReply(Lack::Exit(end.code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1))));
             }
-            Item::Event(_, Event::SessionLost { process }) if is_ours(process) => reader.end_all(&End::Exit(1)),
-            Item::Event(_, Event::Started { process }) if is_ours(process) => reader.end_all(&End::Silence),
+            Item::Event(_, Event::SessionLost { process }) if is_ours(process) => {
+                reader.end_all(&End::NoReply(Lack::Exit(1)))
+            }
+            Item::Event(_, Event::Started { process }) if is_ours(process) => {
+                reader.end_all(&End::NoReply(Lack::Silence))
+            }
             _ => {}
         }
     }
@@ -71,9 +76,9 @@ fn end_of(receipt: Receipt) -> End {
     match receipt.outcome {
         Outcome::Ok | Outcome::ToolError => End::Reply(Reply::Result(receipt.result)),
         Outcome::RpcError => End::Reply(Reply::Error(receipt.error)),
-        Outcome::ServerExit => End::Exit(1),
-        Outcome::BadReply => End::Garbled,
-        _ => End::Silence,
+        Outcome::ServerExit => End::NoReply(Lack::Exit(1)),
+        Outcome::BadReply => End::NoReply(Lack::Garbled),
+        _ => End::NoReply(Lack::Silence),
     }
 }
 
@@ -117,7 +122,7 @@ impl Reader {
                                 method,
                                 params,
                                 steps: Vec::new(),
-                                end: End::Silence,
+                                end: End::NoReply(Lack::Silence),
                             });
                             self.script.exchanges.len() - 1
                         });
@@ -128,7 +133,7 @@ impl Reader {
                 self.open.insert(key_of(&id), open);
             }
             Message::Notification { method, params } if method == "notifications/cancelled" => {
-                self.end(&key_of(&params["requestId"]), End::Silence);
+                self.end(&key_of(&params["requestId"]), End::NoReply(Lack::Silence));
             }
             Message::Response { id, reply: Reply::Result(answer) } => {
                 let Some((position, step)) = self.asked.remove(&key_of(&id)) else { return };
@@ -174,7 +179,9 @@ impl Reader {
                     let named = id.and_then(|id| self.open.get(&id.to_string()));
                     let position =
                         if let Some(Open::Call(position, _)) = named { Some(position) } else { self.under_way.last() };
-                    position.into_iter().for_each(|position| self.script.exchanges[*position].end = End::Garbled);
+                    position
+                        .into_iter()
+                        .for_each(|position| self.script.exchanges[*position].end = End::NoReply(Lack::Garbled));
                 }
             }
         }
@@ -221,10 +228,10 @@ impl Reader {
         let end = match failure {
             HttpFailure::Refused { body, .. } => match messages_in(body.as_bytes()).pop() {
                 Some(Message::Response { reply: error @ Reply::Error(_), .. }) => End::Reply(error),
-                _ => End::Garbled,
+                _ => End::NoReply(Lack::Garbled),
             },
-            HttpFailure::Unusable { .. } => End::Garbled,
-            _ => End::Exit(1),
+            HttpFailure::Unusable { .. } => End::NoReply(Lack::Garbled),
+            _ => End::NoReply(Lack::Exit(1)),
         };
         self.end(&request.to_string(), end);
     }
@@ -251,7 +258,7 @@ impl Reader {
                         exchange.steps.push(ask_of(&result));
                         self.paused.push(position);
                     }
-                    End::Silence | End::Exit(_) if matches!(exchange.end, End::Garbled) => {}
+                    End::NoReply(_) if matches!(exchange.end, End::NoReply(Lack::Garbled)) => {}
                     end => exchange.end = end,
                 }
             }

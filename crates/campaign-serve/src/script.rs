@@ -37,6 +37,11 @@ pub struct Question {
 #[derive(Clone)]
 pub enum End {
     Reply(Reply),
+    NoReply(Lack),
+}
+
+#[derive(Clone, Copy)]
+pub enum Lack {
     /// Something came that was no usable reply.
     Garbled,
     /// Nothing came while the client waited.

@@ -9,6 +9,7 @@
 //! | `--no-list METHOD` | Refuses a list that it declares. |
 //! | `--delay S`, `--crash TEXT`, `--banner HEX` | Sleeps, exits or prints before it serves. |
 //! | `--tools JSON`, `--name TEXT`, `--pages empty\|repeat\|endless` | Its catalog, and how it is paged. |
+//! | `--tasks yes` | Declares tasks. See `tasks.rs`. |
 //! | `--on-cancel die`, `--stubborn yes` | Dies of a cancellation; ignores EOF and SIGTERM. |
 //! | `--http PORT` | Serves HTTP on loopback, with a copy of itself for each session. See `http/mod.rs`. |
 
@@ -16,6 +17,7 @@ mod http;
 mod methods;
 mod pipes;
 mod server;
+mod tasks;
 mod tools;
 
 use std::time::Duration;

@@ -13,7 +13,11 @@ impl Server {
         let params = &message["params"];
         let modern_capabilities = params["_meta"].get("io.modelcontextprotocol/clientCapabilities");
         let info = json!({"name": self.flags.get("--name").map_or("testserver", String::as_str), "version": "1"});
-        let capabilities = json!({"tools": {}, "prompts": {}, "resources": {}});
+        let mut capabilities = json!({"tools": {}, "prompts": {}, "resources": {}});
+        if !self.flag("--tasks").is_empty() {
+            capabilities["tasks"] = json!({"requests": {"tools": {"call": {}}}});
+            capabilities["extensions"] = json!({"io.modelcontextprotocol/tasks": {}});
+        }
         match (message["method"].as_str().unwrap_or_default(), self.flag("--era")) {
             ("notifications/cancelled", _) if self.flag("--on-cancel") == "die" => {
                 std::thread::sleep(Duration::from_millis(300));
@@ -53,6 +57,7 @@ impl Server {
                     .map_or(params["protocolVersion"].clone(), |version| version.as_str().into());
                 reply(id, json!({"protocolVersion": version, "capabilities": capabilities, "serverInfo": info}));
             }
+            (method, _) if method.starts_with("tasks/") => self.on_task(id, method, params),
             ("ping", _) => reply(id, json!({})),
             ("tools/list", _) => reply(id, self.page(&params["cursor"])),
             ("tools/call", _) => self.call(id, params),

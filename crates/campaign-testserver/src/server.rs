@@ -8,6 +8,8 @@ pub struct Server {
     pub client_capabilities: Value,
     pub calls: u64,
     pub is_initialized: bool,
+    /// The arguments and the state of each task.
+    pub tasks: Vec<Value>,
     pub added_tools: Vec<Value>,
     /// The ids and results of calls that wait for `release`.
     pub held: Vec<(Value, Value)>,

@@ -63,6 +63,7 @@ impl Server {
                     done => json_result(&json!({"polls": done.ok()})),
                 }
             }
+            "task" => self.create_task(params),
             "ask_at_once" => self.ask_at_once(params),
             "big" => text_result("x".repeat(number("bytes"))),
             "hang" => return,

@@ -11,8 +11,19 @@ use super::names;
 use crate::cases::{CaseDef, CaseId};
 
 const AFTER_START: [&str; 3] = ["cases", "catalog", "catalogs"];
-const OF_REPLY: [&str; 9] =
-    ["wait_seconds", "notifications", "arguments", "payload", "result", "outcome", "text", "error", "latency_seconds"];
+const OF_REPLY: [&str; 11] = [
+    "task",
+    "interactions",
+    "wait_seconds",
+    "notifications",
+    "arguments",
+    "payload",
+    "result",
+    "outcome",
+    "text",
+    "error",
+    "latency_seconds",
+];
 const OF_AGENT: [&str; 6] = ["calls", "turns", "stop", "usage", "cost", "conversation"];
 const AT_THE_END: [&str; 6] = ["receipts", "rows", "artifacts", "files", "trials", "measures"];
 const OF_TEMPLATE: [&str; 4] = ["env", "protocol", "runner", "services"];

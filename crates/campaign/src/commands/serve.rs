@@ -28,7 +28,7 @@ pub fn serve(args: &Serve, mut zips: Zips<'_>, console: &Console) -> Result<Exit
     let playback = playback_of(&run, args.server.name.as_deref())?;
     // Clients end a server with a signal, which would leave an unpacked zip behind.
     drop(zips);
-    let Some(address) = &args.http else { return Ok(Exit::AsRecorded(serve_stdio(playback))) };
+    let Some(address) = &args.http else { return Ok(Exit::AsRecorded(serve_stdio(playback).map_err(Unable::from)?)) };
     let address = if address.parse::<u16>().is_ok() { format!("127.0.0.1:{address}") } else { address.clone() };
     let listener = TcpListener::bind(&address)
         .map_err(|error| Unable(format!("cannot listen on {address}: {error}; give a free PORT or HOST:PORT")))?;

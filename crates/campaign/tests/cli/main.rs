@@ -6,6 +6,7 @@
 mod agents;
 mod audits;
 mod experiments;
+mod hosted;
 mod probing;
 mod project;
 mod properties;

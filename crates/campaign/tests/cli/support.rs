@@ -405,3 +405,24 @@ impl Sandbox {
         self.sealed_in(finished.stdout.clone().trim(), finished)
     }
 }
+
+/// `serve --http` of a run, until this is dropped.
+pub struct Served {
+    child: Child,
+    pub url: String,
+}
+
+impl Served {
+    pub fn of(sandbox: &Sandbox, run: &str) -> Served {
+        let mut child = sandbox.command(&["serve", run, "--http"]).spawn().unwrap();
+        let mut url = String::new();
+        std::io::BufRead::read_line(&mut std::io::BufReader::new(child.stdout.take().unwrap()), &mut url).unwrap();
+        Served { child, url: url.trim().to_owned() }
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}

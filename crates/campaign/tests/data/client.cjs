@@ -1,10 +1,11 @@
-// The official TypeScript client. Its arguments are an era and a server's command, and it prints what it gets.
-const { Client } = require("@modelcontextprotocol/client");
+// The official TypeScript client. Its arguments are an era and a server's command or URL, and it prints what it gets.
+const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
 const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
 
 async function main([era, command, ...args]) {
   const client = new Client({ name: "example", version: "1" }, { versionNegotiation: { mode: era } });
-  await client.connect(new StdioClientTransport({ command, args }));
+  const isUrl = command.startsWith("http://");
+  await client.connect(isUrl ? new StreamableHTTPClientTransport(new URL(command)) : new StdioClientTransport({ command, args }));
   console.log(JSON.stringify((await client.listTools()).tools));
   for (const a of [2, "two"]) {
     const { content, structuredContent, isError } = await client.callTool({ name: "add", arguments: { a, b: 40 } });

@@ -134,6 +134,10 @@ impl Authorizer {
     /// The `Authorization` header to send, if there is a token.
     pub(in crate::http) async fn token(self: &Arc<Self>) -> Result<Option<HeaderValue>, AuthError> {
         let mut state = self.state.lock().await;
+        // A login that has failed must not go on without a token, and pass.
+        if let Some((_, error)) = state.failure.as_ref().filter(|_| self.person.is_some()) {
+            return Err(error.clone());
+        }
         if !state.has_read_store {
             state.tokens = self.stored()?;
             state.has_read_store = true;

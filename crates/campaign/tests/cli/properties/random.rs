@@ -62,6 +62,9 @@ pub fn actions() -> Vec<Value> {
         json!({"tool": "echo", "generate": 12, "expect": "!has(arguments.v) || arguments.v != ''"}),
         json!({"tool": "echo", "for_each": [1, 2], "generate": {"count": 3, "seed": 2}, "arguments": {"w": "${{ env.SECRET }}"}, "expect": "false"}),
         json!({"tool": "echo", "generate": {"count": 2, "invalid": true}}),
+        json!({"tool": "task", "task": true, "arguments": {"statuses": ["working", "completed"], "v": "${{ env.SECRET }}"}, "expect": "size(task.statuses) == 2"}),
+        json!({"tool": "task", "task": true, "arguments": {"statuses": ["working"]}, "timeout": 0.1, "outcome": "timeout"}),
+        json!({"tool": "task", "task": true, "arguments": {"statuses": ["input_required", "failed"]}, "answers": {"elicitation": [{"action": "decline"}]}, "repeat": 2}),
         json!({"tool": "expire"}),
         json!({"tool": "drop", "timeout": 0.2, "repeat": {"count": 3, "concurrency": 2}}),
         json!({"tool": "status", "arguments": {"status": 502, "body": "${{ env.SECRET }}"}}),
@@ -188,7 +191,7 @@ fn any_protocol() -> impl Strategy<Value = Value> {
             "teardown": teardown,
             "gates": {"all": "receipts.all(r, r.latency_seconds < 30.0 && r.outcome != 'rpc_error')", "listed": "size(catalog.prompts) == 1"},
         });
-        reach.apply(&[&flags[..], &["--tools", TOOLS]].concat(), merged(base, &extras))
+        reach.apply(&[&flags[..], &["--tools", TOOLS, "--tasks", "yes"]].concat(), merged(base, &extras))
     })
 }
 
@@ -246,5 +249,61 @@ proptest! {
         stop in any_stop(),
     ) {
         check_run(&protocol, flags, stop)?;
+    }
+}
+
+/// Those whose verdict depends neither on a race with a short timeout, nor on what only HTTP can do.
+fn steady_actions() -> Vec<Value> {
+    let is_steady = |action: &Value| {
+        let is_a_race =
+            action["timeout"].as_f64().is_some_and(|seconds| seconds < 1.0) && action["outcome"] != "timeout";
+        !is_a_race && action["agent"].is_null() && action["ask"].is_null() && action["tool"] != "exit"
+    };
+    actions().into_iter().filter(is_steady).collect()
+}
+
+/// Keeps the cases that the server meets, and runs them against `serve` of their own run.
+fn check_serving(era: &str, actions: Vec<Value>, is_over_http: bool) {
+    let secret = sha256(b"secret");
+    let sandbox = Sandbox::new().with_env("SECRET", &secret);
+    sandbox
+        .write("rows.json", json!([{"v": "plain"}, {"v": secret}]))
+        .write("rows.csv", "id;ends\na;ok\n")
+        .write("golden.json", "{}");
+    let first = json!({"name": "first", "tool": "env", "arguments": {"name": "SECRET"}});
+    let named =
+        actions.iter().enumerate().map(|(number, action)| merged(json!({"name": format!("c{number}x")}), action));
+    let rest = json!({"params": {"word": {"default": "word"}}, "secrets": {"env": ["SECRET"]}, "defaults": {"timeout": 5},
+        "server": {"roots": ["."], "on_start": [{"tool": "hello"}]}, "cases": Vec::from_iter([first].into_iter().chain(named))});
+    let mut protocol = protocol(&["--era", era, "--tools", TOOLS, "--tasks", "yes"], rest);
+    let unmet = sandbox.run(&protocol, &[]).summary["blockers"].to_string();
+    protocol["cases"].as_array_mut().unwrap().retain(|case| !unmet.contains(case["name"].as_str().unwrap()));
+
+    // A request can hold the run's folder, so both runs have the same.
+    sandbox.run(&protocol, &["--campaign-id", "r"]).passed();
+    std::fs::rename(sandbox.path("validation"), sandbox.path("recorded")).unwrap();
+    let served = is_over_http.then(|| Served::of(&sandbox, "recorded/experiment_t/r"));
+    let server = protocol["server"].as_object_mut().unwrap();
+    server.retain(|key, _| key != "command" && key != "args");
+    match &served {
+        Some(served) => server.extend([("url".to_owned(), json!(served.url))]),
+        None => server.extend([
+            ("command".to_owned(), json!(CAMPAIGN)),
+            ("args".to_owned(), json!(["serve", "recorded/experiment_t/r"])),
+        ]),
+    }
+    sandbox.run(&protocol, &["--campaign-id", "r"]).passed();
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, max_shrink_iters: 0, rng_seed: prop::test_runner::RngSeed::Fixed(11), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn what_has_passed_also_passes_against_serve_of_its_run(
+        era in select(vec!["legacy", "modern"]),
+        actions in prop::collection::vec(select(steady_actions()), 1..12),
+        is_over_http in any::<bool>(),
+    ) {
+        check_serving(era, actions, is_over_http);
     }
 }

@@ -26,6 +26,10 @@ fn gets_the_same_replies(client: [&str; 2], era: &str) {
 
     std::fs::remove_file(sandbox.path("server.py")).unwrap();
     assert_eq!(ask(&[CAMPAIGN, "serve", run.path()]).stdout, direct.stdout);
+    assert_eq!(ask(&[&Served::of(&sandbox, run.path()).url]).stdout, direct.stdout);
+    let hosted = Served::of(&sandbox, run.path());
+    assert_eq!(ask(&[CAMPAIGN, "record", "--experiment", "hosted", &hosted.url]).stdout, direct.stdout);
+    sandbox.campaign(&["verify", "validation/experiment_hosted"]).exits(0);
 }
 
 #[test]

@@ -51,20 +51,87 @@ fn a_certificate_must_be_trusted_and_name_the_host() {
     }
 }
 
+/// Has the suite judge `campaign` as a client. `flags` are shell words.
+fn play_the_client(scenario: &str, protocol: &str, flags: &str, revision: &[&str]) -> Run {
+    let sandbox = Sandbox::new();
+    // The suite adds its server's URL to the command.
+    let protocol = repository(&format!("protocols/conformance/{protocol}.json"));
+    sandbox.write("client.sh", format!("exec '{CAMPAIGN}' run {protocol:?} --campaign-id r --set \"url=$1\" {flags}"));
+    let mut suite = sandbox.isolated(repository(".tools/node-22/bin/node"));
+    suite.arg(repository(".tools/conformance/node_modules/@modelcontextprotocol/conformance/dist/index.js"));
+    let finished =
+        Finished::of(suite.args(["client", "--command", "sh client.sh", "--scenario", scenario]).args(revision));
+    finished.exits(0).on_stderr("0 failed, 0 warnings").never_says("Passed: 0/");
+    sandbox.sealed_in("validation/experiment_conformance/r", finished)
+}
+
 fn conforms(scenario: &str, revisions: &[&str]) {
-    let modules = repository(".tools/conformance/node_modules");
     for revision in revisions {
-        let sandbox = Sandbox::new();
-        // The suite adds its server's URL to the command.
-        let protocol = repository(&format!("protocols/conformance/{scenario}.json"));
-        sandbox.write("client.sh", format!("exec '{CAMPAIGN}' run {protocol:?} --campaign-id r --set \"url=$1\""));
-        let mut suite = sandbox.isolated(repository(".tools/node-22/bin/node"));
-        suite.arg(modules.join("@modelcontextprotocol/conformance/dist/index.js"));
-        suite.args(["client", "--command", "sh client.sh", "--scenario", scenario, "--spec-version", revision]);
-        let finished = Finished::of(&mut suite);
-        finished.exits(0).on_stderr("0 failed, 0 warnings").never_says("Passed: 0/");
-        sandbox.sealed_in("validation/experiment_conformance/r", finished).passed();
+        play_the_client(scenario, scenario, "", &["--spec-version", revision]).passed();
     }
+}
+
+const CONTEXT: &str = r#"${MCP_CONFORMANCE_CONTEXT:+--set "context=$MCP_CONFORMANCE_CONTEXT"}"#;
+
+#[test]
+#[ignore = "needs what .ci/run installs"]
+fn conforms_in_every_required_scenario_of_oauth() {
+    let required =
+        repository(".tools/conformance/node_modules/@modelcontextprotocol/conformance/requirements/2026-07-28.yaml");
+    let required = std::fs::read_to_string(required).unwrap();
+    let scenarios = Vec::from_iter(required.lines().filter_map(|line| line.strip_prefix("  - auth/")));
+    assert_eq!(scenarios.len(), 25);
+    let must_refuse = [
+        "scope-retry-limit",
+        "resource-mismatch",
+        "iss-supported-missing",
+        "iss-wrong-issuer",
+        "iss-unexpected",
+        "iss-normalized",
+        "metadata-issuer-mismatch",
+    ];
+    for scenario in scenarios {
+        let run = play_the_client(&format!("auth/{scenario}"), "auth", CONTEXT, &["--spec-version", "2026-07-28"]);
+        assert_eq!(run.summary["status"] == "failed", must_refuse.contains(&scenario), "{scenario}: {}", run.summary);
+    }
+}
+
+#[test]
+#[ignore = "needs what .ci/run installs"]
+fn conforms_with_client_credentials() {
+    for proof in ["basic", "jwt"] {
+        play_the_client(
+            &format!("auth/client-credentials-{proof}"),
+            "auth",
+            &format!("--set grant=client_credentials {CONTEXT}"),
+            &[],
+        )
+        .passed();
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium, unshare and scripts/install-servers"]
+fn a_login_through_chromium_outlives_its_token_and_ends_with_the_logout() {
+    let sandbox = Sandbox::new().with_env("NODE_PATH", repository(".tools/npm/node_modules").to_str().unwrap());
+    let browser = format!("node {}", repository("crates/campaign/tests/data/agree.cjs").display());
+    let script = r#"
+        "$2" "$3" 8000 > server.log 2>&1 & trap "kill $!" EXIT
+        until curl --silent --output /dev/null localhost:8000; do sleep 0.1; done
+        "$0" login "$1" && "$0" run "$1" --campaign-id before && "$0" logout "$1" && "$0" run "$1" --campaign-id after"#;
+    let files = ["protocols/servers/oauth.json", ".tools/mcp-2/bin/python", "protocols/servers/python/oauth_server.py"];
+    let finished = Finished::of(
+        sandbox.isolated("sh").args(["-c", script, CAMPAIGN]).args(files.map(repository)).env("BROWSER", browser),
+    );
+    finished
+        .exits(4)
+        .on_stderr("logged in to")
+        .on_stderr("logged out")
+        .on_stderr("nobody has logged in")
+        .never_says("until they expire");
+    let run = sandbox.sealed_in("validation/experiment_oauth/before", finished);
+    run.has("passed", &[]).never_holds("made-up-");
+    assert!(std::fs::read_to_string(sandbox.path("server.log")).unwrap().contains("POST /revoke"));
 }
 
 macro_rules! scenarios {
