@@ -31,6 +31,10 @@ bench *groups:
     bash -c 'source scripts/venv.sh && venv fuzzers mcp-runtime-check==0.10.1 mcp-fuzzer==0.7.0'
     python3 scripts/bench/bench.py {{ groups }}
 
-# Build a release archive and a wheel in dist/. Needs Linux, Python and objdump.
+# Run clippy for macOS and Windows. Needs micromamba.
+platforms:
+    scripts/check-platforms
+
+# Build a release archive and a wheel in dist/. Needs Python.
 dist:
     scripts/dist

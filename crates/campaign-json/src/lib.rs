@@ -15,6 +15,8 @@ pub use differences::describe_differences;
 pub use differences::describe_differences_rounding;
 pub use dumps::python_dumps;
 pub use indented::{indented, write_indented};
+#[doc(hidden)]
+pub use parse::parse_unique_but_for;
 pub use parse::{Error, Limits, Problem, parse, parse_lines, parse_prefix, parse_printed, parse_python, parse_unique};
 #[doc(hidden)]
 pub use places::{Place, differing_places};

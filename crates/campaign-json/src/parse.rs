@@ -56,6 +56,17 @@ pub fn parse_unique(text: &str, limits: Limits) -> Result<Value, Error> {
     Parser::new(text, limits, Dialect::JsonWithUniqueKeys).document()
 }
 
+/// Like [`parse_unique`], but the items of the list under the top-level `key` go to `take`, one by one. That list is left
+/// empty, so that a long one is never in memory as a whole.
+pub fn parse_unique_but_for(
+    text: &str,
+    limits: Limits,
+    key: &str,
+    take: &mut dyn FnMut(Value),
+) -> Result<Value, Error> {
+    Parser { streamed: Some((key, take)), ..Parser::new(text, limits, Dialect::JsonWithUniqueKeys) }.document()
+}
+
 /// Parses what Python's `repr` writes for plain data. Tuples and sets become lists. Nothing is evaluated.
 pub fn parse_python(text: &str, limits: Limits) -> Result<Value, Error> {
     Parser::new(text, limits, Dialect::Python).document()
@@ -92,11 +103,12 @@ pub(crate) struct Parser<'a> {
     limits: Limits,
     values: usize,
     takes_non_finite: bool,
+    streamed: Option<(&'a str, &'a mut dyn FnMut(Value))>,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, limits: Limits, dialect: Dialect) -> Self {
-        Parser { text, at: 0, dialect, limits, values: 0, takes_non_finite: false }
+        Parser { text, at: 0, dialect, limits, values: 0, takes_non_finite: false, streamed: None }
     }
 
     fn error(&self, problem: Problem) -> Error {
@@ -205,6 +217,18 @@ impl<'a> Parser<'a> {
         Ok(Value::Array(items))
     }
 
+    fn streamed_list(&mut self, depth: usize) -> Result<Value, Problem> {
+        let mut more = !self.eat(b']');
+        while more {
+            let item = self.value(depth)?;
+            if let Some((_, take)) = &mut self.streamed {
+                take(item);
+            }
+            more = self.more(b']')?;
+        }
+        Ok(Value::Array(Vec::new()))
+    }
+
     fn object(&mut self, depth: usize) -> Result<Value, Problem> {
         self.at += 1;
         let python = self.dialect == Dialect::Python;
@@ -227,7 +251,10 @@ impl<'a> Parser<'a> {
             if self.dialect == Dialect::JsonWithUniqueKeys && members.contains_key(&key) {
                 return Err(Problem::DuplicateKey(key));
             }
-            members.insert(key, self.value(depth)?);
+            let is_streamed = depth == 1 && self.streamed.as_ref().is_some_and(|(streamed, _)| *streamed == key);
+            let member =
+                if is_streamed && self.eat(b'[') { self.streamed_list(depth + 1)? } else { self.value(depth)? };
+            members.insert(key, member);
             more = self.more(b'}')?;
         }
         Ok(Value::Object(members))

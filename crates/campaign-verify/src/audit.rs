@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use campaign_course::run_json;
 use campaign_evidence::{Error, StoredRun, alongside, layout, list_entries, sha256_hex, unknown_features};
 use campaign_json::shorten;
+use campaign_os::Kind;
 use serde_json::{Value, json};
 
 use crate::derived_files::KnownHashes;
 use crate::discover::Target;
+use crate::lean_manifest::{LeanManifest, is_all_there_is};
 use crate::listing::{Listing, claims_of};
 use crate::origin::Trust;
 use crate::report::{Audit, Check, Conclusion, DeepChecks, FullAudit, State};
@@ -92,7 +94,10 @@ fn fill(
     let manifest_bytes = run.read(layout::MANIFEST)?;
     let manifest_sha256 = &*audit.manifest_sha256.insert(sha256_hex(&manifest_bytes));
     audit.signature = origin::check(&run, &manifest_bytes, manifest_sha256, trust);
-    let manifest = run.parse(layout::MANIFEST, manifest_bytes.clone())?;
+    let (manifest, lean_listing) = match LeanManifest::read(&manifest_bytes) {
+        Some(lean) => (lean.rest, Some(lean.listing)),
+        None => (run.parse(layout::MANIFEST, manifest_bytes.clone())?, None),
+    };
     audit.status = serde_json::from_value(manifest["status"].clone()).ok();
     let is_ours = signs::is_ours(&run, &manifest, target.pointer.as_ref());
     let unknown = if is_ours { unknown_features(&manifest) } else { Vec::new() };
@@ -105,10 +110,20 @@ fn fill(
         || agreement::check(&run, &manifest, &manifest_bytes, manifest_sha256, target.pointer.as_ref(), is_ours);
     if !is_ours {
         audit.agreement = check_agreement().0;
-        return check_foreign_files(full, &run, &manifest, threads).map(Some);
+        let present = list_entries(run.dir(), "")?;
+        let Some(listing) = lean_listing.filter(|listing| is_all_there_is(listing, &manifest, &present)) else {
+            return Ok(Some(check_claims(
+                full,
+                &run,
+                &run.parse(layout::MANIFEST, manifest_bytes)?,
+                &present,
+                threads,
+            )));
+        };
+        return Ok(Some(check_foreign_files(full, &run, &present, &listing, threads)));
     }
     let unfit = || run.invalid(layout::MANIFEST, "`files` is not a list of path, bytes and sha256");
-    let listing = Listing::of_ours(&manifest).ok_or_else(unfit)?;
+    let listing = lean_listing.or_else(|| Listing::of_ours(&manifest)).ok_or_else(unfit)?;
     // The replay goes by the manifest's hashes, while another thread finds out whether the files have them.
     let check_files = || {
         let files = list_entries(run.dir(), "").map(|present| files::check(&run, &present, &listing, true, threads));
@@ -144,19 +159,16 @@ fn fill(
     Ok(None)
 }
 
-fn check_foreign_files(
+fn check_claims(
     full: &mut FullAudit,
     run: &StoredRun,
     manifest: &Value,
+    present: &[(String, Kind)],
     threads: Option<usize>,
-) -> campaign_evidence::Result<(Conclusion, String)> {
-    let present = list_entries(run.dir(), "")?;
-    let claims = claims_of(run, manifest, &present);
+) -> (Conclusion, String) {
+    let claims = claims_of(run, manifest, present);
     if let Some(path) = claims.malformed.first() {
-        return Ok((
-            Conclusion::Unsupported,
-            format!("manifest.json gives {path} no SHA-256 hash, or no size in bytes"),
-        ));
+        return (Conclusion::Unsupported, format!("manifest.json gives {path} no SHA-256 hash, or no size in bytes"));
     }
     if claims.files.is_empty() {
         full.file_states.inputs = claims.inputs.len();
@@ -166,11 +178,20 @@ fn check_foreign_files(
                 format!("manifest.json lists no file of the run, only {count} inputs; give --inputs to check those")
             }
         };
-        return Ok((Conclusion::Unsupported, why));
+        return (Conclusion::Unsupported, why);
     }
-    let listing = Listing::of_claims(manifest, claims);
-    (full.audit.files, full.file_states) = files::check(run, &present, &listing, false, threads);
-    Ok((Conclusion::HashesOnly, "the run was not made by campaign".into()))
+    check_foreign_files(full, run, present, &Listing::of_claims(manifest, claims), threads)
+}
+
+fn check_foreign_files(
+    full: &mut FullAudit,
+    run: &StoredRun,
+    present: &[(String, Kind)],
+    listing: &Listing,
+    threads: Option<usize>,
+) -> (Conclusion, String) {
+    (full.audit.files, full.file_states) = files::check(run, present, listing, false, threads);
+    (Conclusion::HashesOnly, "the run was not made by campaign".into())
 }
 
 fn check_deeply(

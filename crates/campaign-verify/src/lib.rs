@@ -28,6 +28,7 @@ mod files;
 mod format_1;
 mod held_to;
 mod inputs;
+mod lean_manifest;
 mod listing;
 mod origin;
 mod other_calls;

@@ -63,7 +63,7 @@ pub(crate) fn claims_of(run: &StoredRun, manifest: &Value, present: &[(String, K
     Claims::read(manifest, &paths, &folder.file_name().unwrap_or_default().to_string_lossy())
 }
 
-fn listed(entry: &Value) -> Option<Listed> {
+pub(crate) fn listed(entry: &Value) -> Option<Listed> {
     let sha256 = entry["sha256"].as_str().filter(|hash| is_sha256(hash))?.to_ascii_lowercase();
     let bytes = match entry.get("bytes") {
         Some(bytes) => Some(bytes.as_u64()?),

@@ -195,7 +195,9 @@ pub enum Command {
     )]
     Record(Record),
     /// Be an MCP server that answers from an intact run
-    #[command(after_help = "Example:\n  campaign call add a=1 b=2 -- campaign serve RUN")]
+    #[command(
+        after_help = "Example:\n  campaign call add a=1 b=2 -- campaign serve RUN\n  campaign serve RUN --http 8000"
+    )]
     Serve(Serve),
     /// Log in to a server that wants OAuth, and keep its tokens for later runs
     #[command(after_help = "Example:\n  campaign login https://mcp.example.com/mcp")]
@@ -204,11 +206,13 @@ pub enum Command {
     #[command(after_help = "Example:\n  campaign logout https://mcp.example.com/mcp")]
     Logout(Login),
     /// Print the JSON Schema of a protocol
+    #[command(after_help = "Example:\n  campaign schema > protocol.schema.json")]
     Schema,
     /// Print shell completions
     #[command(after_help = "Example:\n  source <(campaign completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Serve the built-in MCP server on stdin and stdout
+    #[command(after_help = "Example:\n  campaign call echo text=hello -- campaign demo-server")]
     DemoServer {
         /// The only folder that its tools touch
         #[arg(long, default_value = ".", value_name = "DIR")]

@@ -6,13 +6,12 @@ use campaign_json::preview;
 use campaign_wire::Reply;
 use serde_json::{Map, Value};
 
-use super::client::CAPABILITIES_KEY;
-use super::client::{Client, MODERN, VERSION_KEY};
-use super::exchange::{Exchange, ExchangeEnd, Request};
+use super::client::{CAPABILITIES_KEY, Client, MODERN, VERSION_KEY};
+use super::exchange::{Exchange, ExchangeEnd, Request, TaskUse};
 use super::outgoing::request_line;
 use super::routing::{Headers, standard_headers};
 use super::script::Script;
-use super::task::{Progress, TASKS_EXTENSION, Task, TaskUse, task_in};
+use super::task::{Progress, TASKS_EXTENSION, Task, task_in};
 use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 

@@ -10,12 +10,21 @@ use serde_json::Value;
 
 use super::routing::Headers;
 use super::script::Script;
-use super::task::TaskUse;
 use crate::lints::quoting::Fault;
 use crate::secrets::WithSecrets;
 
 /// Names a call for as long as it lasts. Each of its requests has a JSON-RPC id of its own.
 pub type Ticket = u64;
+
+/// What a call does about tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskUse {
+    /// It follows one if the client has declared the extension, and the server makes one.
+    IfMade,
+    Wanted,
+    /// The task itself is the result, for a case that goes on by hand.
+    AsResult,
+}
 
 pub struct Request {
     pub method: WithSecrets<String>,

@@ -12,10 +12,10 @@ mod task;
 
 pub use call::{HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, flaw_of, offers, refusal_of_capabilities};
 pub use client::{CAPABILITIES_KEY, Client, MODERN, VERSION_KEY};
-pub use exchange::{Exchange, ExchangeEnd, Request, Ticket, describe_exit, describe_failure};
+pub use exchange::{Exchange, ExchangeEnd, Request, TaskUse, Ticket, describe_exit, describe_failure};
 pub use incoming::{Importance, Incoming};
 pub use outgoing::LineMatch;
 pub use routing::{Carrier, Headers, Routing, VERSION_HEADER, mirrored_arguments, mirrors, standard_headers};
 pub use script::{Answer, ELICITATION, MAX_UNSCRIPTED_KEPT, SAMPLING, Script, refusal};
 pub use state::{Session, SessionReport};
-pub use task::{CANCEL_TASK, TaskUse, declares_tasks, task_in};
+pub use task::{CANCEL_TASK, declares_tasks, task_in};

@@ -12,23 +12,13 @@ use serde_json::{Map, Value, json};
 
 use super::client::CAPABILITIES_KEY;
 use super::exchange::ExchangeEnd;
-use crate::WithSecrets;
+use crate::secrets::WithSecrets;
 
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub const CANCEL_TASK: &str = "tasks/cancel";
 
 const USUAL_INTERVAL_MS: f64 = 500.0;
 const INTERVALS_MS: (f64, f64) = (10.0, 3_600_000.0);
-
-/// What a call does about tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TaskUse {
-    /// It follows one if the client has declared the extension, and the server makes one.
-    IfMade,
-    Wanted,
-    /// The task itself is the result, for a case that goes on by hand.
-    AsResult,
-}
 
 /// The task in the result of a `tools/call`, if the request allowed one. `meta` is that of the request.
 pub fn task_in<'r>(result: &'r Value, has_task_param: bool, meta: &Value) -> Option<&'r Value> {

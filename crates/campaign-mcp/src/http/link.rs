@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::endpoint::Endpoint;
 use super::heads::{self, SESSION_ID};
-use super::oauth::{Authorizer, Refusal};
+use super::oauth::{AuthError, Authorizer, Refusal};
 use super::program::Program;
 use super::secrets::Secrets;
 use crate::transport::{Inbox, News};
@@ -102,7 +102,7 @@ impl Link {
             }
             return Ok(response);
         };
-        let unauthorized = |error: super::AuthError| HttpFailure::Unauthorized { why: error.to_string() };
+        let unauthorized = |error: AuthError| HttpFailure::Unauthorized { why: error.to_string() };
         let mut cured = Vec::new();
         loop {
             let token = authorizer.token().await.map_err(unauthorized)?;

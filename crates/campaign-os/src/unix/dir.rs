@@ -13,17 +13,9 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::files::{READ_FLAGS, regular};
+use crate::kind::Kind;
 
 const DIR_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    File,
-    Dir,
-    Link,
-    /// A FIFO, a socket or a device.
-    Special,
-}
 
 impl From<FileType> for Kind {
     fn from(kind: FileType) -> Self {
@@ -228,18 +220,34 @@ impl Dir {
     /// Makes the folder's own entries durable.
     pub fn sync(&self) -> io::Result<()> {
         match fs::fsync(&self.0) {
-            Err(Errno::INVAL) => Ok(()),
-            other => Ok(other?),
+            Ok(()) | Err(Errno::INVAL) => {}
+            Err(error) => return Err(error.into()),
         }
+        // There `fsync` leaves the data in the drive's cache. Not every file system can flush that.
+        #[cfg(target_vendor = "apple")]
+        let _ = fs::fcntl_fullfsync(&self.0);
+        Ok(())
     }
 
-    /// Makes everything on this folder's file system durable.
+    /// Makes everything below this folder durable. On Linux that takes the whole file system with it.
     pub fn sync_file_system(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
-        fs::syncfs(&self.0)?;
+        return Ok(fs::syncfs(&self.0)?);
         #[cfg(not(target_os = "linux"))]
-        fs::sync();
-        Ok(())
+        self.sync_each_file().and_then(|()| self.sync())
+    }
+
+    /// Elsewhere `sync` may return before anything is written. What is gone by its turn needs no syncing.
+    #[cfg(not(target_os = "linux"))]
+    fn sync_each_file(&self) -> io::Result<()> {
+        for (name, kind) in self.entries()? {
+            match kind {
+                Kind::File => self.open_file(&name).iter().try_for_each(fs::fsync)?,
+                Kind::Dir => self.open_dir(&name).iter().try_for_each(Dir::sync_each_file)?,
+                Kind::Link | Kind::Special => {}
+            }
+        }
+        Ok(fs::fsync(&self.0)?)
     }
 }
 

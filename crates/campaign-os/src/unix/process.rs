@@ -91,9 +91,17 @@ fn watchdog(group: u32, locked: Option<&Dir>) -> Option<Child> {
         .ok()
 }
 
+/// By Linux's number for it, on any system, so that a run means the same wherever it is verified.
 pub fn exit_signal(status: ExitStatus) -> Option<i32> {
-    status.signal()
+    // Of the signals that end a process, these have other numbers on macOS.
+    const AS_ON_LINUX: [(Signal, i32); 4] =
+        [(Signal::BUS, 7), (Signal::USR1, 10), (Signal::USR2, 12), (Signal::SYS, 31)];
+    let number = status.signal()?;
+    Some(AS_ON_LINUX.iter().find(|(signal, _)| signal.as_raw() == number).map_or(number, |(_, on_linux)| *on_linux))
 }
+
+/// One end of a pipe.
+pub type Pipe = std::os::fd::OwnedFd;
 
 /// Resolves a command as a shell started in `base` would: by `search_path` unless it holds a slash.
 pub fn find_program(command: &str, base: &Path, search_path: Option<&OsStr>) -> Option<PathBuf> {
@@ -110,7 +118,7 @@ pub fn write_now(pipe: impl AsFd, bytes: &[u8]) -> std::io::Result<usize> {
     Ok(rustix::io::retry_on_intr(|| rustix::io::write(&pipe, bytes))?)
 }
 
-/// How many bytes wait in a pipe, where the system tells.
+/// How many bytes wait in a pipe, where the system tells that to its writer. macOS always says 0.
 pub fn unread_bytes(pipe: impl AsFd) -> Option<u64> {
     rustix::io::ioctl_fionread(pipe).ok()
 }

@@ -141,8 +141,11 @@ impl Loader<'_> {
         let field = server.get("oauth")?;
         let mistakes = self.diagnostics.len();
         if field.node.as_object().is_some() {
-            let secret = self.record(Some(field), &keys::OAUTH).get("client_secret");
-            secret.into_iter().for_each(|secret| self.refuse_literal_secret(secret, |_| true));
+            let members = self.record(Some(field), &keys::OAUTH);
+            for (member, _) in members.iter().filter(|(member, _)| to_value(member.node).is_null()) {
+                self.error(member.span(), format!("`{}` must not be null", member.key), "leave it out");
+            }
+            members.get("client_secret").into_iter().for_each(|secret| self.refuse_literal_secret(secret, |_| true));
         }
         self.checked(Some(field).filter(|_| self.diagnostics.len() == mistakes), Place::Startup, crate::oauth::read)
     }

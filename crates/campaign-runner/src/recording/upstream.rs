@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use campaign_evidence::events::ServerSetup;
 use campaign_mcp::http::{Authorizer, Bridge, BridgeHandle, Endpoint, HttpServer};
 use campaign_mcp::{Exit, Launch, Process};
-use campaign_os::Dir;
+use campaign_os::{Dir, Pipe};
 use campaign_protocol::oauth::OAuth;
 use campaign_redact::Redactor;
 use tokio::runtime::Handle;
@@ -36,10 +35,11 @@ impl Upstream {
     pub fn start(launch: &Launch, folder: &Dir, runtime: &Handle) -> io::Result<(Upstream, Pipes)> {
         let _entered = runtime.enter();
         let (process, stdin, stdout, stderr) = Process::spawn_holding(launch, Some(folder))?;
-        Ok((
-            Upstream::Program(process),
-            [stdin.into_owned_fd()?, stdout.into_owned_fd()?, stderr.into_owned_fd()?].map(File::from),
-        ))
+        #[cfg(unix)]
+        let pipes = [stdin.into_owned_fd()?, stdout.into_owned_fd()?, stderr.into_owned_fd()?];
+        #[cfg(windows)]
+        let pipes = [stdin.into_owned_handle()?, stdout.into_owned_handle()?, stderr.into_owned_handle()?];
+        Ok((Upstream::Program(process), pipes.map(File::from)))
     }
 
     /// The bridge is in this process, so that `redactor` learns its tokens and cookies.
@@ -54,7 +54,7 @@ impl Upstream {
         let (tell, exit) = watch::channel(None);
         let run = move || tell.send_replace(Some(Exit { code: Some(i32::from(!bridge.run())), signal: None }));
         std::thread::Builder::new().stack_size(8 << 20).spawn(run)?;
-        Ok((Upstream::Bridge(handle, exit), [OwnedFd::from(stdin), stdout.into(), stderr.into()].map(File::from)))
+        Ok((Upstream::Bridge(handle, exit), [Pipe::from(stdin), stdout.into(), stderr.into()].map(File::from)))
     }
 
     pub fn when_exited(&self, runtime: &Handle, tell: impl FnOnce() + Send + 'static) {

@@ -33,6 +33,12 @@ use crate::exit::{Exit, Unable};
 use crate::zips::{Zips, refuse_zip};
 
 pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
+    if !campaign_os::CAN_START_SERVERS && !only_reads(&command) {
+        return Err(Unable(
+            "on Windows this command needs WSL; `verify`, `show`, `report`, `diff` and `scan` do not".into(),
+        )
+        .into());
+    }
     let print = |text: &str| Ok(console.document(text, None).map(|()| Exit::Success)?);
     let mut zips = Zips::new(console);
     match command {
@@ -80,4 +86,22 @@ pub fn dispatch(command: Command, console: &Arc<Console>) -> Result<Exit> {
             Ok(campaign_demo::serve(&workspace).map(|()| Exit::Success).map_err(Unable::from)?)
         }
     }
+}
+
+fn only_reads(command: &Command) -> bool {
+    use Command::*;
+    matches!(
+        command,
+        Verify(_)
+            | Show { .. }
+            | Report(_)
+            | Diff { .. }
+            | Scan { .. }
+            | List { .. }
+            | Score { .. }
+            | Eval { .. }
+            | Coverage { .. }
+            | Schema
+            | Completions { .. }
+    )
 }

@@ -95,7 +95,7 @@ fn gets_through(folder: &Path, file: &Path, content: &Value) -> bool {
 }
 
 /// The edits of `files` that `verify` lets through, of those that `is_tried` picks by their place.
-fn unnoticed(folder: &Path, files: &[PathBuf], is_tried: impl Fn(&Value, &str) -> bool) -> Vec<String> {
+pub fn unnoticed(folder: &Path, files: &[PathBuf], is_tried: impl Fn(&Value, &str) -> bool) -> Vec<String> {
     let mut unnoticed = Vec::new();
     for file in files {
         let json = read_json(file);
@@ -163,6 +163,13 @@ fn no_edit_of_what_is_derived_from_generated_calls_goes_unnoticed() {
         unnoticed(&run.folder, &derived_files(&run.folder, &["summary.json", "trials/a.jsonl"]), |_, _| true),
         [""; 0]
     );
+}
+
+#[test]
+fn no_edit_of_what_is_derived_from_a_task_goes_unnoticed() {
+    let cases = json!([{"name": "a", "tool": "task", "task": true, "arguments": {"statuses": ["completed"]}}]);
+    let run = Sandbox::new().run(&protocol(&["--tasks", "yes"], json!({"cases": cases})), &[]);
+    assert_eq!(unnoticed(&run.passed().folder, &derived_files(&run.folder, &[]), |_, _| true), [""; 0]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod chain;
 mod copies;
 mod credentials;
 pub mod forged_records;
-mod forging;
+pub mod forging;
 mod other_tools;
 mod reference;
 mod rounds;

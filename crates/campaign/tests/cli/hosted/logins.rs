@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::site::*;
+use crate::audits::forging::unnoticed;
 use crate::support::*;
 
 #[derive(Default)]
@@ -272,6 +273,7 @@ fn a_machine_widens_its_scope_and_keeps_its_secret_for_its_issuer() {
     let run = server.run_as_machine(&secret, json!({"issuer": server.site.origin, "scopes": ["read"]}), json!({}));
     assert!(run.passed().receipt("a")["retries"][0].as_str().unwrap().contains("403"));
     assert_eq!(server.state().scope, "read write");
+    assert_eq!(unnoticed(&run.folder, &files_below(&run.folder.join("receipts")), |_, _| true), [""; 0]);
     *server.state() = State { refuses_all: true, ..State::default() };
     server.run_as_machine(&secret, json!({}), json!({})).exits(4).on_stderr("just issued");
     assert_eq!(server.state().issued, 1);

@@ -62,7 +62,20 @@ fn the_reference_names_every_key() {
 
 #[test]
 fn help_has_examples_and_completions_know_the_flags() {
-    Sandbox::new().campaign(&["run", "--help"]).exits(0).on_stdout("Examples:");
+    let overview = Sandbox::new().campaign(&["--help"]).stdout;
+    let listed = regex::Regex::new(r"(?m)^  ([a-z-]+) {2,}[A-Z]").unwrap();
+    let commands = Vec::from_iter(listed.captures_iter(&overview).map(|found| found[1].to_owned()));
+    assert!(commands.len() > 20, "{overview}");
+    for command in commands {
+        let help = Sandbox::new().campaign(&[&command, "--help"]);
+        assert!(
+            help.exits(0)
+                .stdout
+                .lines()
+                .any(|line| line.starts_with("  ") && line.contains(&format!("campaign {command}"))),
+            "{command}"
+        );
+    }
     Sandbox::new().campaign(&["completions", "bash"]).exits(0).on_stdout("--manifest-sha256");
 }
 
@@ -81,6 +94,7 @@ fn every_key_is_read() {
         "service" => json!({"services": {"a": merged(json!({"command": "x"}), &keys)}}),
         "model" => json!({"models": {"a": merged(json!({"url": "http://x", "model": "m"}), &keys)}}),
         "budget" => json!({"budget": keys}),
+        "oauth" => json!({"server": {"url": "http://x", "oauth": keys}}),
         "scripted_user" | "played_user" | "discover" => {
             let agent = match record {
                 "discover" => json!({record: keys}),
@@ -116,20 +130,55 @@ fn every_key_is_read() {
     }
 }
 
-/// Each `jsonc` or `csv` block of the tutorial is the file that the line before it names, and each `sh` block is run.
+/// A block of JSON or CSV is the file that the text before it names, and each shell block must succeed.
 #[test]
-fn the_tutorial_works_as_written() {
-    let (sandbox, page) = (Sandbox::new(), std::fs::read_to_string(repository("docs/tutorial.md")).unwrap());
+fn every_guide_works_as_written() {
+    let guides = files_below(&repository("docs/guides"));
+    assert_eq!(guides.len(), 6);
     let path = format!("{}:/usr/bin:/bin", std::path::Path::new(CAMPAIGN).parent().unwrap().display());
-    let parts: Vec<&str> = page.split("```").collect();
-    for pair in parts.chunks_exact(2) {
-        match pair[1].split_once('\n').unwrap() {
-            ("jsonc" | "csv", content) => drop(sandbox.write(pair[0].rsplit('`').nth(1).unwrap(), content)),
-            ("sh", script) => {
-                Finished::of(sandbox.program("sh").env("PATH", &path).args(["-ec", script])).exits(0);
+    for guide in guides {
+        let (sandbox, page) = (Sandbox::new(), std::fs::read_to_string(&guide).unwrap());
+        if page.contains("In a clone") {
+            for folder in ["protocols", "validation/reference"] {
+                std::fs::create_dir_all(sandbox.path("validation")).unwrap();
+                std::os::unix::fs::symlink(repository(folder), sandbox.path(folder)).unwrap();
             }
-            _ => {}
+        }
+        let parts: Vec<&str> = page.split("```").collect();
+        assert!(parts[1].starts_with("sh\n"), "{guide:?} does not open with something to run");
+        for pair in parts.chunks_exact(2) {
+            match pair[1].split_once('\n').unwrap() {
+                ("jsonc" | "csv", content) => drop(sandbox.write(pair[0].rsplit('`').nth(1).unwrap(), content)),
+                ("sh", script) => {
+                    _ = Finished::of(sandbox.program("sh").env("PATH", &path).args(["-exc", script])).exits(0)
+                }
+                _ => {}
+            }
         }
     }
-    assert!(sandbox.path("suite/golden/notes/read.json").exists() && sandbox.path("junit.xml").exists());
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let link = regex::Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
+    let anchor_of = |heading: &str| {
+        heading
+            .trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    let pages = files_below(&repository("docs")).into_iter().filter(|file| file.extension().unwrap() == "md");
+    for page in pages.chain([repository("README.md")]) {
+        for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
+            let has_anchor = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor_of(line) == found[2])
+            };
+            assert!(target.exists() && (found[2].is_empty() || has_anchor()), "{page:?}: {}", &found[0]);
+        }
+    }
 }

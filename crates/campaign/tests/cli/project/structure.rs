@@ -96,7 +96,7 @@ fn the_verifier_has_no_runtime_and_no_network() {
     let mut pending = vec!["campaign-verify".to_owned()];
     while let Some(name) = pending.pop() {
         let manifest = std::fs::read_to_string(repository(&format!("crates/{name}/Cargo.toml"))).unwrap();
-        let section = manifest.split("[dependencies]\n").nth(1).unwrap().split("\n\n").next().unwrap();
+        let section = manifest.split("dependencies]\n").nth(1).unwrap().split("\n\n").next().unwrap();
         for dependency in section.lines().map(|line| line.split(['.', ' ']).next().unwrap()) {
             assert!(!["tokio", "rmcp", "reqwest"].contains(&dependency), "{name} depends on {dependency}");
             pending.extend(dependency.starts_with("campaign-").then(|| dependency.to_owned()));

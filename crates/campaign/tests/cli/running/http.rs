@@ -93,7 +93,7 @@ fn a_request_has_the_headers_of_its_era_and_a_session_is_ended() {
 
     let (old, _sandbox) = run(&["--tools", tools], case);
     let seen = &old.passed().never_holds("sid-").receipt("a")["payload"];
-    assert!(seen["mcp-session-id"].is_string() && seen["mcp-method"].is_null() && seen["cookie"].is_null());
+    assert!(seen["mcp-session-id"].is_string() && seen["mcp-method"].is_null() && seen["cookie"].is_string());
     assert!(old.text("server-stderr.log").contains("DELETE /mcp"));
 }
 
