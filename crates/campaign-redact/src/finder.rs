@@ -105,7 +105,10 @@ impl Finder {
     /// of a session. A short one is passed over, since it would match harmless text.
     #[doc(hidden)]
     pub fn learn(&self, value: &str) {
-        self.learned.write().unwrap_or_else(PoisonError::into_inner).add(value);
+        if value.len() >= Learned::MIN_BYTES {
+            let mut learned = self.learned.write().unwrap_or_else(PoisonError::into_inner);
+            spellings(value).iter().for_each(|form| learned.add(form));
+        }
     }
 
     pub(crate) fn has_patterns(&self) -> bool {

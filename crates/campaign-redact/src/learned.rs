@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-/// A shorter value would match harmless text.
-const MIN_BYTES: usize = 8;
 /// Up to this many are looked for one by one, which is far quicker for each byte of text.
-const FEW: usize = 32;
+const FEW: usize = 64;
 
 /// By their last bytes, since tokens of one issuer begin alike.
 #[derive(Default)]
-pub struct Learned(HashMap<[u8; MIN_BYTES], Vec<String>>);
+pub struct Learned(HashMap<[u8; Learned::MIN_BYTES], Vec<String>>);
 
 impl Learned {
+    /// A shorter value would match harmless text.
+    pub const MIN_BYTES: usize = 8;
+
     pub fn add(&mut self, value: &str) {
         let Some(ending) = value.as_bytes().last_chunk() else { return };
         let alike = self.0.entry(*ending).or_default();
@@ -30,7 +31,7 @@ impl Learned {
             }
             return found;
         }
-        for (window, end) in text.windows(MIN_BYTES).zip(MIN_BYTES..) {
+        for (window, end) in text.windows(Learned::MIN_BYTES).zip(Learned::MIN_BYTES..) {
             let alike = self.0.get(window).into_iter().flatten();
             found.extend(
                 alike.filter(|value| text[..end].ends_with(value.as_bytes())).map(|value| end - value.len()..end),

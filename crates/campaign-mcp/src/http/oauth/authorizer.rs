@@ -139,7 +139,8 @@ impl Authorizer {
             return Err(error.clone());
         }
         if !state.has_read_store {
-            state.tokens = self.stored()?;
+            // A file that cannot be read matters only if the server wants a token.
+            state.tokens = self.stored().ok().flatten();
             state.has_read_store = true;
         }
         if !state.tokens.as_ref().is_some_and(Tokens::are_due) {
@@ -219,7 +220,7 @@ impl Authorizer {
         let is_step_up = !refusal.missing_scopes.is_empty();
         match old {
             _ if can_authorize => {}
-            None => return Err(AuthError::NotLoggedIn),
+            None => return self.stored()?.ok_or(AuthError::NotLoggedIn),
             Some(_) if is_step_up => return Err(AuthError::LacksScope(refusal.missing_scopes.join(" "))),
             Some(old) => return self.refresh(old).await,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::support::*;
 
-const BLOCKED: [&str; 4] = ["excused_typo", "exec", "known_failure", "rungs"];
+const BLOCKED: [&str; 5] = ["excused_typo", "exec", "generated", "known_failure", "rungs"];
 const FAILED: [&str; 10] = [
     "computed_name",
     "drift",
@@ -46,6 +46,15 @@ fn every_reference_run_verifies_and_scores_with_its_verdict() {
         assert_eq!((&scored["status"], &scored["gates"]), (&stored["status"], &stored["gates"]), "{path}");
         Sandbox::new().campaign(&["show", &path]).exits(0);
         Sandbox::new().campaign(&["report", &path, "--format", "html"]).exits(0);
+    }
+}
+
+#[test]
+fn each_feature_has_a_reference_run() {
+    let listed = audits().into_keys().map(|path| read_json(format!("{path}/manifest.json"))["features"].to_string());
+    let listed = String::from_iter(listed);
+    for feature in <campaign_evidence::Feature as strum::VariantNames>::VARIANTS {
+        assert!(listed.contains(feature), "{feature}");
     }
 }
 

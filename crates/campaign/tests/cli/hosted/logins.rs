@@ -6,6 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use super::site::*;
 use crate::audits::forging::unnoticed;
 use crate::support::*;
@@ -160,7 +163,11 @@ fn a_login_serves_every_command_until_the_logout() {
     let (server, sandbox) = Protected::logged_in();
     let url = server.site.url.as_str();
     assert_eq!(std::fs::metadata(token_file(&sandbox)).unwrap().permissions().mode() & 0o777, 0o600);
-    server.run(&sandbox, json!({})).passed().never_holds(&made_up("access", 1));
+    server
+        .run(&sandbox, json!({}))
+        .passed()
+        .never_holds(&made_up("access", 1))
+        .never_holds(&STANDARD.encode(made_up("access", 1))[..16]);
     sandbox.campaign(&["call", url, "t"]).exits(0).on_stdout("REDACTED").never_says(&made_up("access", 1));
     sandbox.campaign(&["check", "--live", "p.json"]).exits(0);
     sandbox.campaign(&["snapshot", "save", "p.json", "--output", "s.json"]).exits(0);

@@ -5,6 +5,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use crate::support::*;
 
 #[derive(Clone)]
@@ -44,9 +47,9 @@ impl Visit {
             "initialize" => self.reply(json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}},
                 "serverInfo": {"name": "site", "version": "1"}, "instructions": "Be brief."})),
             "tools/list" => self.reply(json!({"tools": [{"name": "t", "inputSchema": {"type": "object"}}]})),
-            "tools/call" => {
-                self.tool_reply(json!({"token": self.header("authorization"), "cookie": self.header("cookie")}))
-            }
+            "tools/call" => self
+                .tool_reply(json!({"token": self.header("authorization"), "cookie": self.header("cookie"),
+"encoded": STANDARD.encode(self.header("authorization").trim_start_matches("Bearer "))})),
             _ => self.reply(json!({})),
         };
         document(200, &reply)
