@@ -20,7 +20,8 @@ use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use url::{Host, Url};
 
-use crate::playback::{METHOD_NOT_FOUND, Output, Peer, Playback, Said, error, garbled, read_messages, response};
+use crate::messages::{METHOD_NOT_FOUND, error, garbled, read_messages, response};
+use crate::playback::{Output, Peer, Playback, Said};
 use crate::script::Lack;
 
 const SESSION_ID: &str = "mcp-session-id";

@@ -5,6 +5,7 @@
 mod housekeeping;
 mod http;
 mod lookup;
+mod messages;
 mod playback;
 mod reading;
 mod revisions;

@@ -3,21 +3,19 @@
 use std::collections::HashMap;
 
 use campaign_course::handshake::LEGACY;
-use campaign_course::recording::{Message, messages_in};
-use campaign_course::session::{CAPABILITIES_KEY, MODERN, UNSUPPORTED_VERSION, VERSION_KEY, task_in};
+use campaign_course::recording::Message;
+use campaign_course::session::{CAPABILITIES_KEY, MODERN, SUBSCRIPTION_KEY, UNSUPPORTED_VERSION, VERSION_KEY, task_in};
 use campaign_evidence::StoredRun;
-use campaign_json::Limits;
 use campaign_redact::could_be_same;
 use campaign_wire::Reply;
 use serde_json::{Map, Value, json};
 
 use crate::lookup::{Asked, Lookup, plain, refusal};
+use crate::messages::{METHOD_NOT_FOUND, error, response};
 use crate::reading;
 use crate::revisions::in_revision;
 use crate::script::{End, Lack, Question, Script, Step, is_continuation};
 
-pub const METHOD_NOT_FOUND: i64 = -32601;
-const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// A notification, and the key by which a client subscribes to it.
 const TOPICS: [(&str, &str); 4] = [
     ("notifications/tools/list_changed", "toolsListChanged"),
@@ -92,37 +90,6 @@ pub struct Playback {
     /// Each with what it has asked for.
     subscribers: Vec<(Caller, Value)>,
     outputs: Vec<Output>,
-}
-
-pub fn response(id: &Value, reply: Reply) -> Value {
-    [("jsonrpc", "2.0".into()), ("id", id.clone()), reply.into_member()].into_iter().collect()
-}
-
-/// What stands for a reply that could not be used. It has neither a result nor an error.
-pub fn garbled(id: &Value) -> Value {
-    json!({"jsonrpc": "2.0", "id": id})
-}
-
-pub fn error(code: i64, message: &str) -> Reply {
-    Reply::Error(json!({"code": code, "message": message}))
-}
-
-/// The messages of a line, or else the response that refuses it.
-pub fn read_messages(line: &[u8]) -> Result<Vec<Message>, Value> {
-    let messages =
-        Vec::from_iter(messages_in(line).into_iter().filter(|message| !matches!(message, Message::Unreadable)));
-    if !messages.is_empty() {
-        return Ok(messages);
-    }
-    match campaign_json::parse(&String::from_utf8_lossy(line), Limits::MESSAGE) {
-        // The client has refused something, and an answer to that could go on for ever.
-        Ok(value) if value["error"].is_object() => Ok(messages),
-        Ok(value) => {
-            let id = Some(&value["id"]).filter(|id| id.is_string() || id.is_number()).unwrap_or(&Value::Null);
-            Err(response(id, error(-32600, "this is JSON, but no JSON-RPC message")))
-        }
-        Err(_) => Err(response(&Value::Null, error(-32700, "this line is no JSON-RPC message"))),
-    }
 }
 
 fn notification(method: &str, params: Value) -> Said {
@@ -325,7 +292,7 @@ impl Playback {
 
     fn subscribe(&mut self, caller: Caller, wanted: &Value) {
         let agreed: Value = TOPICS.iter().filter_map(|(_, key)| Some((*key, wanted.get(key)?.clone()))).collect();
-        let params = json!({"_meta": {SUBSCRIPTION_ID: caller.id}, "notifications": agreed});
+        let params = json!({"_meta": {SUBSCRIPTION_KEY: caller.id}, "notifications": agreed});
         self.outputs.push(caller.output(notification("notifications/subscriptions/acknowledged", params)));
         self.subscribers.push((caller, agreed));
     }
@@ -335,7 +302,7 @@ impl Playback {
 fn deliveries(caller: &Caller, subscribers: &[(Caller, Value)], method: &str, params: &Value) -> Vec<Output> {
     let mut params = params.clone();
     if let Some(meta) = params.get_mut("_meta").and_then(Value::as_object_mut) {
-        meta.shift_remove(SUBSCRIPTION_ID);
+        meta.shift_remove(SUBSCRIPTION_KEY);
     }
     let topic = TOPICS.iter().find(|(topic, _)| *topic == method).map(|(_, key)| *key);
     let is_wanted = match method {
@@ -352,7 +319,7 @@ fn deliveries(caller: &Caller, subscribers: &[(Caller, Value)], method: &str, pa
     let listening = subscribers.iter().filter(|(_, agreed)| topic.is_some_and(|key| has_asked(&agreed[key])));
     let to_subscriber = |(subscriber, _): &(Caller, Value)| {
         let mut params = params.clone();
-        params["_meta"] = json!({SUBSCRIPTION_ID: subscriber.id});
+        params["_meta"] = json!({SUBSCRIPTION_KEY: subscriber.id});
         subscriber.output(notification(method, params))
     };
     listening.map(to_subscriber).chain(is_wanted.then(|| caller.output(notification(method, params.clone())))).collect()

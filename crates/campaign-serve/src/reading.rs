@@ -8,7 +8,7 @@ use campaign_evidence::event_log::{Item, RecordReader};
 use campaign_evidence::events::Event;
 use campaign_evidence::http::HttpFailure;
 use campaign_evidence::{Direction, FullReceipt, Outcome, Receipt, Result, StoredRun, layout};
-use campaign_wire::{Reply, read_line};
+use campaign_wire::{Reply, json_rpc_error, read_line};
 use serde_json::Value;
 
 use crate::script::{End, Exchange, Lack, Page, Question, Script, Step, is_continuation, page_key};
@@ -226,10 +226,9 @@ impl Reader {
 
     fn on_failure(&mut self, request: u64, failure: HttpFailure) {
         let end = match failure {
-            HttpFailure::Refused { body, .. } => match messages_in(body.as_bytes()).pop() {
-                Some(Message::Response { reply: error @ Reply::Error(_), .. }) => End::Reply(error),
-                _ => End::NoReply(Lack::Garbled),
-            },
+            HttpFailure::Refused { body, .. } => {
+                json_rpc_error(&body).map_or(End::NoReply(Lack::Garbled), |error| End::Reply(Reply::Error(error)))
+            }
             HttpFailure::Unusable { .. } => End::NoReply(Lack::Garbled),
             _ => End::NoReply(Lack::Exit(1)),
         };

@@ -13,7 +13,8 @@ use campaign_wire::{Frame, LineReader};
 use serde_json::{Value, json};
 
 use crate::lookup::refusal;
-use crate::playback::{Playback, Said, garbled, read_messages, response};
+use crate::messages::{garbled, read_messages, response};
+use crate::playback::{Playback, Said};
 use crate::script::Lack;
 
 const WAITING_LINES: usize = 1024;

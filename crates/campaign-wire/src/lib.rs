@@ -8,7 +8,7 @@ mod payload;
 
 pub use events::{SseEvent, SseReader};
 pub use lines::{Frame, LineReader};
-pub use message::{Line, Message, Reply, is_reply_to, read_line, salvage_id};
+pub use message::{Line, Message, Reply, is_reply_to, json_rpc_error, read_line, salvage_id};
 #[doc(hidden)]
 pub use payload::blocks_beside_the_payload;
 pub use payload::{

@@ -182,6 +182,14 @@ pub fn is_reply_to(bytes: &[u8], id: u64) -> bool {
     salvage_id(bytes) == Some(id) && top_level_member(bytes, b"method").is_none()
 }
 
+/// The error in the body of an HTTP response, whatever id it names.
+#[doc(hidden)]
+pub fn json_rpc_error(body: &str) -> Option<Value> {
+    let mut message =
+        campaign_json::parse(body, Limits::MESSAGE).ok().filter(|message| message.get("jsonrpc").is_some())?;
+    Some(message.get_mut("error")?.take()).filter(Value::is_object)
+}
+
 /// The text after `"key":` in the outermost object, found by counting braces alone.
 fn top_level_member<'a>(bytes: &'a [u8], key: &[u8]) -> Option<&'a [u8]> {
     let mut depth = 0i64;

@@ -8,6 +8,7 @@ use crate::secrets::WithSecrets;
 /// The first revision without a handshake.
 pub const MODERN: &str = "2026-07-28";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ mod state;
 mod task;
 
 pub use call::{HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION, flaw_of, offers, refusal_of_capabilities};
-pub use client::{CAPABILITIES_KEY, Client, MODERN, VERSION_KEY};
+pub use client::{CAPABILITIES_KEY, Client, MODERN, SUBSCRIPTION_KEY, VERSION_KEY};
 pub use exchange::{Exchange, ExchangeEnd, Request, TaskUse, Ticket, describe_exit, describe_failure};
 pub use incoming::{Importance, Incoming};
 pub use outgoing::LineMatch;

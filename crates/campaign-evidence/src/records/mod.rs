@@ -1,6 +1,7 @@
 //! What the files of a run hold.
 
 pub mod encodings;
+mod event_redaction;
 pub mod events;
 pub mod features;
 pub mod figures;

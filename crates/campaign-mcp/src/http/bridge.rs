@@ -8,18 +8,16 @@ use std::time::Duration;
 
 use campaign_course::recording::{Message, messages_in};
 use campaign_course::session::{
-    Routing, VERSION_HEADER, VERSION_KEY, describe_failure, mirrored_arguments, standard_headers,
+    Routing, SUBSCRIPTION_KEY, VERSION_HEADER, VERSION_KEY, describe_failure, mirrored_arguments, standard_headers,
 };
 use campaign_evidence::http::HttpFailure;
 use campaign_json::Limits;
-use campaign_wire::{Frame, LineReader};
+use campaign_wire::{Frame, LineReader, json_rpc_error};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::transport::HttpServer;
 use crate::transport::{Arrival, Inbox, News, Transport};
-
-const SUBSCRIPTION_ID: &str = "/params/_meta/io.modelcontextprotocol~1subscriptionId";
 
 enum Mail {
     FromClient(Vec<u8>),
@@ -179,10 +177,12 @@ impl<W: Write> Bridge<W> {
 
     fn on_news(&mut self, news: News) -> Result<(), String> {
         match news {
-            News::Line { bytes, .. } => match parse(&String::from_utf8_lossy(&bytes)) {
-                Value::Array(batch) => batch.into_iter().for_each(|message| self.pass_on(message)),
-                message => self.pass_on(message),
-            },
+            News::Line { bytes, .. } => {
+                match campaign_json::parse(&String::from_utf8_lossy(&bytes), Limits::MESSAGE).unwrap_or_default() {
+                    Value::Array(batch) => batch.into_iter().for_each(|message| self.pass_on(message)),
+                    message => self.pass_on(message),
+                }
+            }
             News::Failed { request, failure } => return self.on_failure(request, &failure),
             News::SessionLost => return Err("the server has ended the session".to_owned()),
             News::Warning(warning) => drop(writeln!(self.log, "{warning}")),
@@ -193,24 +193,18 @@ impl<W: Write> Bridge<W> {
 
     fn on_failure(&mut self, request: u64, failure: &HttpFailure) -> Result<(), String> {
         let Some(asked) = self.open.get(&request) else { return Ok(()) };
-        let error = match failure {
-            HttpFailure::Refused { body, .. }
-                if parse(body)["jsonrpc"].is_string() && parse(body)["error"].is_object() =>
-            {
-                parse(body)["error"].clone()
-            }
-            // That is how a server of the old era declines the probe.
-            HttpFailure::Refused { .. } if asked.method == "server/discover" => {
-                json!({"code": -32601, "message": describe_failure(failure)})
-            }
-            _ => return Err(describe_failure(failure)),
+        let HttpFailure::Refused { body, .. } = failure else { return Err(describe_failure(failure)) };
+        // That is how a server of the old era declines the probe.
+        let declined = || {
+            (asked.method == "server/discover").then(|| json!({"code": -32601, "message": describe_failure(failure)}))
         };
+        let error = json_rpc_error(body).or_else(declined).ok_or_else(|| describe_failure(failure))?;
         self.pass_on(json!({"jsonrpc": "2.0", "id": request, "error": error}));
         Ok(())
     }
 
     fn pass_on(&mut self, mut message: Value) {
-        if let Some(id) = message.pointer_mut(SUBSCRIPTION_ID)
+        if let Some(id) = message.pointer_mut("/params/_meta").and_then(|meta| meta.get_mut(SUBSCRIPTION_KEY))
             && let Some(asked) = id.as_u64().and_then(|number| self.open.get(&number))
         {
             *id = asked.id.clone();
@@ -232,11 +226,6 @@ impl<W: Write> Bridge<W> {
                 .insert(tool["name"].as_str().unwrap_or_default().to_owned(), tool["inputSchema"].clone());
         }
     }
-}
-
-/// Null for what is no JSON.
-fn parse(text: &str) -> Value {
-    campaign_json::parse(text, Limits::MESSAGE).unwrap_or_default()
 }
 
 fn read_lines(mut input: impl Read, limit: usize, mail: &Sender<Mail>) {

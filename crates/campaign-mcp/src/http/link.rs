@@ -94,7 +94,7 @@ impl Link {
         let Some(authorizer) = &self.authorizer else {
             let response = self.send_once(method, headers, body, request).await?;
             if response.status() == StatusCode::UNAUTHORIZED
-                && Refusal::of(&response).is_some_and(|refusal| refusal.names_metadata())
+                && Refusal::of(&response).is_some_and(|refusal| refusal.has_metadata)
             {
                 let advice =
                     r#"the server offers OAuth; give it `"oauth": true` in place of a token, and run `campaign login`"#;

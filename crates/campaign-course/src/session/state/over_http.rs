@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use campaign_evidence::events::ProcessEnd;
 use campaign_evidence::http::HttpFailure;
-use campaign_json::Limits;
 use campaign_wire::Reply;
+use campaign_wire::json_rpc_error;
 use serde_json::Value;
 
 use super::Session;
@@ -61,8 +61,9 @@ impl Session {
     pub fn on_http_failure(&mut self, id: u64, failure: HttpFailure, time: Duration) {
         let Some(&ticket) = self.awaited.get(&id) else { return };
         let failure = match failure {
-            HttpFailure::Refused { status, body } => match json_rpc_error(&body, status) {
-                Some(error) => {
+            HttpFailure::Refused { status, body } => match json_rpc_error(&body) {
+                Some(mut error) => {
+                    error["http_status"] = status.into();
                     if status == 401 {
                         self.warn(format!("the server answered HTTP 401; {HOW_TO_AUTHORIZE}"));
                     }
@@ -88,13 +89,4 @@ impl Session {
         }
         self.on_end(&ProcessEnd { process, ..ProcessEnd::default() }, time);
     }
-}
-
-/// The error in a body, whatever id it names, with its `http_status`.
-fn json_rpc_error(body: &str, status: u16) -> Option<Value> {
-    let mut message =
-        campaign_json::parse(body, Limits::MESSAGE).ok().filter(|message| message.get("jsonrpc").is_some())?;
-    let mut error = Some(message.get_mut("error")?.take()).filter(Value::is_object)?;
-    error["http_status"] = status.into();
-    Some(error)
 }

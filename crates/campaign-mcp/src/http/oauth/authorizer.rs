@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use campaign_protocol::oauth::{Grant, OAuth};
-use reqwest::header::{HeaderValue, WWW_AUTHENTICATE};
-use reqwest::{Response, StatusCode};
-use rmcp::transport::auth::WWWAuthenticateParams;
+use reqwest::Response;
+use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
 
 use super::assertion::ClientKey;
@@ -14,6 +13,7 @@ use super::consent::Person;
 use super::error::AuthError;
 use super::grants::{Grants, Proof};
 use super::issuer::Issuer;
+use super::refusal::Refusal;
 use super::requests::Requests;
 use super::store::{Store, Tokens};
 use crate::http::endpoint::Endpoint;
@@ -22,42 +22,6 @@ use crate::http::secrets::Secrets;
 const MAX_STEP_UPS: usize = 3;
 /// For this long a failure stands, so that many calls do not each ask the issuer, or open a browser.
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
-
-/// Why the server wants another token.
-#[derive(Default)]
-pub struct Refusal {
-    challenge: Option<String>,
-    description: Option<String>,
-    has_metadata: bool,
-    /// Empty unless the token is good, and its scope too narrow.
-    missing_scopes: Vec<String>,
-    /// The server has refused nothing, but someone has asked for a login.
-    is_unprompted: bool,
-}
-
-impl Refusal {
-    pub fn of(response: &Response) -> Option<Refusal> {
-        let status = Some(response.status())
-            .filter(|status| [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(status))?;
-        let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
-        let challenge = Vec::from_iter(challenges).join(", ");
-        let params = WWWAuthenticateParams::parse(&challenge, response.url());
-        let lacks_scope = status == StatusCode::FORBIDDEN && params.error.as_deref() == Some("insufficient_scope");
-        let missing = params.scope.iter().filter(|_| lacks_scope).flat_map(|scope| scope.split_whitespace());
-        let refusal = Refusal {
-            missing_scopes: missing.map(str::to_owned).collect(),
-            has_metadata: challenge.contains("resource_metadata"),
-            description: params.error_description.or(params.error),
-            challenge: Some(challenge).filter(|challenge| !challenge.is_empty()),
-            is_unprompted: false,
-        };
-        (status == StatusCode::UNAUTHORIZED || !refusal.missing_scopes.is_empty()).then_some(refusal)
-    }
-
-    pub fn names_metadata(&self) -> bool {
-        self.has_metadata
-    }
-}
 
 #[derive(Default)]
 struct State {

@@ -8,10 +8,12 @@ mod consent;
 mod error;
 mod grants;
 mod issuer;
+mod refusal;
 mod requests;
 mod store;
 
-pub use authorizer::{Authorizer, Refusal};
+pub use authorizer::Authorizer;
 pub use consent::Person;
 pub use error::AuthError;
+pub use refusal::Refusal;
 pub use store::is_logged_in;
