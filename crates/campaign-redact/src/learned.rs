@@ -3,12 +3,19 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use memchr::memmem;
+
 /// Up to this many are looked for one by one, which is far quicker for each byte of text.
 const FEW: usize = 64;
 
-/// By their last bytes, since tokens of one issuer begin alike.
 #[derive(Default)]
-pub struct Learned(HashMap<[u8; Learned::MIN_BYTES], Vec<String>>);
+pub struct Learned {
+    /// By their last bytes, since tokens of one issuer begin alike.
+    by_ending: HashMap<[u8; Learned::MIN_BYTES], Vec<String>>,
+    /// One for each, while there are few. Making one takes longer than searching a short text.
+    searchers: Vec<memmem::Finder<'static>>,
+    count: usize,
+}
 
 impl Learned {
     /// A shorter value would match harmless text.
@@ -16,23 +23,25 @@ impl Learned {
 
     pub fn add(&mut self, value: &str) {
         let Some(ending) = value.as_bytes().last_chunk() else { return };
-        let alike = self.0.entry(*ending).or_default();
+        let alike = self.by_ending.entry(*ending).or_default();
         if !alike.iter().any(|known| known == value) {
             alike.push(value.to_owned());
+            self.count += 1;
+            self.searchers.extend((self.count <= FEW).then(|| memmem::Finder::new(value).into_owned()));
         }
     }
 
     /// Where they stand in `text`, in no order.
     pub fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
-        if self.0.len() <= FEW {
-            for value in self.0.values().flatten() {
-                found.extend(memchr::memmem::find_iter(text, value).map(|start| start..start + value.len()));
+        if self.count <= FEW {
+            for searcher in self.searchers.iter().filter(|searcher| searcher.needle().len() <= text.len()) {
+                found.extend(searcher.find_iter(text).map(|start| start..start + searcher.needle().len()));
             }
             return found;
         }
         for (window, end) in text.windows(Learned::MIN_BYTES).zip(Learned::MIN_BYTES..) {
-            let alike = self.0.get(window).into_iter().flatten();
+            let alike = self.by_ending.get(window).into_iter().flatten();
             found.extend(
                 alike.filter(|value| text[..end].ends_with(value.as_bytes())).map(|value| end - value.len()..end),
             );
