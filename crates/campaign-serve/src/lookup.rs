@@ -141,6 +141,11 @@ impl Lookup {
         lookup
     }
 
+    /// Whether the run has any call of this tool or method.
+    pub fn knows(&self, asked: &Asked) -> bool {
+        self.subjects.contains_key(&asked.subject)
+    }
+
     pub fn fits(&self, position: usize, asked: &Asked) -> bool {
         let recorded = &self.asked[position];
         recorded.subject == asked.subject && could_be_same(&recorded.arguments, &asked.arguments)

@@ -16,6 +16,8 @@ use crate::reading;
 use crate::revisions::in_revision;
 use crate::script::{End, Lack, Question, Script, Step, is_continuation};
 
+/// How the methods of MCP begin that only the run can answer.
+const FAMILIES: [&str; 5] = ["tools/", "prompts/", "resources/", "completion/", "tasks/"];
 /// A notification, and the key by which a client subscribes to it.
 const TOPICS: [(&str, &str); 4] = [
     ("notifications/tools/list_changed", "toolsListChanged"),
@@ -202,6 +204,9 @@ impl Playback {
             return Ok(Place { step: place.step + 1, ..place });
         }
         wrong_answer.map_or(Ok(()), Err)?;
+        if !FAMILIES.iter().any(|family| method.starts_with(family)) && !self.lookup.knows(&asked) {
+            return Err(error(METHOD_NOT_FOUND, "this is no method of MCP, and the run has no reply to it"));
+        }
         let exchange = self.lookup.take(&asked, ["tasks/get", "tasks/result"].contains(&method))?;
         self.reached = self.reached.max(exchange + 1);
         Ok(Place { exchange, step: 0, question: 0 })

@@ -69,6 +69,7 @@ fn what_is_json_but_no_message_has_its_own_code() {
     let served = sandbox.fed(&["serve", run.path()], "{}\n[]\n{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":5}\n{oops\n");
     let codes = served.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["error"]["code"].clone());
     assert_eq!(Vec::from_iter(codes), [-32600, -32600, -32600, -32700]);
+    assert_eq!(replies(&sandbox, &run, &[("no/such-thing", json!({}))])[0]["error"]["code"], -32601);
 }
 
 #[test]
