@@ -17,6 +17,8 @@ use crate::{
 
 /// Up to this many files are synced one by one, which does not wait for other programs' writes as `syncfs` does.
 const FEW_FILES: usize = 24;
+/// Left to itself, the system keeps gigabytes in memory, and the seal would wait for all of them.
+const MAX_UNSYNCED_BYTES: u64 = 128 << 20;
 
 /// A run that was stopped in its turn must not hold up the others for ever. Going on without the turn only forks the chain.
 const TURN_PATIENCE: Duration = Duration::from_secs(60);
@@ -76,6 +78,15 @@ impl RunWriter {
     pub fn begin_sync(&self) {
         if let (true, Ok(dir)) = (self.settled.len() > FEW_FILES, Dir::open(&self.path)) {
             in_background(move || dir.sync_file_system());
+        }
+    }
+
+    /// As [`RunWriter::begin_sync`], once enough has been written for that.
+    #[doc(hidden)]
+    pub fn begin_sync_if_due(&mut self) {
+        if self.unsynced_bytes > MAX_UNSYNCED_BYTES {
+            self.unsynced_bytes = 0;
+            self.begin_sync();
         }
     }
 

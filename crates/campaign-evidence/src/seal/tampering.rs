@@ -18,11 +18,13 @@ impl RunWriter {
                 self.set_aside_planted(Path::new(&name))?;
             }
         }
-        let entries: Vec<&Entry> = self.settled.values().collect();
-        let changed = parallel_map(&entries, (entries.len() < 64).then_some(1), |hasher: &mut Hasher, entry| {
+        // The transcript is last by name and the largest. Begun last, it would leave the other cores idle.
+        let entries: Vec<&Entry> = self.settled.values().rev().collect();
+        let is_quick = entries.len() < 64 && entries.iter().map(|entry| entry.bytes).sum::<u64>() < 1 << 20;
+        let changed = parallel_map(&entries, is_quick.then_some(1), |hasher: &mut Hasher, entry| {
             hasher.has_changed(&self.dir, entry).then(|| entry.path.clone())
         });
-        for path in changed.into_iter().flatten() {
+        for path in changed.into_iter().rev().flatten() {
             self.set_aside(&path)?;
         }
         record.tampered.clone_from(&self.tampered);

@@ -15,7 +15,7 @@ use crate::writing::documents::write_document;
 use crate::writing::writer::RunWriter;
 
 /// A larger receipt is written straight to its file, without a copy in memory.
-const MAX_RECEIPT_BYTES: usize = 64 << 10;
+const MAX_RECEIPT_BYTES: usize = 4 << 20;
 
 struct Parcel {
     path: String,

@@ -29,6 +29,8 @@ pub struct RunWriter {
     /// Every file whose content is settled.
     pub(crate) settled: BTreeMap<String, Entry>,
     pub(crate) tampered: Vec<String>,
+    /// The size of the files that were settled since the last early sync.
+    pub(crate) unsynced_bytes: u64,
     /// An unnamed file for the next receipt.
     spare: Option<File>,
     /// It stays open from the second receipt on.
@@ -76,6 +78,7 @@ impl RunWriter {
             path: path.to_owned(),
             settled: BTreeMap::new(),
             tampered: Vec::new(),
+            unsynced_bytes: 0,
             spare: None,
             receipts: None,
             own_folders: Vec::new(),
@@ -126,6 +129,7 @@ impl RunWriter {
 
     /// Notes the final content of a file.
     pub fn settle(&mut self, entry: Entry) {
+        self.unsynced_bytes = self.unsynced_bytes.saturating_add(entry.bytes);
         self.settled.insert(entry.path.clone(), entry);
     }
 

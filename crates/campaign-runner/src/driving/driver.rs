@@ -321,6 +321,7 @@ impl<'a, 'w> Driver<'a, 'w> {
         if receipt.is_flow() {
             listener.hear_progress(Progress::FlowEnded { receipt });
         }
+        writer.begin_sync_if_due();
         // Rows from a reply were not counted, so this can run out early.
         let Some(cases_left) = self.cases_left.checked_sub(1) else { return Ok(()) };
         self.cases_left = cases_left;
