@@ -1,28 +1,28 @@
 //! The course of one run: its state, and where each thing that is observed goes.
 
 mod phases;
+mod server_reports;
 mod services;
+mod stopping;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use campaign_evidence::LintName;
 use campaign_evidence::events::{Decision, Event, LocalEnding, Opening, RenderedCall};
 use campaign_evidence::http::HttpFailure;
 use campaign_evidence::models::{REQUEST_BUILDER, Spent};
 use campaign_evidence::{Epoch, NamedServer, RunRecord, Start};
 use campaign_protocol::cases::Entry;
 use campaign_protocol::{CaseId, Protocol, Selection, ServerId};
-use campaign_score::{OLD_ARITHMETIC, Scoreboard, unused_defaults};
+use campaign_score::{OLD_ARITHMETIC, Scoreboard};
 use serde_json::Value;
 
 use self::services::Services;
+use self::stopping::StopLevel;
 use crate::approvals::Approvals;
 use crate::context::Context;
 use crate::contradiction::Contradiction;
-use crate::lints::of_catalog;
-use crate::lints::quoting::Fault;
 use crate::models::state::{Halt, Models};
 use crate::node_id::NodeId;
 use crate::nodes::Answer;
@@ -31,7 +31,7 @@ use crate::receipt::Cutoff;
 use crate::run::run_json::{self, Ending};
 use crate::secrets::WithSecrets;
 use crate::servers::opening::{UnredactedServer, open_servers};
-use crate::servers::server::{Server, ServerReport};
+use crate::servers::server::Server;
 use crate::servers::tools::Tools;
 use crate::session::{Incoming, LineMatch, Session};
 use crate::tree::Tree;
@@ -77,16 +77,6 @@ enum Wait {
     Until(Duration),
 }
 
-/// How far the run has been told to stop.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum StopLevel {
-    None,
-    /// After one signal: skip the cases, but run the teardown.
-    SkipCases,
-    SkipTeardown,
-    Killed,
-}
-
 pub struct Course<'p> {
     run: Context<'p>,
     tree: Tree<'p>,
@@ -104,7 +94,7 @@ pub struct Course<'p> {
     /// Closing rows from a reply counts as a step. Stored runs have their pauses accordingly.
     has_rows_to_close: bool,
     wait: Wait,
-    urgency: StopLevel,
+    stop_level: StopLevel,
     /// Why the current phase has been told to stop, if it has.
     stopped_by: Option<Cutoff>,
 }
@@ -166,7 +156,7 @@ impl<'p> Course<'p> {
             unsent_receipts: 0,
             has_rows_to_close: false,
             wait: Wait::Nothing,
-            urgency: StopLevel::None,
+            stop_level: StopLevel::None,
             stopped_by: None,
         })
     }
@@ -409,47 +399,6 @@ impl<'p> Course<'p> {
         Ok(())
     }
 
-    fn on_signal(&mut self) {
-        if self.urgency == StopLevel::None {
-            self.raise(StopLevel::SkipCases);
-        } else {
-            self.raise(StopLevel::SkipTeardown);
-            self.run.order(Order::SkipGrace);
-        }
-    }
-
-    fn on_killed(&mut self) {
-        self.raise(StopLevel::Killed);
-        self.run.servers.iter_mut().for_each(Server::lose_track);
-        self.services.lose_track();
-        if matches!(self.wait, Wait::Approval { .. }) {
-            self.wait = Wait::Nothing;
-        }
-    }
-
-    fn raise(&mut self, urgency: StopLevel) {
-        self.urgency = self.urgency.max(urgency);
-        self.stopped_by = self.cutoff();
-        let Some(cutoff) = self.stopped_by else { return };
-        self.run.servers.iter_mut().for_each(|server| server.interrupt(self.run.now));
-        self.tree.stop(cutoff, self.urgency > StopLevel::SkipCases, &mut self.run);
-        match self.wait {
-            Wait::Until(_) => self.wait = Wait::Nothing,
-            Wait::Approval { .. } => self.run.order(Order::WithdrawApprovalRequest),
-            _ => {}
-        }
-    }
-
-    /// What stops the current phase, if anything does.
-    fn cutoff(&self) -> Option<Cutoff> {
-        match self.urgency {
-            StopLevel::None => None,
-            StopLevel::SkipCases if self.phase >= Phase::Teardown => None,
-            StopLevel::SkipCases | StopLevel::SkipTeardown => Some(Cutoff::Signal),
-            StopLevel::Killed => Some(Cutoff::Kill),
-        }
-    }
-
     fn on_decided(&mut self, decision: Decision) -> Result<(), Contradiction> {
         let (Phase::Approving(server, index), Wait::Approval { scope }) = (self.phase, &self.wait) else {
             return self.tree.calls.on_decided(decision, &mut self.run);
@@ -479,58 +428,6 @@ impl<'p> Course<'p> {
 
     fn never_came_up(&mut self, server: ServerId, why: &str) {
         self.ending.note_never_came_up(&mut self.record, &self.run.describe(server), why);
-    }
-
-    fn on_fault(&mut self, server: ServerId, fault: Fault, request: Option<u64>) {
-        let lint = self.tree.calls.recent.blame(server, request, fault, &self.run);
-        self.run.lint(&lint);
-    }
-
-    fn on_report(&mut self, server: ServerId, report: ServerReport) {
-        let protocol = self.run.protocol;
-        match report {
-            ServerReport::Order(Order::Warn(text)) => {
-                self.run.order(Order::Warn(
-                    protocol.server_name(server).map(|name| format!("{name}: ")).unwrap_or_default() + &text,
-                ));
-            }
-            ServerReport::Order(order) => self.run.order(order),
-            ServerReport::Sent(ticket) => self.tree.calls.on_sent(server, ticket),
-            ServerReport::Finished(ticket, exchange) => {
-                self.tree.calls.on_exchange(server, ticket, *exchange, &mut self.run)
-            }
-            ServerReport::CameUp(catalog) if self.run.servers[server].generation == 1 => {
-                self.run.board.set_catalog(server, protocol.server_name(server), catalog.redacted.clone());
-                let lints = if protocol.evidence_rules.has_lints() {
-                    of_catalog::lints_of(&catalog.redacted)
-                } else {
-                    Vec::new()
-                };
-                self.run.order(Order::Catalog(server, catalog));
-                lints.iter().for_each(|lint| self.run.lint(lint));
-                self.run
-                    .orders
-                    .extend(unused_defaults(&self.run.board.input_schemas, protocol).into_iter().map(Order::Warn));
-            }
-            ServerReport::CameUp(_) => {}
-            ServerReport::Crashed(how) => {
-                let crash = format!("{} {how}, between calls or at its end", self.run.describe(server));
-                if protocol.is_strict_with(server) {
-                    self.record.incomplete.push(format!("{crash}; \"lenient\": true in `server` lets that pass"));
-                }
-                self.on_fault(
-                    server,
-                    Fault::new(LintName::Crash, "died between calls or at its end", &format!("it {how}")),
-                    None,
-                );
-            }
-            ServerReport::Fault(fault, request) => self.on_fault(server, fault, request),
-            ServerReport::StartFailed(why) if self.phase == Phase::Starting => self.never_came_up(server, &why),
-            ServerReport::StartFailed(why) if self.run.restarting == Some(server) => {
-                self.record.incomplete.push(format!("a `restart` step failed: {why}"));
-            }
-            ServerReport::StartFailed(why) => self.tree.calls.on_start_failed(server, &why, &mut self.run),
-        }
     }
 }
 
