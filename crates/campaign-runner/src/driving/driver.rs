@@ -47,6 +47,8 @@ pub struct Driver<'a, 'w> {
     writer: Option<&'w mut RunWriter>,
     /// If it is there, it writes the receipts. Nothing may be done that others can see until it has been waited for.
     courier: Option<Courier>,
+    /// The latest trial. It is written while the next call is out, when there is nothing else to do.
+    unwritten_trial: Option<Arc<FullReceipt>>,
     local: LocalWork,
     generator: Generator,
     watch: Option<WorkspaceWatch>,
@@ -95,6 +97,7 @@ impl<'a, 'w> Driver<'a, 'w> {
             journal,
             real,
             writer,
+            unwritten_trial: None,
             local: LocalWork::default(),
             mailbox,
             answers: VecDeque::new(),
@@ -234,10 +237,11 @@ impl<'a, 'w> Driver<'a, 'w> {
             Order::Trial(trial) => {
                 self.learn_ids(trial.real());
                 let trial = trial.redacted;
-                self.writer.iter_mut().try_for_each(|writer| writer.write_trial(&Redacted::derived(&trial)))?;
                 self.host
                     .listener
                     .hear_progress(Progress::TrialEnded { case: &trial.case, is_met: trial.is_met_trial() });
+                self.write_trial()?;
+                self.unwritten_trial = Some(trial);
             }
             Order::Receipt(receipt) => self.store(&receipt)?,
             Order::CaseEnded { receipt, gate } => self.end_case(&receipt, gate)?,
@@ -310,7 +314,15 @@ impl<'a, 'w> Driver<'a, 'w> {
         }
     }
 
+    fn write_trial(&mut self) -> Result<()> {
+        match (self.unwritten_trial.take(), &mut self.writer) {
+            (Some(trial), Some(writer)) => writer.write_trial(&Redacted::derived(&trial)),
+            _ => Ok(()),
+        }
+    }
+
     fn end_case(&mut self, receipt: &FullReceipt, gate: Option<Status>) -> Result<()> {
+        self.write_trial()?;
         let Some(writer) = &mut self.writer else { return Ok(()) };
         let listener = &self.host.listener;
         if self.protocol.has_trials() {
@@ -332,6 +344,7 @@ impl<'a, 'w> Driver<'a, 'w> {
     }
 
     fn wait(&mut self) -> Result<()> {
+        self.write_trial()?;
         if let Some(writer) = self.writer.as_mut().filter(|_| self.cases_left > 0 && self.courier.is_none()) {
             writer.prepare_receipt();
         }
