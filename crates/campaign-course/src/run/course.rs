@@ -19,7 +19,6 @@ use campaign_score::{OLD_ARITHMETIC, Scoreboard};
 use serde_json::Value;
 
 use self::services::Services;
-use self::stopping::StopLevel;
 use crate::approvals::Approvals;
 use crate::context::Context;
 use crate::contradiction::Contradiction;
@@ -75,6 +74,16 @@ enum Wait {
     /// Until a background case is on its way.
     Sent(NodeId),
     Until(Duration),
+}
+
+/// How far the run has been told to stop.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum StopLevel {
+    None,
+    /// After one signal: skip the cases, but run the teardown.
+    SkipCases,
+    SkipTeardown,
+    Killed,
 }
 
 pub struct Course<'p> {

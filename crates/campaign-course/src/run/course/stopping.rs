@@ -1,19 +1,9 @@
 //! What a signal or a kill stops.
 
-use super::{Course, Phase, Wait};
+use super::{Course, Phase, StopLevel, Wait};
 use crate::order::Order;
 use crate::receipt::Cutoff;
 use crate::servers::server::Server;
-
-/// How far the run has been told to stop.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum StopLevel {
-    None,
-    /// After one signal: skip the cases, but run the teardown.
-    SkipCases,
-    SkipTeardown,
-    Killed,
-}
 
 impl Course<'_> {
     pub(super) fn on_signal(&mut self) {
